@@ -1,0 +1,50 @@
+"""The benchmark data sets, prepared in the same way for every side."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+
+class Split(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def letter(data: Path) -> Split:
+    """UCI Letter Recognition as published: 16,000 training and 4,000 test rows."""
+    parts = []
+    for name in ["train.csv", "test.csv"]:
+        cells = np.loadtxt(data / "letter" / name, delimiter=",", skiprows=1, dtype=str)
+        parts += [cells[:, 1:].astype(float), np.unique(cells[:, 0], return_inverse=True)[1]]
+    return Split(*parts)
+
+
+def without_ties(X: np.ndarray) -> np.ndarray:
+    """Add a little noise, so that every library chooses the same target neighbours."""
+    return X + 1e-4 * np.random.default_rng(0).standard_normal(X.shape)
+
+
+def mnist(data: Path) -> Split:
+    """MNIST, deskewed, on the training images' first 164 principal components."""
+    with np.load(data / "mnist" / "mnist.npz") as file:
+        X, X_test = (np.array([_deskew(x) for x in file[name]]) for name in ["x_train", "x_test"])
+        y, y_test = file["y_train"], file["y_test"]
+    mean = X.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(X, rowvar=False))[1][:, :-165:-1]
+    return Split((X - mean) @ axes, y, (X_test - mean) @ axes, y_test)
+
+
+def _deskew(image: np.ndarray) -> np.ndarray:
+    """Shear the image so that its rows and columns are uncorrelated, and centre its mass."""
+    image = image / 255
+    mass = image / image.sum()
+    rows, columns = np.indices(image.shape)
+    centre = np.array([(mass * rows).sum(), (mass * columns).sum()])
+    down, across = rows - centre[0], columns - centre[1]
+    shear = np.array([[1, 0], [(mass * down * across).sum() / (mass * down**2).sum(), 1]])
+    offset = centre - shear @ ((np.array(image.shape) - 1) / 2)
+    return ndimage.affine_transform(image, shear, offset, order=1).ravel()

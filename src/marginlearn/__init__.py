@@ -1,0 +1,33 @@
+"""Learn what "similar" means from labelled data, then classify with it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from marginlearn import evaluation
+    from marginlearn.mahalanobis import LMNN, Covariance
+    from marginlearn.model import Model
+    from marginlearn.neighbors import NeighborsClassifier
+
+__version__ = "0.1.0"
+__all__ = ["LMNN", "Covariance", "Model", "NeighborsClassifier", "evaluation"]
+
+# Importing scikit-learn and Numba takes a second, which `marginlearn --help` should not pay.
+_PACKAGE_OF = {
+    "Covariance": "mahalanobis",
+    "LMNN": "mahalanobis",
+    "Model": "model",
+    "NeighborsClassifier": "neighbors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGE_OF:
+        return getattr(import_module(f"{__name__}.{_PACKAGE_OF[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

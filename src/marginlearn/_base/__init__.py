@@ -1,0 +1,1 @@
+"""Errors, input checks, atomic writes and estimator state. Private."""

@@ -1,0 +1,33 @@
+"""The error for a user's mistake, and the phrases that messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user can put right. The message is one line: the cause, then the remedy."""
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a message and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    names = list(values)
+    shown = ", ".join(quoted(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def suggestion(name: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt name, or else all of them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(name).casefold(), by_folded, n=1):
+        return f"Did you mean {quoted(by_folded[near[0]])}?"
+    return f"Choose from {listed(by_folded.values(), most=20)}."

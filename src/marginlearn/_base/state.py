@@ -1,0 +1,66 @@
+"""An object's state as JSON settings plus arrays, so that storing it needs no pickle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from marginlearn._base.errors import InputError
+
+
+@dataclass
+class StateCodec:
+    """Turns values into JSON and back, keeping their arrays aside in ``arrays``.
+
+    Only the classes in ``kinds`` can be stored or built, each under its name there. Their state
+    is what ``__getstate__`` gives, so renaming such an attribute changes the file format.
+    """
+
+    kinds: Mapping[str, type]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def encode(self, value: Any, place: str) -> Any:
+        """``place`` is the value's path from the top, and names its arrays."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list | tuple):
+            return [self.encode(item, f"{place}/{index}") for index, item in enumerate(value)]
+        if isinstance(value, np.ndarray):
+            if value.dtype == object:
+                return {"objects": self.encode(value.tolist(), place)}
+            self.arrays[place] = value
+            return {"array": place}
+        if isinstance(value, dict):
+            return {"mapping": self._encode_items(value, place)}
+        for name, kind in self.kinds.items():
+            if type(value) is kind:
+                state: Any = value.__getstate__()
+                state = {key: item for key, item in state.items() if key != "_sklearn_version"}
+                return {"kind": name, "state": self._encode_items(state, place)}
+        raise InputError(
+            f"Cannot save {place}, a {type(value).__name__}; use numbers, text or arrays."
+        )
+
+    def decode(self, encoded: Any) -> Any:
+        match encoded:
+            case list():
+                return [self.decode(item) for item in encoded]
+            case {"array": place}:
+                return self.arrays[place]
+            case {"objects": items}:
+                return np.array(self.decode(items), dtype=object)
+            case {"mapping": items}:
+                return {key: self.decode(item) for key, item in items.items()}
+            case {"kind": name, "state": items}:
+                instance: Any = object.__new__(self.kinds[name])
+                restore = getattr(instance, "__setstate__", vars(instance).update)
+                restore(self.decode({"mapping": items}))
+                return instance
+        return encoded
+
+    def _encode_items(self, items: Mapping[str, Any], place: str) -> dict[str, Any]:
+        return {key: self.encode(item, f"{place}/{key}") for key, item in items.items()}

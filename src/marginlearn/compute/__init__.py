@@ -1,0 +1,1 @@
+"""The tuned engine: tiles, exact neighbour search, threads and progress. Private."""

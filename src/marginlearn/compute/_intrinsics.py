@@ -1,0 +1,118 @@
+"""The few operations that Numba cannot spell, written as portable LLVM IR.
+
+Numba renews a cached kernel only when the kernel's own file changes: after editing this file,
+run ``make clean``.
+"""
+
+from typing import Any
+
+import scipy.linalg.cython_blas  # noqa: F401  (exports the address of sgemm)
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+LANES = 64
+
+# Calling BLAS by name, not by address, is what lets a kernel that uses it be cached on disk.
+_SGEMM = "marginlearn_sgemm"
+binding.add_symbol(_SGEMM, get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+@intrinsic
+def gemm(
+    typing_context: Any, out: Any, a: Any, b: Any, b_offset: Any, shape: Any, keep: Any
+) -> Any:
+    """``out = a @ b + keep * out`` in float32, for ``shape = (rows, depth, columns)``.
+
+    Each matrix is packed by rows at the start of its array, ``b`` from ``b_offset`` on.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def by_reference(value: Any) -> Any:
+            return cgutils.alloca_once_value(builder, value)
+
+        zero = ir.IntType(64)(0)
+        out, a, b = (
+            _address(context, builder, signature.args[position], arguments[position], offset)
+            for position, offset in enumerate([zero, zero, arguments[3]])
+        )
+        rows, depth, columns = (
+            by_reference(builder.trunc(size, ir.IntType(32)))
+            for size in cgutils.unpack_tuple(builder, arguments[4])
+        )
+        plain = by_reference(ir.IntType(8)(ord("N")))
+        one, keep = by_reference(ir.FloatType()(1.0)), by_reference(arguments[5])
+        # BLAS stores by columns, so it is asked for the transpose: outᵀ = bᵀ aᵀ.
+        call = [plain, plain, columns, rows, depth, one, b, columns, a, depth, keep, out, columns]
+        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in call])
+        builder.call(cgutils.get_or_insert_function(builder.module, prototype, _SGEMM), call)
+        return context.get_dummy_value()
+
+    return types.void(out, a, b, types.int64, types.UniTuple(types.int64, 3), types.float32), emit
+
+
+def _load_lanes(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    lanes = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
+    address = _address(context, builder, array_type, array, offset)
+    return builder.load(builder.bitcast(address, lanes.as_pointer()), align=4, typ=lanes)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    all_first = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+    return builder.shuffle_vector(first, empty, all_first)
+
+
+@intrinsic
+def sums_at_most(
+    typing_context: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, limit: Any
+) -> Any:
+    """A mask whose bit i says ``a.flat[a_offset + i] + b.flat[b_offset + i] <= limit``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = builder.fadd(
+            _load_lanes(context, builder, signature.args[0], *arguments[0:2]),
+            _load_lanes(context, builder, signature.args[2], *arguments[2:4]),
+        )
+        passed = builder.fcmp_ordered("<=", sums, _broadcast(builder, arguments[4]))
+        return builder.bitcast(passed, ir.IntType(LANES))
+
+    return types.int64(a, types.int64, b, types.int64, types.float32), emit
+
+
+@intrinsic
+def different_from(typing_context: Any, a: Any, offset: Any, value: Any) -> Any:
+    """A mask whose bit i says ``a.flat[offset + i] != value``, for int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _load_lanes(context, builder, signature.args[0], *arguments[0:2])
+        differs = builder.icmp_signed("!=", lanes, _broadcast(builder, arguments[2]))
+        return builder.bitcast(differs, ir.IntType(LANES))
+
+    return types.int64(a, types.int64, types.int32), emit
+
+
+@intrinsic
+def count_bits(typing_context: Any, mask: Any) -> Any:
+    """How many bits of the mask are set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def lowest_bit(typing_context: Any, mask: Any) -> Any:
+    """The position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit

@@ -1,0 +1,45 @@
+"""Progress bars on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+Advance: TypeAlias = Callable[[str], None]
+"""Counts one step done, and shows a few words on where the work stands."""
+
+_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def progress(title: str, *, show: bool = False, total: int | None = None) -> Iterator[Advance]:
+    """Show a bar if asked, or if this work is a part of other work that shows one."""
+    outer = _display.get()
+    if outer is None and not show:
+        yield lambda status: None
+        return
+    with ExitStack() as stack:
+        display = outer or stack.enter_context(_new_display())
+        stack.callback(_display.reset, _display.set(display))
+        task = display.add_task(title, total=total, status="")
+        if outer is not None:
+            stack.callback(display.remove_task, task)
+        yield lambda status: display.update(task, advance=1, status=status)
+
+
+def _new_display() -> Progress:
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=24),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=console,
+        # A log has no animation to clear away, so it keeps the last state.
+        transient=console.is_terminal,
+        redirect_stdout=False,
+        redirect_stderr=console.is_terminal,
+    )

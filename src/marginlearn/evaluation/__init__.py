@@ -1,0 +1,5 @@
+"""Score any embedding."""
+
+from marginlearn.evaluation._retrieval import retrieval_scores
+
+__all__ = ["retrieval_scores"]

@@ -1,0 +1,1 @@
+"""Large margin nearest neighbour (Weinberger and Saul, 2009)."""

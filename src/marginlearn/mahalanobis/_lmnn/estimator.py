@@ -1,0 +1,218 @@
+"""The LMNN estimator: settings, checks and passes."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import validate_data
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_several_classes,
+    encode_classes,
+)
+from marginlearn._base.errors import InputError
+from marginlearn.compute._progress import progress
+from marginlearn.compute._threads import Workers, start_workers
+from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
+from marginlearn.mahalanobis._lmnn.objective import Problem
+from marginlearn.mahalanobis._lmnn.solver import Solver
+from marginlearn.mahalanobis._lmnn.start import INITS, initial_map, whiten
+from marginlearn.mahalanobis._lmnn.targets import check_class_sizes, check_targets, choose_targets
+
+
+class LMNN(LinearMetric):
+    """Large margin nearest neighbour: a metric under which kNN classifies well.
+
+    Each row pulls its target neighbours in, and pushes rows of other classes out until they are
+    farther than every target by a margin. The solver needs no scaling, but targets are chosen by
+    Euclidean distance: put a scaler in front of columns in mixed units.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=3
+        Target neighbours for each row.
+    n_components : int, optional
+        Output dimensions. By default, as many as there are features.
+    push_weight : float, default=0.5
+        The weight of the push term, above 0 and at most 1. The pull term gets the rest.
+    form : {"full", "diagonal"}, default="full"
+        A diagonal map learns one weight for each feature.
+    n_passes : int, default=1
+        Each further pass chooses targets again in the learned space, and goes on from there.
+    solver : {"lbfgs"}, default="lbfgs"
+    init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
+        The start. "auto" and "lda" whiten the differences between target neighbours, and for
+        fewer components keep the directions in which class means lie farthest apart. "identity"
+        and "pca" start from Euclidean distance, on the leading principal axes for fewer
+        components. An array of shape (n_components, n_features) is used as it is.
+    max_iter : int, default=1000
+        The most L-BFGS steps in one pass.
+    tol : float, default=5e-4
+        Stop when the last quarter of the steps gained less than this share of the objective.
+    warm_start : bool, default=False
+        Start from the last fit's ``components_``, if there is one.
+    n_jobs : int, optional
+        Threads. By default, as many as BLAS may use. The result does not depend on it.
+    verbose : bool, default=False
+        Show a progress bar.
+    random_state : int or RandomState, optional
+        Seeds the samples of rows that the solver uses. ``None`` acts as a fixed seed.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map. For the full form, outputs are uncorrelated on the training rows, widest first.
+    target_neighbors_ : ndarray of shape (n_samples, n_neighbors)
+        The last pass's targets, as row numbers. -1 pads the rows of a class that is too small.
+    objective_ : float
+        The last pass's objective, as a sum over every target and every impostor.
+    n_iter_ : int
+        Steps taken in all passes.
+    converged_ : bool
+        Whether every pass met ``tol``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from marginlearn import LMNN
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LMNN(n_components=2).fit_transform(X, y).shape
+    (150, 2)
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        n_components: int | None = None,
+        push_weight: float = 0.5,
+        form: str = "full",
+        n_passes: int = 1,
+        solver: str = "lbfgs",
+        init: str | ArrayLike = "auto",
+        max_iter: int = 1000,
+        tol: float = 5e-4,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_components = n_components
+        self.push_weight = push_weight
+        self.form = form
+        self.n_passes = n_passes
+        self.solver = solver
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, target_neighbors: ArrayLike | None = None) -> Self:
+        """Learn the map from rows ``X`` and their classes ``y``.
+
+        ``target_neighbors`` replaces the first pass's choice of targets. It has one row for each
+        row of ``X``, holding the numbers of other rows in the same class, or -1 for none.
+        """
+        for _ in self._fit_passes(X, y, target_neighbors):
+            pass
+        return self
+
+    def _fit_passes(self, X: Any, y: Any, target_neighbors: Any = None) -> Iterator[int]:
+        """Fit, yielding each pass's number with the estimator as that many passes leave it."""
+        self._check_settings()
+        X, y = validate_data(self, X, y, dtype=np.float64, order="C")
+        labels, classes = encode_classes(y)
+        check_several_classes(labels)
+        if not np.ptp(X, axis=0).any():
+            raise InputError("All rows are equal, so no metric can tell them apart; add features.")
+        components = self._given_start(X.shape[1])
+        if target_neighbors is None:
+            check_class_sizes(labels, classes, self.n_neighbors)
+            targets, k = None, self.n_neighbors
+        else:
+            targets = check_targets(target_neighbors, classes)
+            k = targets.shape[1]
+        random = check_random_state(0 if self.random_state is None else self.random_state)
+
+        self.n_iter_, self.converged_ = 0, True
+        for number in range(1, self.n_passes + 1):
+            with start_workers(self.n_jobs) as workers:
+                if number > 1:
+                    components = self.components_
+                    targets = choose_targets(X @ components.T, classes, k, workers)
+                elif targets is None:
+                    targets = choose_targets(X, classes, k, workers)
+                self._fit_pass(X, classes, targets, components, random, workers)
+            yield number
+
+    def _fit_pass(
+        self, X: Floats, classes: Ints, targets: Ints, components: Floats | None,
+        random: np.random.RandomState, workers: Workers,
+    ) -> None:
+        n_components, diagonal = self._output_size(X.shape[1]), self.form == "diagonal"
+        with progress("LMNN", show=self.verbose) as advance:
+            coordinates = whiten(X, targets, diagonal, workers)
+            problem = Problem(coordinates.points, classes, targets, float(self.push_weight), workers)
+            solver = Solver(problem, self.max_iter, self.tol, random, advance)
+            if components is None:
+                rough = initial_map(str(self.init), problem, coordinates, n_components, random)
+                solution = solver.solve(solver.warm_up(rough))
+            else:
+                solution = solver.solve(coordinates.to_solver(components))
+        self.components_ = tidy_components(coordinates.to_components(solution.L), n_components)
+        self.target_neighbors_, self.objective_ = targets, solution.objective
+        self.n_iter_ += solution.n_steps
+        if self.converged_ and not solution.converged:
+            self.converged_ = False
+            message = f"LMNN did not converge in {self.max_iter} steps; raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _given_start(self, n_features: int) -> Floats | None:
+        shape = self._output_size(n_features), n_features
+        if self.warm_start and hasattr(self, "components_"):
+            start, source = self.components_, "The last fit, which warm_start continues,"
+        elif isinstance(self.init, str):
+            return None
+        else:
+            start, source = check_array(self.init, dtype=np.float64, input_name="init"), "init"
+        if start.shape != shape:
+            raise InputError(
+                f"{source} has shape {start.shape}, but (n_components, n_features) is {shape}; "
+                "make them agree."
+            )
+        if not (np.diag(start) if self.form == "diagonal" else start).any():
+            raise InputError(f"{source} is all zero, where the gradient vanishes; start elsewhere.")
+        return start
+
+    def _check_settings(self) -> None:
+        check_integer("n_neighbors", self.n_neighbors, 1)
+        check_integer("n_passes", self.n_passes, 1)
+        check_integer("max_iter", self.max_iter, 1)
+        check_number("tol", self.tol, 0)
+        check_number("push_weight", self.push_weight, 0, 1)
+        if self.push_weight == 0:
+            raise InputError("push_weight=0 would collapse all rows to a point; use a value above 0.")
+        check_choice("solver", self.solver, ["lbfgs"])
+        if isinstance(self.init, str):
+            check_choice("init", self.init, INITS)
+        check_flag("warm_start", self.warm_start)
+        check_n_jobs(self.n_jobs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

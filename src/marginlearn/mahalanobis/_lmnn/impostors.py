@@ -1,0 +1,148 @@
+"""The full scan: the exact objective at a map, and a working set for the steps that follow.
+
+The working set is a weighted sample of all pairs, densest where hinges are likely to be active:
+
+- It holds every impostor within a little more than the anchor's radius, if there is room.
+- Where classes overlap those can number n², and keeping only the nearest would change the
+  objective. So a crowded anchor keeps its nearest ``cap``, and the one of rank r beyond them with
+  probability ``cap / r``.
+- A few random *sentinels* stand for all rows outside the radius. They cost nothing until a step
+  would draw far rows in unseen, or shrink the map to a point.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._search import Matches, NeighborSearch
+from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem, WorkingSet
+
+# The working set may hold this many pairs an anchor on average, or in all, whichever is more.
+_PAIRS_PER_ANCHOR = 128
+_PAIRS_IN_ALL = 2**19
+# Ranks are counted in this many shells of squared distance, so that nothing needs sorting.
+_SHELLS = 64
+# More slack is asked for when far rows matter, so the sentinels grow with its square.
+_SENTINELS = 2
+
+
+@dataclass(frozen=True)
+class Scan:
+    L: Floats
+    objective: float  # over the scanned anchors and all of their impostors
+    working_set: WorkingSet
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    owners: Ints  # positions in a block of anchors
+    impostors: Ints
+    multiplicities: Floats
+
+
+def scan_impostors(problem: Problem, L: Floats, anchors: Ints, slack: float, lots: Floats) -> Scan:
+    """Gather the impostors within ``slack`` times each anchor's squared radius.
+
+    ``lots`` holds a uniform number for each row. It makes the random choices, so that they come
+    out the same in every scan and the solver can settle.
+    """
+    embedded = problem.embed(L)
+    target_distances = problem.target_distances(embedded, anchors)
+    reaches = target_distances + MARGIN
+    radii, n_sentinels = slack * reaches.max(axis=1), round(_SENTINELS * slack**2)
+
+    def gather(members: Ints, batches: Iterator[Matches]) -> tuple[float, WorkingSet]:
+        own = anchors[members]
+        hinge_sum, near = _sample_near(batches, reaches[members], lots[own], lots)
+        far = _sample_far(embedded, problem.classes, own, radii[members], lots[own], n_sentinels)
+        owners = np.concatenate([near.owners, far.owners], dtype=np.int16)
+        by_owner = np.argsort(owners, kind="stable")  # a radix sort, for so small a type
+        return hinge_sum, WorkingSet(
+            anchors=own,
+            ends=np.bincount(owners, minlength=len(own)).cumsum(),
+            impostors=np.concatenate([near.impostors, far.impostors], dtype=np.int32)[by_owner],
+            multiplicities=np.concatenate([near.multiplicities, far.multiplicities], dtype=np.float32)[by_owner],
+        )
+
+    search = NeighborSearch(embedded, problem.workers, groups=problem.classes)
+    queries = embedded if len(anchors) == len(embedded) else embedded[anchors]
+    parts = search.map_within(gather, queries, radii, problem.workers, problem.classes[anchors])
+    pull, push = np.maximum(target_distances, 0).sum(), sum(hinge_sum for hinge_sum, _ in parts)
+    objective = (1 - problem.push_weight) * pull + problem.push_weight * push
+    return Scan(L, float(objective), _join([part for _, part in parts]))
+
+
+def _sample_near(
+    batches: Iterator[Matches], reaches: Floats, own_lots: Floats, lots: Floats
+) -> tuple[float, _Pairs]:
+    """Sum the hinges of every pair found, and keep as many as there is room for."""
+    budget = len(reaches) * max(_PAIRS_PER_ANCHOR, _PAIRS_IN_ALL // len(lots))
+    hinge_sum, cap = 0.0, float(len(lots))
+    histogram = np.zeros((len(reaches), _SHELLS), np.int64)
+    shares = np.ones(histogram.size)
+    cells = impostors = np.empty(0, np.int32)
+    for batch in batches:
+        new_cells = np.empty_like(batch.rows)
+        hinge_sum += _tally(batch.queries, batch.squared_distances, reaches, histogram, new_cells)
+        cells = np.concatenate([cells, new_cells])
+        impostors = np.concatenate([impostors, batch.rows])
+        if histogram.sum() > budget:
+            # Shares only fall as the scan goes on, so no dropped pair is missed later.
+            ranks = np.maximum(1, histogram.cumsum(axis=1)).ravel()
+            while histogram.ravel() @ (shares := np.minimum(1, cap / ranks)) > budget:
+                cap = 0.8 * min(cap, ranks.max())
+            n_kept = _thin(cells, impostors, shares, own_lots, lots)
+            cells, impostors = cells[:n_kept], impostors[:n_kept]
+    return hinge_sum, _Pairs(cells // _SHELLS, impostors, 1 / shares[cells])
+
+
+def _sample_far(
+    embedded: Floats, classes: Ints, anchors: Ints, radii: Floats, own_lots: Floats, count: int
+) -> _Pairs:
+    """Draw each anchor's sentinels from all rows, and keep those that the scan did not cover."""
+    stride = len(embedded) / count
+    drawn = ((own_lots[:, None] + np.arange(count)) * stride).astype(np.intp) % len(embedded)
+    differences = embedded[drawn] - embedded[anchors, None]
+    outside = np.einsum("ijk,ijk->ij", differences, differences) >= radii[:, None]
+    owners, slots = np.nonzero(outside & (classes[drawn] != classes[anchors, None]))
+    return _Pairs(owners, drawn[owners, slots], np.full(len(owners), stride))
+
+def _join(parts: list[WorkingSet]) -> WorkingSet:
+    offsets = np.cumsum([0, *(len(part.impostors) for part in parts[:-1])])
+    shifted = [part._replace(ends=part.ends + offset) for part, offset in zip(parts, offsets, strict=True)]
+    return WorkingSet(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+@njit(nogil=True, cache=True)
+def _tally(
+    owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, cells: Ints
+) -> float:
+    """Count each pair in its owner's shell, note that cell, and return the sum of the hinges."""
+    total = 0.0
+    for pair in range(len(owners)):
+        owner, distance, hinges, reach = owners[pair], distances[pair], 0.0, MARGIN
+        for slot in range(reaches.shape[1]):
+            hinges += max(reaches[owner, slot] - distance, 0.0)
+            reach = max(reach, reaches[owner, slot])
+        total += hinges
+        # Shells are thinnest at the reach, where a whole class lies once classes are well apart.
+        beyond = distance / reach - 1
+        shell = min(int(_SHELLS // 3 * (1 + np.copysign(np.sqrt(abs(beyond)), beyond))), _SHELLS - 1)
+        histogram[owner, shell] += 1
+        cells[pair] = owner * _SHELLS + shell
+    return total
+
+
+@njit(nogil=True, cache=True)
+def _thin(cells: Ints, impostors: Ints, shares: Floats, own_lots: Floats, lots: Floats) -> int:
+    """Move the pairs whose draw falls within their cell's share to the front, and count them."""
+    n_kept = 0
+    for pair in range(len(cells)):
+        cell, impostor = cells[pair], impostors[pair]
+        draw = own_lots[cell // _SHELLS] + lots[impostor]
+        cells[n_kept], impostors[n_kept] = cell, impostor
+        n_kept += draw - np.floor(draw) < shares[cell]
+    return n_kept

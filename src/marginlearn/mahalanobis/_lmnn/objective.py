@@ -1,0 +1,179 @@
+"""The LMNN objective and its gradient, on a working set of impostors.
+
+With ``D(i, j) = ‖L(xᵢ − xⱼ)‖²``, ``j ⇝ i`` for a target neighbour of i, and ``μ = push_weight``::
+
+    (1 − μ) Σ_{j⇝i} D(i, j)  +  μ Σ_{j⇝i} Σ_{l: yₗ ≠ yᵢ} [1 + D(i, j) − D(i, l)]₊
+
+Once the active hinges are known this is a weighted sum of squared distances. So its gradient is
+gathered as a force on each embedded point, and one product carries the forces back to ``L``.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._threads import Workers, row_blocks
+
+MARGIN = 1.0
+
+# Blocks hold about this many numbers: enough work to be worth handing to another thread.
+_BLOCK_SIZE = 2**16
+
+
+class WorkingSet(NamedTuple):
+    """Impostors listed anchor by anchor: those of ``anchors[a]`` stop at ``ends[a]``."""
+
+    anchors: Ints
+    ends: Ints
+    impostors: Ints
+    multiplicities: Floats  # how many impostors each listed one stands for
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One pass's data. A map ``L`` is a matrix, or a vector that holds a diagonal."""
+
+    points: Floats
+    classes: Ints
+    targets: Ints
+    push_weight: float
+    workers: Workers
+
+    @property
+    def anchors(self) -> Ints:
+        """The rows that have a target neighbour. The others act only as impostors."""
+        return np.flatnonzero(self.targets.max(axis=1) >= 0)
+
+    def embed(self, L: Floats) -> Floats:
+        embedded = np.empty((len(self.points), len(L)))
+        apply = np.multiply if L.ndim == 1 else np.matmul
+        self.workers.map(
+            lambda block: apply(self.points[block], L.T, out=embedded[block]),
+            self._blocks(len(self.points)),
+        )
+        return embedded
+
+    def target_distances(self, embedded: Floats, anchors: Ints) -> Floats:
+        """``D(i, j)`` for each anchor and target, with minus infinity for a missing target."""
+        distances = np.empty((len(anchors), self.targets.shape[1]))
+        self.workers.map(
+            lambda block: _measure_targets(embedded, self.targets, anchors[block], distances[block]),
+            self._blocks(len(anchors)),
+        )
+        return distances
+
+    def loss_and_gradient(self, L: Floats, working_set: WorkingSet) -> tuple[float, Floats]:
+        embedded, n_points = self.embed(L), len(self.points)
+        target_weights = np.empty((len(working_set.anchors), self.targets.shape[1]))
+        impostor_weights = np.empty(len(working_set.impostors))
+        pairs = embedded, self.targets, working_set, target_weights, impostor_weights
+        losses = self.workers.map(
+            lambda block: _weigh_pairs(*pairs, self.push_weight, block.start, block.stop),
+            self._blocks(len(working_set.anchors)),
+        )
+        # Each thread owns a range of rows and adds their forces in the order of the pairs, so
+        # the sums are the same for any number of threads.
+        forces = np.empty_like(embedded)
+        n_ranges = min(self.workers.n_threads, len(losses))
+        self.workers.map(
+            lambda rows: _gather_forces(*pairs, forces, rows.start, rows.stop),
+            row_blocks(n_points, -(-n_points // n_ranges)),
+        )
+
+        def carry_back(block: slice) -> Floats:
+            if L.ndim == 1:
+                return np.einsum("ij,ij->j", forces[block], self.points[block])
+            return forces[block].T @ self.points[block]
+
+        return sum(losses), 2 * np.sum(self.workers.map(carry_back, self._blocks(n_points)), axis=0)
+
+    def _blocks(self, n_rows: int) -> list[slice]:
+        n_features = self.points.shape[1]
+        return row_blocks(n_rows, max(_BLOCK_SIZE // n_features, 4 * n_features, 1024))
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _distance(embedded: Floats, i: int, j: int) -> float:
+    total = 0.0
+    for axis in range(embedded.shape[1]):
+        difference = embedded[i, axis] - embedded[j, axis]
+        total += difference * difference
+    return total
+
+
+@njit(nogil=True, cache=True)
+def _measure_targets(embedded: Floats, targets: Ints, anchors: Ints, distances: Floats) -> None:
+    for a in range(len(anchors)):
+        for slot in range(targets.shape[1]):
+            target = targets[anchors[a], slot]
+            distances[a, slot] = _distance(embedded, anchors[a], target) if target >= 0 else -np.inf
+
+
+@njit(nogil=True, cache=True)
+def _weigh_pairs(
+    embedded: Floats, targets: Ints, working_set: WorkingSet, target_weights: Floats,
+    impostor_weights: Floats, push_weight: float, first: int, stop: int,
+) -> float:
+    """Write each pair's weight in the sum of squared distances, and return the anchors' loss."""
+    anchors, ends, impostors, multiplicities = working_set
+    k = targets.shape[1]
+    reaches = np.empty(k)
+    loss = 0.0
+    for a in range(first, stop):
+        anchor, start, farthest = anchors[a], ends[a - 1] if a else 0, 0.0
+        for slot in range(k):
+            reaches[slot], target_weights[a, slot] = 0.0, 0.0
+            if targets[anchor, slot] >= 0:
+                distance = _distance(embedded, anchor, targets[anchor, slot])
+                reaches[slot], target_weights[a, slot] = distance + MARGIN, 1 - push_weight
+                farthest = max(farthest, reaches[slot])
+                loss += (1 - push_weight) * distance
+        # Measuring first, in a loop without branches, lets the loads of many rows overlap.
+        for pair in range(start, ends[a]):
+            impostor_weights[pair] = _distance(embedded, anchor, impostors[pair])
+        for pair in range(start, ends[a]):
+            distance, weight = impostor_weights[pair], 0.0
+            if distance < farthest:
+                push = push_weight * multiplicities[pair]
+                for slot in range(k):
+                    active = push * (distance < reaches[slot])
+                    loss += active * (reaches[slot] - distance)
+                    target_weights[a, slot] += active
+                    weight -= active
+            impostor_weights[pair] = weight
+    return loss
+
+
+@njit(nogil=True, cache=True, fastmath={"contract"})
+def _add_force(forces: Floats, embedded: Floats, on: int, other: int, weight: float) -> None:
+    for axis in range(embedded.shape[1]):
+        forces[on, axis] += weight * (embedded[on, axis] - embedded[other, axis])
+
+
+@njit(nogil=True, cache=True)
+def _gather_forces(
+    embedded: Floats, targets: Ints, working_set: WorkingSet, target_weights: Floats,
+    impostor_weights: Floats, forces: Floats, first: int, stop: int,
+) -> None:
+    """For rows ``first`` to ``stop``, sum ``weight · (zᵢ − zⱼ)`` over the pairs they are in."""
+    anchors, ends, impostors, _ = working_set
+    k = targets.shape[1]
+    for row in range(first, stop):
+        for axis in range(forces.shape[1]):
+            forces[row, axis] = 0.0
+    for a in range(len(anchors)):
+        anchor, start = anchors[a], ends[a - 1] if a else 0
+        for slot in range(k + ends[a] - start):
+            if slot < k:
+                other, weight = targets[anchor, slot], target_weights[a, slot]
+            else:
+                pair = start + slot - k
+                other, weight = impostors[pair], impostor_weights[pair]
+            if weight != 0:
+                if first <= anchor < stop:
+                    _add_force(forces, embedded, anchor, other, weight)
+                if first <= other < stop:
+                    _add_force(forces, embedded, other, anchor, weight)

@@ -1,0 +1,149 @@
+"""Minimise the LMNN objective by L-BFGS on a working set of impostors.
+
+Scans cost far more than steps, so each round takes several steps on the last scan's working set.
+The next scan gives the true objective, which shows how far a working set can be trusted.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._progress import Advance
+from marginlearn.mahalanobis._lbfgs import LBFGS
+from marginlearn.mahalanobis._lmnn.impostors import Scan, scan_impostors
+from marginlearn.mahalanobis._lmnn.objective import Problem
+
+# Impostors are gathered within this many times each anchor's squared radius.
+_SLACK = 1.25
+_WIDEST_SLACK = 4.0
+_ROUND_STEPS = 12
+# The map moves most in its first steps, and a sample of the anchors steers those well enough.
+_SMALLEST_SAMPLE = 500
+_SAMPLE_ROUNDS = 8
+_SAMPLE_STEPS = 4
+# Progress is judged over this many steps at least, or this many rounds.
+_PATIENCE = 5
+# Below this loss an anchor the classes are well apart, and the tolerance stops shrinking with it.
+# Problems of fewer rows than _SMALL_PROBLEM are cheap, so they are held to a lower floor.
+_SMALL_LOSS = 1e-2
+_SMALL_PROBLEM = 2000
+
+
+@dataclass(frozen=True)
+class Solution:
+    L: Floats
+    objective: float
+    n_steps: int
+    converged: bool
+
+
+@dataclass(frozen=True)
+class _Round:
+    L: Floats
+    promised: float  # the gain on the working set
+    settled: bool
+
+
+@dataclass
+class Solver:
+    """One pass of LMNN."""
+
+    problem: Problem
+    max_iter: int
+    tol: float
+    random: np.random.RandomState
+    advance: Advance
+
+    def __post_init__(self) -> None:
+        self._lots = self.random.uniform(size=len(self.problem.points))
+        self._lbfgs = LBFGS()
+        self._gains: list[float] = []
+
+    @property
+    def _n_steps(self) -> int:
+        return len(self._gains)
+
+    def warm_up(self, L: Floats) -> Floats:
+        """Improve a rough start on growing samples of the anchors."""
+        anchors = self.problem.anchors
+        for size in _sample_sizes(len(anchors)):
+            sample = self.random.choice(anchors, size, replace=False)
+            # A full scan at a badly scaled map can meet n² impostors, so the map calms down first.
+            for _ in range(_SAMPLE_ROUNDS):
+                if self._n_steps == self.max_iter:
+                    return L
+                scan = self._scan(L, sample, self._first_slack(L))
+                outcome = self._descend(scan, _SAMPLE_STEPS)
+                L = outcome.L
+                if outcome.promised <= scan.objective / 2:
+                    break
+        return L
+
+    def solve(self, L: Floats) -> Solution:
+        """Return the best map that a full scan has seen, which is never worse than ``L``."""
+        anchors, slack, round_steps = self.problem.anchors, self._first_slack(L), _ROUND_STEPS
+        scan = self._scan(L, anchors, slack)
+        best_L, best, idle_rounds, converged = L, scan.objective, 0, False
+        while not converged and self._n_steps < self.max_iter:
+            before, outcome = scan.objective, self._descend(scan, round_steps)
+            scan = self._scan(outcome.L, anchors, slack)
+            negligible = self._negligible(min(best, scan.objective), len(anchors))
+            idle_rounds = idle_rounds + 1 if best - scan.objective <= negligible else 0
+            if scan.objective < best:
+                best_L, best = scan.L, scan.objective
+            # What the steps promised but did not gain was lost to impostors outside the set.
+            shortfall = outcome.promised - (before - scan.objective)
+            # A sampled working set may never agree closely. Then idle rounds mark the end.
+            confirmed = outcome.settled and abs(shortfall) <= negligible
+            converged = confirmed or idle_rounds == _PATIENCE
+            if shortfall <= 0.2 * outcome.promised:
+                round_steps *= 2
+            elif shortfall > negligible:
+                slack = min(slack * _SLACK, _WIDEST_SLACK)
+                if shortfall > 0.5 * outcome.promised:
+                    round_steps = max(_PATIENCE, round_steps // 2)
+        return Solution(best_L, best, self._n_steps, converged)
+
+    def _first_slack(self, L: Floats) -> float:
+        """A low-rank map can turn rows into view from afar, and in few dimensions slack is cheap."""
+        is_low_rank = len(L) < L.shape[-1]
+        return float(np.clip(16 ** (2 / len(L)), _SLACK, 3)) if is_low_rank else _SLACK
+
+    def _scan(self, L: Floats, anchors: Ints, slack: float) -> Scan:
+        no_step_follows = self._n_steps == self.max_iter
+        return scan_impostors(self.problem, L, anchors, 1 if no_step_follows else slack, self._lots)
+
+    def _descend(self, scan: Scan, most_steps: int) -> _Round:
+        n_anchors = len(scan.working_set.anchors)
+
+        # A mean, so that the curvature learned on a sample carries over to all anchors.
+        def mean_loss(L: Floats) -> tuple[float, Floats]:
+            loss, gradient = self.problem.loss_and_gradient(L, scan.working_set)
+            return loss / n_anchors, gradient / n_anchors
+
+        points = self._lbfgs.descend(mean_loss, scan.L)
+        start = point = next(points)
+        settled = True
+        for step, after in enumerate(points, 1):
+            self._gains.append(point.loss - after.loss)
+            point = after
+            self.advance(f"step {self._n_steps}, loss {point.loss:.5g} a row")
+            # Steps along hinges gain in fits and starts, so a long run is judged over longer.
+            recent = self._gains[-max(_PATIENCE, self._n_steps // 4) :]
+            if self._n_steps >= _PATIENCE and sum(recent) <= self._negligible(point.loss, 1):
+                break
+            if step == most_steps or self._n_steps == self.max_iter:
+                settled = False
+                break
+        return _Round(point.position, (start.loss - point.loss) * n_anchors, settled)
+
+    def _negligible(self, loss: float, n_anchors: int) -> float:
+        floor = _SMALL_LOSS * min(1, len(self.problem.points) / _SMALL_PROBLEM)
+        return self.tol * max(loss, floor * n_anchors)
+
+
+def _sample_sizes(n_anchors: int) -> list[int]:
+    """Each is a quarter of the next, so together they cost a third of a full scan."""
+    size = n_anchors // 4
+    return [*_sample_sizes(size), size] if size >= _SMALLEST_SAMPLE else []
