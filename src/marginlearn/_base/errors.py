@@ -8,6 +8,14 @@ class InputError(ValueError):
     """Something the user can put right. The message is one line: the cause, then the remedy."""
 
 
+class TooLittleDataError(InputError):
+    """The rows are too few or too alike for this learner, though another might cope."""
+
+
+class SmallClassWarning(UserWarning):
+    """A class has fewer rows than a learner would like."""
+
+
 def quoted(value: object) -> str:
     """A user's value, short enough for a message and with control characters escaped."""
     text = str(value)

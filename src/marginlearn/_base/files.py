@@ -20,7 +20,9 @@ def check_writable(path: FilePath) -> None:
     if target.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
+        raise InputError(
+            f"Cannot write {path}: there is no folder {target.parent}. Create it first."
+        )
     if not os.access(target if target.exists() else target.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: permission is denied. Choose another place.")
 

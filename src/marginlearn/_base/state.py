@@ -1,5 +1,6 @@
 """An object's state as JSON settings plus arrays, so that storing it needs no pickle."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, quoted
+
+
+class UnknownKindError(LookupError):
+    """The state names a class that the codec was not given."""
 
 
 @dataclass
@@ -56,9 +61,14 @@ class StateCodec:
             case {"mapping": items}:
                 return {key: self.decode(item) for key, item in items.items()}
             case {"kind": name, "state": items}:
+                if name not in self.kinds:
+                    raise UnknownKindError(quoted(name))
                 instance: Any = object.__new__(self.kinds[name])
                 restore = getattr(instance, "__setstate__", vars(instance).update)
-                restore(self.decode({"mapping": items}))
+                # A setting that is newer than the file takes its default.
+                settings = inspect.signature(type(instance)).parameters.values()
+                defaults = {s.name: s.default for s in settings if s.default is not s.empty}
+                restore(defaults | self.decode({"mapping": items}))
                 return instance
         return encoded
 

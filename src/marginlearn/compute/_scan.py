@@ -119,7 +119,9 @@ def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int
         gemm(product, left, tiles.coordinates, right, (n_live, depth, TILE), stage > 0)
 
         norms = (tile * n_stages + stage) * TILE
-        worth_deepening = TILE if stage == n_stages - 1 else TILE * (start + depth) // (n_features * _DIRECT_COST)
+        worth_deepening = (
+            TILE if stage == n_stages - 1 else TILE * (start + depth) // (n_features * _DIRECT_COST)
+        )
         n_deeper = 0
         for slot in range(n_live):
             query = live[slot]
@@ -135,7 +137,9 @@ def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int
             if n_passed > worth_deepening:
                 if n_deeper < slot:
                     for lane in range(TILE):
-                        product[np.uint64(n_deeper * TILE + lane)] = product[np.uint64(slot * TILE + lane)]
+                        product[np.uint64(n_deeper * TILE + lane)] = product[
+                            np.uint64(slot * TILE + lane)
+                        ]
                 live[n_deeper] = query
                 n_deeper += 1
             elif n_passed:
@@ -145,7 +149,9 @@ def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int
                         lane = word * LANES + lowest_bit(mask)
                         mask &= mask - 1
                         queries[n_found], rows[n_found] = query, tiles.rows[tile, lane]
-                        bounds[n_found] = product[slot * TILE + lane] + tiles.norms[tile, stage, lane] + norm
+                        bounds[n_found] = (
+                            product[slot * TILE + lane] + tiles.norms[tile, stage, lane] + norm
+                        )
                         n_found += 1
         n_live = n_deeper
     return n_found
@@ -184,7 +190,14 @@ def _settle(distances: Floats, rows: Ints, start: int, stop: int, first: int, la
 
 @njit(nogil=True, cache=True)
 def scan_nearest(
-    points: Floats, tiles: Tiles, block: Block, scratch: Scratch, k: int, distances: Floats, rows: Ints, counts: Ints
+    points: Floats,
+    tiles: Tiles,
+    block: Block,
+    scratch: Scratch,
+    k: int,
+    distances: Floats,
+    rows: Ints,
+    counts: Ints,
 ) -> None:
     """Leave each query's k nearest, in order, at the start of its share of the flat outputs.
 
@@ -204,7 +217,9 @@ def scan_nearest(
             if scratch.bounds[pair] > block.limits[query]:
                 continue
             start = query * share
-            distances[start + counts[query]] = _distance(block.points, query, points, row, block.scale)
+            distances[start + counts[query]] = _distance(
+                block.points, query, points, row, block.scale
+            )
             rows[start + counts[query]] = row
             counts[query] += 1
             if counts[query] == share:
@@ -219,7 +234,15 @@ def scan_nearest(
 
 @njit(nogil=True, cache=True)
 def scan_within(
-    points: Floats, tiles: Tiles, block: Block, scratch: Scratch, radii: Floats, visit: int, queries: Ints, rows: Ints, distances: Floats
+    points: Floats,
+    tiles: Tiles,
+    block: Block,
+    scratch: Scratch,
+    radii: Floats,
+    visit: int,
+    queries: Ints,
+    rows: Ints,
+    distances: Floats,
 ) -> tuple[int, int]:
     """List the pairs within each query's radius, from one stop on the route until room runs out.
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
@@ -57,6 +58,7 @@ class _BlasGuard:
             self._limiter = None
 
 
+_enclosing_threads: ContextVar[int | None] = ContextVar("enclosing_threads", default=None)
 _GUARD = _BlasGuard()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_GUARD.after_fork)
@@ -108,17 +110,19 @@ class Workers:
 
 @contextmanager
 def start_workers(n_jobs: int | None) -> Iterator[Workers]:
-    """Open a pool. ``None`` follows the BLAS limit, and -1 takes every core, as in joblib."""
+    """Open a pool. ``None`` follows an enclosing pool or else BLAS; -1 takes every core."""
     with _GUARD.hold() as blas_limit:
         if n_jobs is None:
-            n_threads = blas_limit
+            n_threads = _enclosing_threads.get() or blas_limit
         else:
             n_threads = max(1, n_jobs if n_jobs > 0 else _cpu_count() + 1 + n_jobs)
         with ThreadPoolExecutor(max(1, n_threads - 1), thread_name_prefix="marginlearn") as pool:
             workers = Workers(n_threads, pool)
+            token = _enclosing_threads.set(n_threads)
             try:
                 yield workers
             finally:
+                _enclosing_threads.reset(token)
                 workers.abandon()
 
 

@@ -52,7 +52,9 @@ class Sketch:
         # The median of a few rows: one outlier would drag the mean far from all the others.
         few = sample[:: -(-len(sample) // 31)]
         centre = np.sort(few, axis=0)[len(few) // 2]
-        scale = power_of_two_scale(max((points.max(0) - centre).max(), (centre - points.min(0)).max()))
+        scale = power_of_two_scale(
+            max((points.max(0) - centre).max(), (centre - points.min(0)).max())
+        )
         if n_points <= max(4 * TILE, n_features) or n_features > _MAX_ROTATED_FEATURES:
             return cls(centre, scale, None)
         sample = (sample - centre) * scale

@@ -21,7 +21,7 @@ from marginlearn._base.checks import (
     check_several_classes,
     encode_classes,
 )
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import TooLittleDataError
 from marginlearn.compute._threads import start_workers
 from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
 from marginlearn.mahalanobis._scatter import principal_axes, reciprocal, standardize
@@ -90,7 +90,7 @@ class Covariance(LinearMetric):
         n_components = self._output_size(points.shape[1])
         standardized, deviations = standardize(points, classes)
         if not deviations.any():
-            raise InputError(
+            raise TooLittleDataError(
                 f"The rows{' of each class' if self.within_class else ''} are all equal, "
                 "so there is no covariance to estimate; add rows that differ."
             )

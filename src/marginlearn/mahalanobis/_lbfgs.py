@@ -57,7 +57,9 @@ class LBFGS:
         """The two-loop recursion: minus the gradient, times the estimated inverse Hessian."""
         direction = -point.gradient
         if not self._pairs:
-            return direction * _FIRST_STEP * np.linalg.norm(point.position) / np.linalg.norm(direction)
+            return (
+                direction * _FIRST_STEP * np.linalg.norm(point.position) / np.linalg.norm(direction)
+            )
         shares = []
         for step, change, curvature in reversed(self._pairs):
             shares.append(np.vdot(step, direction) / curvature)

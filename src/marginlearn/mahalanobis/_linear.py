@@ -88,4 +88,6 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 def tidy_components(components: Floats, n_rows: int) -> Floats:
     """Make each row's largest entry positive, and pad with zero rows where rank ran out."""
     largest = np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], axis=1)
-    return np.pad(np.where(largest < 0, -components, components), [(0, n_rows - len(components)), (0, 0)])
+    return np.pad(
+        np.where(largest < 0, -components, components), [(0, n_rows - len(components)), (0, 0)]
+    )

@@ -79,16 +79,26 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     @overload
     def kneighbors(
-        self, X: ArrayLike | None = ..., n_neighbors: int | None = ..., return_distance: Literal[True] = ...
+        self,
+        X: ArrayLike | None = ...,
+        n_neighbors: int | None = ...,
+        return_distance: Literal[True] = ...,
     ) -> tuple[Floats, Ints]: ...
 
     @overload
     def kneighbors(
-        self, X: ArrayLike | None = ..., n_neighbors: int | None = ..., *, return_distance: Literal[False]
+        self,
+        X: ArrayLike | None = ...,
+        n_neighbors: int | None = ...,
+        *,
+        return_distance: Literal[False],
     ) -> Ints: ...
 
     def kneighbors(
-        self, X: ArrayLike | None = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
     ) -> tuple[Floats, Ints] | Ints:
         """Return ``(distances, rows)`` of the nearest training rows, as many as exist.
 
@@ -107,7 +117,9 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
         check_integer("n_neighbors", k, 1)
         with start_workers(self.n_jobs) as workers:
             if queries is None:
-                return self._index.nearest(self._points, min(k, n_rows - 1), workers, np.arange(n_rows))
+                return self._index.nearest(
+                    self._points, min(k, n_rows - 1), workers, np.arange(n_rows)
+                )
             return self._index.nearest(queries, min(k, n_rows), workers)
 
     def _voters(self, X: ArrayLike) -> Ints:

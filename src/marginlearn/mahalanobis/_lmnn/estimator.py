@@ -20,7 +20,7 @@ from marginlearn._base.checks import (
     check_several_classes,
     encode_classes,
 )
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
@@ -138,7 +138,9 @@ class LMNN(LinearMetric):
         labels, classes = encode_classes(y)
         check_several_classes(labels)
         if not np.ptp(X, axis=0).any():
-            raise InputError("All rows are equal, so no metric can tell them apart; add features.")
+            raise TooLittleDataError(
+                "All rows are equal, so no metric can tell them apart; add features."
+            )
         components = self._given_start(X.shape[1])
         if target_neighbors is None:
             check_class_sizes(labels, classes, self.n_neighbors)
@@ -160,13 +162,20 @@ class LMNN(LinearMetric):
             yield number
 
     def _fit_pass(
-        self, X: Floats, classes: Ints, targets: Ints, components: Floats | None,
-        random: np.random.RandomState, workers: Workers,
+        self,
+        X: Floats,
+        classes: Ints,
+        targets: Ints,
+        components: Floats | None,
+        random: np.random.RandomState,
+        workers: Workers,
     ) -> None:
         n_components, diagonal = self._output_size(X.shape[1]), self.form == "diagonal"
         with progress("LMNN", show=self.verbose) as advance:
             coordinates = whiten(X, targets, diagonal, workers)
-            problem = Problem(coordinates.points, classes, targets, float(self.push_weight), workers)
+            problem = Problem(
+                coordinates.points, classes, targets, float(self.push_weight), workers
+            )
             solver = Solver(problem, self.max_iter, self.tol, random, advance)
             if components is None:
                 rough = initial_map(str(self.init), problem, coordinates, n_components, random)
@@ -205,7 +214,9 @@ class LMNN(LinearMetric):
         check_number("tol", self.tol, 0)
         check_number("push_weight", self.push_weight, 0, 1)
         if self.push_weight == 0:
-            raise InputError("push_weight=0 would collapse all rows to a point; use a value above 0.")
+            raise InputError(
+                "push_weight=0 would collapse all rows to a point; use a value above 0."
+            )
         check_choice("solver", self.solver, ["lbfgs"])
         if isinstance(self.init, str):
             check_choice("init", self.init, INITS)

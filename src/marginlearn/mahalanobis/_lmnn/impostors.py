@@ -64,7 +64,9 @@ def scan_impostors(problem: Problem, L: Floats, anchors: Ints, slack: float, lot
             anchors=own,
             ends=np.bincount(owners, minlength=len(own)).cumsum(),
             impostors=np.concatenate([near.impostors, far.impostors], dtype=np.int32)[by_owner],
-            multiplicities=np.concatenate([near.multiplicities, far.multiplicities], dtype=np.float32)[by_owner],
+            multiplicities=np.concatenate(
+                [near.multiplicities, far.multiplicities], dtype=np.float32
+            )[by_owner],
         )
 
     search = NeighborSearch(embedded, problem.workers, groups=problem.classes)
@@ -110,16 +112,17 @@ def _sample_far(
     owners, slots = np.nonzero(outside & (classes[drawn] != classes[anchors, None]))
     return _Pairs(owners, drawn[owners, slots], np.full(len(owners), stride))
 
+
 def _join(parts: list[WorkingSet]) -> WorkingSet:
     offsets = np.cumsum([0, *(len(part.impostors) for part in parts[:-1])])
-    shifted = [part._replace(ends=part.ends + offset) for part, offset in zip(parts, offsets, strict=True)]
+    shifted = [
+        part._replace(ends=part.ends + offset) for part, offset in zip(parts, offsets, strict=True)
+    ]
     return WorkingSet(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
 @njit(nogil=True, cache=True)
-def _tally(
-    owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, cells: Ints
-) -> float:
+def _tally(owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, cells: Ints) -> float:
     """Count each pair in its owner's shell, note that cell, and return the sum of the hinges."""
     total = 0.0
     for pair in range(len(owners)):
@@ -130,7 +133,9 @@ def _tally(
         total += hinges
         # Shells are thinnest at the reach, where a whole class lies once classes are well apart.
         beyond = distance / reach - 1
-        shell = min(int(_SHELLS // 3 * (1 + np.copysign(np.sqrt(abs(beyond)), beyond))), _SHELLS - 1)
+        shell = min(
+            int(_SHELLS // 3 * (1 + np.copysign(np.sqrt(abs(beyond)), beyond))), _SHELLS - 1
+        )
         histogram[owner, shell] += 1
         cells[pair] = owner * _SHELLS + shell
     return total

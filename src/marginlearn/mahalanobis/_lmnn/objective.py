@@ -60,7 +60,9 @@ class Problem:
         """``D(i, j)`` for each anchor and target, with minus infinity for a missing target."""
         distances = np.empty((len(anchors), self.targets.shape[1]))
         self.workers.map(
-            lambda block: _measure_targets(embedded, self.targets, anchors[block], distances[block]),
+            lambda block: _measure_targets(
+                embedded, self.targets, anchors[block], distances[block]
+            ),
             self._blocks(len(anchors)),
         )
         return distances
@@ -114,8 +116,14 @@ def _measure_targets(embedded: Floats, targets: Ints, anchors: Ints, distances: 
 
 @njit(nogil=True, cache=True)
 def _weigh_pairs(
-    embedded: Floats, targets: Ints, working_set: WorkingSet, target_weights: Floats,
-    impostor_weights: Floats, push_weight: float, first: int, stop: int,
+    embedded: Floats,
+    targets: Ints,
+    working_set: WorkingSet,
+    target_weights: Floats,
+    impostor_weights: Floats,
+    push_weight: float,
+    first: int,
+    stop: int,
 ) -> float:
     """Write each pair's weight in the sum of squared distances, and return the anchors' loss."""
     anchors, ends, impostors, multiplicities = working_set
@@ -155,8 +163,14 @@ def _add_force(forces: Floats, embedded: Floats, on: int, other: int, weight: fl
 
 @njit(nogil=True, cache=True)
 def _gather_forces(
-    embedded: Floats, targets: Ints, working_set: WorkingSet, target_weights: Floats,
-    impostor_weights: Floats, forces: Floats, first: int, stop: int,
+    embedded: Floats,
+    targets: Ints,
+    working_set: WorkingSet,
+    target_weights: Floats,
+    impostor_weights: Floats,
+    forces: Floats,
+    first: int,
+    stop: int,
 ) -> None:
     """For rows ``first`` to ``stop``, sum ``weight · (zᵢ − zⱼ)`` over the pairs they are in."""
     anchors, ends, impostors, _ = working_set

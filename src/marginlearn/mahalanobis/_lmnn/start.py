@@ -33,7 +33,11 @@ class Coordinates:
     backward: Floats  # (n_features, rank), with points @ backward.T = X - mean
 
     def to_solver(self, components: Floats) -> Floats:
-        return np.diag(components) * self.backward if self.backward.ndim == 1 else components @ self.backward
+        return (
+            np.diag(components) * self.backward
+            if self.backward.ndim == 1
+            else components @ self.backward
+        )
 
     def to_components(self, L: Floats) -> Floats:
         """Return the map on the caller's features, with the widest output first."""
@@ -63,7 +67,11 @@ def whiten(X: Floats, targets: Ints, diagonal: bool, workers: Workers) -> Coordi
 
 
 def initial_map(
-    init: str, problem: Problem, coordinates: Coordinates, n_components: int, random: np.random.RandomState
+    init: str,
+    problem: Problem,
+    coordinates: Coordinates,
+    n_components: int,
+    random: np.random.RandomState,
 ) -> Floats:
     """The named start in the solver's coordinates, scaled to suit the margin."""
     points, rank = problem.points, problem.points.shape[1]
@@ -90,7 +98,9 @@ def initial_map(
     return L * np.sqrt(_START_DISTANCE / max(typical, _RIDGE * np.vdot(L, L)))
 
 
-def _target_scatter(points: Floats, targets: Ints, workers: Workers, diagonal: bool = False) -> Floats:
+def _target_scatter(
+    points: Floats, targets: Ints, workers: Workers, diagonal: bool = False
+) -> Floats:
     anchors, slots = np.nonzero(targets >= 0)
     others = targets[anchors, slots]
 

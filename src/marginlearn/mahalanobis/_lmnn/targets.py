@@ -6,7 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn._base.errors import (
+    InputError,
+    SmallClassWarning,
+    TooLittleDataError,
+    counted,
+    listed,
+    quoted,
+)
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import Workers
 
@@ -31,7 +38,7 @@ def check_class_sizes(labels: Labels, classes: Ints, k: int) -> None:
     """Warn once about the classes that are too small to give each row k targets."""
     sizes = np.bincount(classes)
     if sizes.max() == 1:
-        raise InputError(
+        raise TooLittleDataError(
             "Every class has a single row, so no row has a target neighbour; "
             "check that the labels are classes and not ids."
         )
@@ -49,7 +56,7 @@ def check_class_sizes(labels: Labels, classes: Ints, k: int) -> None:
         )
     else:
         return
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, SmallClassWarning, stacklevel=4)
 
 
 def check_targets(target_neighbors: ArrayLike, classes: Ints) -> Ints:

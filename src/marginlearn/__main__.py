@@ -1,0 +1,3 @@
+from marginlearn.cli import main
+
+main()

@@ -1,0 +1,80 @@
+"""Arguments and flags that several commands share."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from marginlearn._base.errors import InputError, quoted
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def option(panel: str, metavar: str, help: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
+DataFile = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_READING = {
+    "format": (str, "NAME", "csv, tsv, parquet or excel, if the file's name does not say."),
+    "sep": (str, "CHAR", "What separates cells, such as ';' or 'tab'."),
+    "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
+    "thousands": (str, "CHAR", "The mark between thousands, if numbers have one."),
+    "encoding": (str, "NAME", "The text encoding, such as utf-8 or cp1252."),
+    "header_row": (int, "N", "The row that names the columns, counted from 1."),
+    "sheet": (str, "NAME", "The sheet of a workbook."),
+}
+
+
+def reads_tables(command: Command) -> Command:
+    """Show Typer the flags that the command's ``**reading`` stands for."""
+    signature = inspect.signature(command)
+    parameters = [each for each in signature.parameters.values() if each.name != "reading"]
+    for name, (kind, metavar, help) in _READING.items():
+        flag = typer.Option(
+            f"--{name.replace('_', '-')}",
+            help=help,
+            metavar=metavar,
+            rich_help_panel="Reading tables",
+        )
+        annotation = Annotated[kind | None, flag]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return command
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    settings = {}
+    for assignment in assignments:
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(
+                f"--set takes NAME=VALUE, such as n_neighbors=5, not {quoted(assignment)}."
+            )
+        settings[name.replace("-", "_")] = _parse_value(value)
+    return settings
+
+
+def _parse_value(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
+
+
+def check_not_an_input(output: Path, *inputs: Path | None) -> None:
+    for path in inputs:
+        if path is not None and output.is_file() and output.samefile(path):
+            raise InputError(f"Writing {output} would replace an input; give -o another name.")

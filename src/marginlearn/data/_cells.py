@@ -1,0 +1,136 @@
+"""Read a column's cells as numbers, dates or text."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from marginlearn._base.arrays import Bools, Floats
+from marginlearn._base.errors import InputError, quoted
+from marginlearn.data._table import Table
+
+# These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
+_MISSING = [
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "<na>",
+    "?",
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+]  # noqa: RUF001
+_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    values: Floats  # NaN where a cell is missing or stray
+    stray: Bools  # the cells that hold something else
+
+
+def cell_text(value: Any, decimal: str = ".") -> str:
+    """A typed cell as a spreadsheet shows it: 3.0 is "3"."""
+    if isinstance(value, float | np.floating):
+        return str(value).removesuffix(".0").replace(".", decimal)
+    return str(value)
+
+
+def column_text(column: pd.Series, decimal: str = ".") -> pd.Series:
+    """Every cell as text without surrounding spaces, and "" where it is missing."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(
+            lambda cell: cell_text(cell, decimal), na_action="ignore"
+        )
+    return column.astype("str").fillna("").str.strip()
+
+
+def category_text(column: pd.Series) -> pd.Series:
+    """Categories are the same in any letter case."""
+    return column_text(column).str.lower()
+
+
+def number_pattern(decimal: str = ".", thousands: str | None = None) -> str:
+    point, whole = re.escape(decimal), "[0-9]+"
+    if thousands:
+        whole = f"([0-9]+|[1-9][0-9]{{0,2}}({re.escape(thousands)}[0-9]{{3}})+)"
+    return f"[+-]?({whole}({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]+)?"
+
+
+def parse_numbers(table: Table, name: str) -> Parsed:
+    column, decimal = table.frame[name], table.decimal or "."
+    if types.is_any_real_numeric_dtype(column):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        return Parsed(np.where(np.isinf(values), np.nan, values), np.isinf(values))
+    text = _plain(column_text(column, decimal))
+    numbers = text.where(text.str.fullmatch(number_pattern(decimal, table.thousands)))
+    if table.thousands:
+        numbers = numbers.str.replace(table.thousands, "")
+    values = numbers.str.replace(decimal, ".").astype("float64[pyarrow]")
+    return _parsed(text, values.to_numpy(np.float64, na_value=np.nan))
+
+
+def parse_dates(table: Table, name: str) -> Parsed:
+    """Days since 1970. Only the year-first spelling is read: 01/02/2024 could be two days."""
+    text = column_text(table.frame[name])
+    dates = pd.to_datetime(
+        text.where(text.str.fullmatch(_ISO_DATE)), format="ISO8601", errors="coerce", utc=True
+    )
+    days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return _parsed(text, days.to_numpy(np.float64, na_value=np.nan))
+
+
+def _plain(text: pd.Series) -> pd.Series:
+    """Undo the typography that spreadsheets put into numbers."""
+    spaces = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+    return text.str.replace(spaces, " ", regex=True).str.replace("\N{MINUS SIGN}", "-")
+
+
+def _parsed(text: pd.Series, values: Floats) -> Parsed:
+    stray = ~np.isfinite(values)
+    values = np.where(stray, np.nan, values)
+    stray[stray] = ~text[stray].str.lower().isin(_MISSING).to_numpy()
+    return Parsed(values, stray)
+
+
+def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: str) -> InputError:
+    """Name the first cell that does not fit, with the flag that would read it if there is one."""
+    first, count = int(stray.argmax()), int(stray.sum())
+    cells = column_text(table.frame[name][stray])
+    cell = f"{quoted(cells.iloc[0])} in {table.place(first)}"
+    if kind == "date":
+        return InputError(
+            f"Column {quoted(name)} holds dates, but {cell} is not one written as YYYY-MM-DD; {remedy}."
+        )
+    if flags := flags_that_read(cells):
+        return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {flags}.")
+    others = f" and {count - 1:,} more" if count > 1 else ""
+    return InputError(f"Column {quoted(name)} is numeric except for {cell}{others}; {remedy}.")
+
+
+def flags_that_read(cells: pd.Series) -> str:
+    """The flags under which all of these cells would be numbers, or "" if there are none."""
+    cells = _plain(cells)
+
+    def fits(decimal: str, thousands: str | None) -> bool:
+        return bool(cells.str.fullmatch(number_pattern(decimal, thousands)).all())
+
+    if fits(".", None):
+        return "" if np.isinf(cells.astype(float)).any() else "--decimal ."
+    if fits(",", None):
+        return "--decimal , or else --thousands ," if fits(".", ",") else "--decimal ,"
+    for decimal, thousands in itertools.product(".,", ",. '\N{RIGHT SINGLE QUOTATION MARK}"):
+        if decimal != thousands and fits(decimal, thousands):
+            return f'--decimal {decimal} --thousands "{thousands}"'
+    return ""

@@ -1,0 +1,243 @@
+"""Open a file, a DataFrame or an array as a `Table`. Cells of text files stay text here."""
+
+import csv
+import io
+import itertools
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from marginlearn._base.checks import check_choice, check_integer
+from marginlearn._base.errors import InputError, counted, listed, quoted, suggestion
+from marginlearn.data._cells import cell_text
+from marginlearn.data._table import Table
+
+_FORMAT_OF_SUFFIX = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
+}
+_SNIFFED_CHARACTERS = 10_000
+_BATCH_ROWS = 20_000
+
+
+class ReadOptions(TypedDict, total=False):
+    """What overrides detection when a table is read."""
+
+    format: str | None
+    sep: str | None
+    decimal: str | None
+    thousands: str | None
+    encoding: str | None
+    header_row: int | None
+    sheet: str | None
+
+
+def read_table(data: Any, options: ReadOptions) -> Table:
+    _check_options(options)
+    separator, is_array = None, False
+    if isinstance(data, str | PathLike):
+        source = str(data)
+        frame, separator = _read_file(Path(data), options)
+    elif isinstance(data, pd.DataFrame):
+        source, frame = "the DataFrame", data.reset_index(drop=True)
+    else:
+        source, frame, is_array = "the array", _frame_of_array(data), True
+    frame.columns = [str(name).strip() for name in frame.columns]
+    if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+        raise InputError(
+            f"{source} has more than one column named {listed(repeated)}; give each column its "
+            "own name in a header row, or point to that row with --header-row."
+        )
+    if frame.empty:
+        raise InputError(f"{source} has no rows of data; check that it was saved whole.")
+    return Table(
+        frame, source, options.get("decimal"), options.get("thousands"), separator, is_array
+    )
+
+
+def _check_options(options: ReadOptions) -> None:
+    for name in options.keys() - ReadOptions.__optional_keys__:
+        hint = suggestion(name, sorted(ReadOptions.__optional_keys__))
+        raise TypeError(f"There is no keyword {quoted(name)}. {hint}")
+    if options.get("format") is not None:
+        check_choice("--format", options["format"], dict.fromkeys(_FORMAT_OF_SUFFIX.values()))
+    if options.get("header_row") is not None:
+        check_integer("--header-row", options["header_row"], 1)
+    if options.get("decimal") not in (None, ".", ","):
+        raise InputError(f"--decimal must be '.' or ',', not {quoted(options['decimal'])}.")
+    thousands = options.get("thousands")
+    if thousands is not None and (len(thousands) != 1 or thousands.isalnum()):
+        raise InputError(f"--thousands must be one mark, such as ',', not {quoted(thousands)}.")
+    if thousands == (options.get("decimal") or "."):
+        raise InputError(
+            f"{quoted(thousands)} cannot mark both thousands and decimals; set --decimal to the other."
+        )
+
+
+def _frame_of_array(data: Any) -> pd.DataFrame:
+    try:
+        array = np.asarray(data, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            "The data must be a path, a DataFrame or a dense array of numbers; "
+            "put columns of text in a DataFrame."
+        ) from None
+    if array.ndim != 2:
+        raise InputError(f"The array has shape {array.shape}; give it one row for each item.")
+    return pd.DataFrame(array, copy=False)
+
+
+def _read_file(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str | None]:
+    with path.open("rb") as file:
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        kind = options.get("format") or _FORMAT_OF_SUFFIX.get(suffix)
+        if kind is None:
+            raise InputError(
+                f"The name of {path} does not say what kind of table it is; "
+                "pass --format csv, tsv, parquet or excel."
+            )
+        try:
+            if kind == "parquet":
+                return _read_parquet(file), None
+            if kind == "excel":
+                return _frame_of_records(_sheet_records(file, path, options), path, options), None
+            content = file.read()
+            if path.suffix.lower() == ".gz":
+                content = pa.input_stream(pa.py_buffer(content), compression="gzip").read()
+        except (pa.ArrowException, CalamineError, OSError) as error:
+            raise InputError(
+                f"{path} cannot be read as {kind} ({error}); save it again, or pass --format."
+            ) from None
+    text = _decode(content, path, options.get("encoding"))
+    separator = _separator(text, kind, options)
+    return _frame_of_records(_text_records(text, separator, path), path, options), separator
+
+
+def _read_parquet(file: io.BufferedReader) -> pd.DataFrame:
+    frame = pd.read_parquet(file)
+    # pandas hides a named index in the file's metadata; to the user it is a column.
+    frame = frame.reset_index(drop=None in frame.index.names, allow_duplicates=True)
+    return frame.set_axis(frame.index + 1)
+
+
+def _decode(content: bytes, path: Path, encoding: str | None) -> str:
+    if encoding is None:
+        best = charset_normalizer.from_bytes(content).best()
+        if best is None:
+            raise InputError(f"{path} does not look like text; pass --format or --encoding.")
+        return str(best)
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be decoded ({error}); pass another --encoding.") from None
+
+
+def _separator(text: str, kind: str, options: ReadOptions) -> str:
+    if (given := options.get("sep")) is not None:
+        separator = {"\\t": "\t", "tab": "\t"}.get(given, given)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise InputError(f"--sep must be one character or 'tab', not {quoted(given)}.")
+        return separator
+    sample = text[:_SNIFFED_CHARACTERS]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+    return (dialect and dialect.delimiter) or ("\t" if kind == "tsv" else ",")
+
+
+def _text_records(text: str, separator: str, path: Path) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 0
+    try:
+        for record in reader:
+            line = reader.line_num
+            yield record
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line + 1} of {path} cannot be split into cells ({error}); "
+            "look for a stray quotation mark, or pass --sep."
+        ) from None
+
+
+def _sheet_records(
+    file: io.BufferedReader, path: Path, options: ReadOptions
+) -> Iterator[list[str]]:
+    book = CalamineWorkbook.from_filelike(file)
+    name = options.get("sheet")
+    if name is None:
+        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+        name = (filled or book.sheet_names)[0]
+        if len(filled) > 1:
+            message = f"Read sheet {quoted(name)} of {path}; pass --sheet for {listed(filled[1:])}."
+            warnings.warn(message, stacklevel=2)
+    elif name not in book.sheet_names:
+        raise InputError(
+            f"{path} has no sheet {quoted(name)}. {suggestion(name, book.sheet_names)}"
+        )
+    decimal = options.get("decimal") or "."
+    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+        yield [cell_text(cell, decimal) for cell in row]
+
+
+def _frame_of_records(
+    records: Iterable[list[str]], path: Path, options: ReadOptions
+) -> pd.DataFrame:
+    """Take the first record that is not blank as the header, and hold the others to its width."""
+    numbered = itertools.islice(enumerate(records, 1), (options.get("header_row") or 1) - 1, None)
+    rows = ((number, cells) for number, cells in numbered if "".join(cells).strip())
+    header_number, header = next(rows, (0, []))
+    width = _filled_width(header)
+    batches = []
+    while batch := list(itertools.islice(rows, _BATCH_ROWS)):
+        for number, cells in batch:
+            if len(cells) != width:
+                if len(cells) < width or _filled_width(cells) > width:
+                    raise _ragged(path, header_number, width, batch, number, cells)
+                del cells[width:]
+        numbers, cells_by_row = zip(*batch, strict=True)
+        batches.append(pd.DataFrame(list(cells_by_row), index=numbers, dtype="str"))
+    if not batches:
+        return pd.DataFrame()
+    frame = pd.concat(batches)
+    kept = [n for n in range(width) if header[n].strip() or frame[n].str.strip().ne("").any()]
+    # A column without a name, as pandas writes its index, is called by its position.
+    return frame[kept].set_axis([header[n].strip() or f"column {n + 1}" for n in kept], axis=1)
+
+
+def _filled_width(cells: Sequence[str]) -> int:
+    return max((position for position, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _ragged(
+    path: Path,
+    header_number: int,
+    width: int,
+    rows: list[tuple[int, list[str]]],
+    number: int,
+    cells: list[str],
+) -> InputError:
+    widths = [_filled_width(cells) for _, cells in rows[:50]]
+    usual = Counter(widths).most_common(1)[0][0]
+    if usual > 2 * width or (width == 1 and usual > 1):
+        names_row = rows[widths.index(usual)][0]
+        return InputError(
+            f"Row {header_number} of {path} has {counted(width, 'cell')} where most rows have "
+            f"{usual}, so it looks like a title; pass --header-row {names_row}, or --sep."
+        )
+    return InputError(
+        f"Row {number} of {path} has {counted(len(cells), 'cell')}, but the header in row "
+        f"{header_number} has {width}; mend the row, or pass --sep or --header-row."
+    )

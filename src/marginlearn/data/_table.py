@@ -1,0 +1,53 @@
+"""A table as the user sees it: named columns, and rows that messages can point to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from marginlearn._base.errors import InputError, listed, quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Table:
+    """``frame``'s index holds row numbers: a spreadsheet's for a file that has a header row."""
+
+    frame: pd.DataFrame
+    source: str
+    decimal: str | None = None
+    thousands: str | None = None
+    separator: str | None = None
+    is_array: bool = False
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, or else the one that differs only in case and spacing."""
+        if name in self.frame.columns:
+            return name
+        alike = self._columns_by_spelling.get(_spelling(name), [])
+        if len(alike) > 1:
+            raise InputError(
+                f"{self.source} has no column {quoted(name)}, but has {listed(alike)}; "
+                "spell the name exactly."
+            )
+        return alike[0] if alike else None
+
+    def require(self, name: object) -> str:
+        found = self.find(str(name))
+        if found is None:
+            hint = suggestion(name, self.frame.columns)
+            raise InputError(f"{self.source} has no column {quoted(name)}. {hint}")
+        return found
+
+    def place(self, position: int) -> str:
+        return f"row {self.frame.index[position]} of {self.source}"
+
+    @cached_property
+    def _columns_by_spelling(self) -> dict[str, list[str]]:
+        columns: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            columns.setdefault(_spelling(name), []).append(name)
+        return columns
+
+
+def _spelling(name: str) -> str:
+    return " ".join(name.replace("_", " ").casefold().split())

@@ -1,0 +1,102 @@
+"""The model file: a zip of ``manifest.json`` and ``.npy`` arrays. Opening one runs no code."""
+
+import io
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from marginlearn import __version__
+from marginlearn._base.errors import InputError
+from marginlearn._base.files import FilePath, atomic_write
+from marginlearn._base.state import StateCodec, UnknownKindError
+from marginlearn.data._encoder import TableEncoder
+from marginlearn.data._schema import Schema
+from marginlearn.model._methods import HEADS, METRICS
+from marginlearn.model._pipeline import Gallery, Pipeline, apply
+from marginlearn.model._training import Fitted
+
+FORMAT_VERSION = 1
+
+_FORMAT_NAME = "marginlearn model"
+_MANIFEST = "manifest.json"
+_ESTIMATORS = [each.estimator for each in [*METRICS.values(), *HEADS.values()] if each.estimator]
+_KINDS = {
+    kind.__name__: kind for kind in [Fitted, Schema, Pipeline, TableEncoder, Gallery, *_ESTIMATORS]
+}
+
+
+def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> None:
+    codec = StateCodec(_KINDS)
+    manifest = {
+        "format": _FORMAT_NAME,
+        "format_version": FORMAT_VERSION,
+        "written_by": __version__,
+        "settings": codec.encode(settings, "settings"),
+        "model": codec.encode(fitted, "model"),
+    }
+    # A bare ZipInfo has a fixed date, so the same model always gives the same bytes.
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+        for name, array in codec.arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def read_model(path: FilePath) -> tuple[dict[str, Any], Fitted]:
+    with open(path, "rb") as file:  # noqa: PTH123  (keeps the path as typed for OSError's message)
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read_archive(archive, path)
+        except _NewerFormatError:
+            raise
+        # Damage can surface as nearly any error, from zipfile, json, NumPy or our own classes.
+        except Exception as error:
+            raise InputError(
+                f"{path} is damaged or is not a marginlearn model; copy it again, or fit it again."
+            ) from error
+
+
+class _NewerFormatError(InputError):
+    pass
+
+
+def _read_archive(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, Any], Fitted]:
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] != _FORMAT_NAME:
+        raise ValueError("another program's manifest")
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise _NewerFormatError(
+            f"{path} is in model format {manifest['format_version']}, which is newer than this "
+            f"release reads ({FORMAT_VERSION}); upgrade marginlearn."
+        )
+    # Reading a member whole is what makes zipfile check its CRC.
+    arrays = {
+        name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+        for name in archive.namelist()
+        if name.endswith(".npy")
+    }
+    codec = StateCodec(_KINDS, arrays)
+    try:
+        fitted = codec.decode(manifest["model"])
+    except UnknownKindError as error:
+        raise _NewerFormatError(
+            f"{path} holds a {error}, which this release does not know; upgrade marginlearn."
+        ) from None
+    _check_consistent(fitted)
+    return codec.decode(manifest["settings"]), fitted
+
+
+def _check_consistent(fitted: Fitted) -> None:
+    """Catch parts that are each whole but do not belong together."""
+    pipeline = fitted.pipeline
+    encoder, gallery = pipeline.encoder, pipeline.gallery
+    shares = pipeline.head.predict_proba(apply(pipeline.metric, gallery.vectors[:1]))
+    if not (
+        {*encoder.numeric, *encoder.categories} == set(fitted.schema.features)
+        and encoder.means.shape == encoder.scales.shape == (len(encoder.numeric),)
+        and gallery.vectors.shape == (len(gallery.codes), encoder.width)
+        and shares.shape[1] == len(gallery.classes) == len(fitted.classes)
+    ):
+        raise ValueError("the stages do not fit together")
