@@ -1,5 +1,6 @@
 """The benchmark data sets, prepared in the same way for every side."""
 
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ def without_ties(X: np.ndarray) -> np.ndarray:
     return X + 1e-4 * np.random.default_rng(0).standard_normal(X.shape)
 
 
+@cache
 def mnist(data: Path) -> Split:
     """MNIST, deskewed, on the training images' first 164 principal components."""
     with np.load(data / "mnist" / "mnist.npz") as file:

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.errors import InputError, quoted, suggestion
@@ -40,13 +41,13 @@ def check_n_jobs(n_jobs: Any) -> None:
         )
 
 
-def encode_classes(y: Labels) -> tuple[Labels, Ints]:
+def encode_classes(y: ArrayLike) -> tuple[Labels, Ints]:
     """Return the sorted classes, and each row's position among them."""
     try:
         classes, codes = np.unique(y, return_inverse=True)
     except TypeError:
         raise InputError(
-            "The labels mix text with numbers or missing values; give every row a label of one type."
+            "The labels mix text with numbers or missing values; give every row one type of label."
         ) from None
     if any(isinstance(label, float) and not label.is_integer() for label in classes.tolist()):
         raise InputError(

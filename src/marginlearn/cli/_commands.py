@@ -46,9 +46,9 @@ def demo() -> None:
     """Learn a distance between handwritten digits, and compare it with the Euclidean one."""
     from sklearn.datasets import load_digits
 
-    pixels, digits = load_digits(return_X_y=True)
-    print(f"Learning from {len(digits):,} handwritten digits of 8 x 8 pixels.", flush=True)
-    model = marginlearn.Model("lmnn").fit(pixels, digits, verbose=sys.stderr.isatty())
+    table = load_digits(as_frame=True).frame
+    print("A table of handwritten digits, with a standardised column for each pixel.", flush=True)
+    model = marginlearn.Model("lmnn").fit(table, "target", verbose=sys.stderr.isatty())
     display.print_fit(model.info())
     print("\nOn your own table: marginlearn fit data.csv --label COLUMN -o my.model")
 

@@ -171,7 +171,7 @@ def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
         split += np.uint64((distance < pivot) | ((distance == pivot) & (row < pivot_row)))
     distances[last], rows[last] = distances[split], rows[split]
     distances[split], rows[split] = pivot, pivot_row
-    return np.int64(split)
+    return np.int64(split)  # type: ignore[return-value]
 
 
 @njit(nogil=True, cache=True)

@@ -110,8 +110,9 @@ class NeighborSearch:
                 visit, count = scan_within(
                     self._points, self._tiles, block, scratch, radii, visit, *found
                 )
-                positions, rows, distances = (array[:count] for array in found)
-                yield Matches(positions, rows, distances / block.scale / block.scale)
+                positions, rows, distances = found
+                unscaled = distances[:count] / block.scale / block.scale
+                yield Matches(positions[:count], rows[:count], unscaled)
 
         def search(members: Ints, block: Block, scratch: Scratch) -> Result:
             return reduce(members, batches(members, block, scratch))

@@ -10,6 +10,7 @@ Distances in the sketch only screen candidates, and three things make that cheap
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -102,7 +103,7 @@ def spatial_order(sketched: Floats, leaf_size: int) -> Ints:
 
 def stage_norms(sketched: Floats, stages: Ints) -> Floats:
     """Squared norms of shape (n_rows, n_stages), over the axes up to each stage's end."""
-    parts = (sketched[:, start:stop] for start, stop in zip(stages, stages[1:], strict=False))
+    parts = (sketched[:, start:stop] for start, stop in pairwise(stages))
     squares = [np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts]
     return np.cumsum(np.column_stack(squares), axis=1)
 

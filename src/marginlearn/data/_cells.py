@@ -30,7 +30,7 @@ _MISSING = [
     "–",
     "—",
     ".",
-]  # noqa: RUF001
+]
 _ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 
 
@@ -111,7 +111,8 @@ def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: s
     cell = f"{quoted(cells.iloc[0])} in {table.place(first)}"
     if kind == "date":
         return InputError(
-            f"Column {quoted(name)} holds dates, but {cell} is not one written as YYYY-MM-DD; {remedy}."
+            f"Column {quoted(name)} holds dates, but {cell} is not one written as YYYY-MM-DD; "
+            f"{remedy}."
         )
     if flags := flags_that_read(cells):
         return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {flags}.")

@@ -55,5 +55,8 @@ class TableEncoder:
     def warn_of_new_categories(self, items: pd.DataFrame) -> None:
         for name, categories in self.categories.items():
             if new := sorted(set(items[name].unique()) - {"", *categories}):
-                message = f"Column {quoted(name)} has values that the model never saw, which count as unknown: {listed(new)}."
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(
+                    f"Column {quoted(name)} has values that the model never saw, "
+                    f"which count as unknown: {listed(new)}.",
+                    stacklevel=3,
+                )

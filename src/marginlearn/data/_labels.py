@@ -68,8 +68,11 @@ def check_classes(classes: Labels, n_rows: int) -> None:
             "like an ID or a measurement; pass a column of classes to --label."
         )
     if alike := [names for names in spellings.values() if len(names) > 1]:
-        message = f"Labels {listed(alike[0])} are taken as different classes; if they are one, spell them alike."
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(
+            f"Labels {listed(alike[0])} are taken as different classes; "
+            "if they are one, spell them alike.",
+            stacklevel=2,
+        )
 
 
 def match_classes(labels: Labels, classes: Labels, source: str) -> Labels:
@@ -87,8 +90,11 @@ def match_classes(labels: Labels, classes: Labels, source: str) -> Labels:
             f"({listed(classes, 3)}); check the label column."
         )
     if unknown:
-        message = f"{source} has classes that the model never saw, which count as errors: {listed(unknown)}."
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(
+            f"{source} has classes that the model never saw, "
+            f"which count as errors: {listed(unknown)}.",
+            stacklevel=2,
+        )
     return matched[codes]
 
 

@@ -84,7 +84,7 @@ def _check_options(options: ReadOptions) -> None:
         raise InputError(f"--thousands must be one mark, such as ',', not {quoted(thousands)}.")
     if thousands == (options.get("decimal") or "."):
         raise InputError(
-            f"{quoted(thousands)} cannot mark both thousands and decimals; set --decimal to the other."
+            f"{quoted(thousands)} cannot mark both thousands and decimals; set --decimal too."
         )
 
 

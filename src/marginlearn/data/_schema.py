@@ -51,7 +51,8 @@ class Schema:
             )
         if label is None:
             raise InputError(
-                f"Say which column holds the classes: pass --label with one of {listed(table.frame.columns)}."
+                f"Say which column holds the classes: "
+                f"pass --label with one of {listed(table.frame.columns)}."
             )
         label, id, group = (
             None if given is None or np.ndim(given) else table.require(given)
@@ -109,7 +110,7 @@ class Schema:
             )
         if len(set(found.values())) < len(found):
             raise InputError(
-                f"The model reads columns whose names differ only in case or spacing, and {table.source} "
-                "has just one of them; add the other."
+                "The model reads columns whose names differ only in case or spacing, "
+                f"and {table.source} has just one of them; add the other."
             )
         return found

@@ -51,7 +51,7 @@ BASELINE = "none"
 DEFAULT_HEAD = "knn"
 
 # These follow from other flags, or mean nothing for a model that is fitted once.
-_NOT_SETTABLE = {"n_components", "n_jobs", "random_state", "verbose", "warm_start"}
+NOT_SETTABLE = {"n_components", "n_jobs", "random_state", "verbose", "warm_start"}
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def candidate_recipes(
         if not metrics:
             raise InputError(f"Method {quoted(method)} learns no map, so it takes no --dimensions.")
     methods = [HEADS[head], *(METRICS[name] for name in metrics)]
-    known = sorted({name for each in methods for name in each.setting_names} - _NOT_SETTABLE)
+    known = sorted({name for each in methods for name in each.setting_names} - NOT_SETTABLE)
     for name in settings:
         if name not in known:
             hint = suggestion(name, known)

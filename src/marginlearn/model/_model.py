@@ -26,7 +26,7 @@ from marginlearn.data._readers import ReadOptions, read_table
 from marginlearn.data._schema import Examples, Schema
 from marginlearn.data._table import Table
 from marginlearn.model._file import read_model, write_model
-from marginlearn.model._methods import candidate_recipes
+from marginlearn.model._methods import NOT_SETTABLE, candidate_recipes
 from marginlearn.model._training import Fitted, train
 
 
@@ -170,11 +170,14 @@ class Model:
         or "held-out". Both are None if the rows were too few to hold any out.
         """
         fitted, pipeline = self._fitted, self._fitted.pipeline
-        metric = pipeline.metric
+        stages = [stage for stage in (pipeline.metric, pipeline.head) if stage is not None]
+        settings = {name: value for stage in stages for name, value in stage.get_params().items()}
         return copy.deepcopy(
             {
                 "method": fitted.method,
-                "settings": pipeline.head.get_params() | (metric.get_params() if metric else {}),
+                "settings": {
+                    name: settings[name] for name in sorted(settings.keys() - NOT_SETTABLE)
+                },
                 "n_train": len(pipeline.gallery.codes),
                 "label": fitted.schema.label,
                 "id": fitted.schema.id,

@@ -106,7 +106,7 @@ class Solver:
         return Solution(best_L, best, self._n_steps, converged)
 
     def _first_slack(self, L: Floats) -> float:
-        """A low-rank map can turn rows into view from afar, and in few dimensions slack is cheap."""
+        """A low-rank map can turn rows into view from afar; in few dimensions slack is cheap."""
         is_low_rank = len(L) < L.shape[-1]
         return float(np.clip(16 ** (2 / len(L)), _SLACK, 3)) if is_low_rank else _SLACK
 

@@ -84,7 +84,7 @@ def initial_map(
     elif init == "random":
         L = random.standard_normal((n_rows, rank))
     elif init in ("identity", "pca"):
-        L = np.linalg.qr(backward, mode="r")  # Euclidean distance in the caller's space
+        L = np.asarray(np.linalg.qr(backward, mode="r"))  # Euclidean distance in the caller's space
         if n_rows < rank:
             L = _leading_axes(points @ L.T, n_rows) @ L
     elif n_rows == rank:

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+DATA ?= data
+
+.PHONY: help demo test lint bench clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: .venv/installed ## Install the package, and learn a distance between handwritten digits
+	@.venv/bin/marginlearn demo
+
+test: lint ## Run the linters and every test
+	.venv-test/bin/pytest -q
+
+lint: .venv-test/installed ## Check style, types and the import layers
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/ruff check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+
+bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
+	.venv/bin/python benchmarks/run.py --data "$(DATA)"
+
+clean: ## Remove compiled kernels and other caches
+	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +
+	rm -rf .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+.venv/installed: EXTRAS =
+.venv-test/installed: EXTRAS = [test]
+.venv/installed .venv-test/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	@touch $@

@@ -1,0 +1,83 @@
+"""Run each side in a fresh process, with the same data and the same number of threads."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datasets import Split
+
+_HERE = Path(__file__).parent
+# metric-learn and PyLMNN fail on current scikit-learn, so they get an environment of their own.
+# PyLMNN's declared dependencies serve only its hyperparameter search, and no longer install.
+_OLD_PEERS = {"pylmnn", "metric_learn"}
+_OLD_INSTALLS = [
+    ["scikit-learn==1.5.2", "metric-learn==0.7.0", "six"],
+    ["--no-deps", "pylmnn==1.6.4"],
+]
+
+
+class Row(NamedTuple):
+    task: str
+    ours: str
+    peer: str = ""
+    ratio: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    answer: np.ndarray
+    seconds: float
+    warm_up_seconds: float
+    peak_bytes: float  # of the whole process, with Python, the libraries and the data
+
+
+@dataclass(frozen=True)
+class Harness:
+    scratch: Path
+    threads: int
+
+    def run(self, side: str, data: Split, **settings: Any) -> Result:
+        """``side`` names a function in sides.py."""
+        print(f"{side} {settings or ''} on {data.X.shape}", file=sys.stderr)
+        given, found = self.scratch / "given.npz", self.scratch / "found.npz"
+        np.savez(given, X=data.X, y=data.y, X_test=data.X_test)
+        limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+        environment = dict.fromkeys(limits, str(self.threads))
+        environment["NUMBA_CACHE_DIR"] = str(self.scratch / "kernels")
+        python = _old_python() if side in _OLD_PEERS else sys.executable
+        command = [python, _HERE / "sides.py", side, json.dumps(settings), given, found]
+        subprocess.run(command, env=os.environ | environment, check=True)
+        with np.load(found) as file:
+            return Result(file["answer"], *file["figures"])
+
+    def compile_seconds(self) -> float:
+        """The first use compiles into the empty scratch folder, and the second finds it done."""
+        X = np.random.default_rng(0).standard_normal((600, 4))
+        data = Split(X, X[:, 0] > 0, X, X[:, 0] > 0)
+        cold, warm = (self.run("lmnn", data).warm_up_seconds for _ in range(2))
+        return cold - warm
+
+
+def seconds(result: Result) -> str:
+    return f"{result.seconds:.3g} s"
+
+
+def times_faster(ours: Result, peer: Result) -> str:
+    return f"{peer.seconds / ours.seconds:.3g} times faster"
+
+
+def _old_python() -> Path:
+    folder = _HERE.parent / ".venv-peers"
+    python, done = folder / "bin" / "python", folder / "installed"
+    if not done.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for packages in _OLD_INSTALLS:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        done.touch()
+    return python

@@ -1,0 +1,49 @@
+"""Time marginlearn beside its peers in one run, and print the table for docs/benchmarks.md."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import knn
+import lmnn
+from harness import Harness
+
+SUITES = {
+    "lmnn-letter": lmnn.letter,
+    "lmnn-letter-4k": lmnn.letter_4k,
+    "lmnn-mnist": lmnn.mnist,
+    "knn": knn.letter_and_mnist,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds letter/ and mnist/")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--threads", type=int, default=2, help="for every side (default 2)")
+    options = parser.parse_args()
+    if not options.data.is_dir():
+        parser.error(f"there is no folder {options.data}; docs/benchmarks.md says what it holds")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        harness = Harness(Path(scratch), options.threads)
+        compile_seconds = harness.compile_seconds()
+        rows = [row for name in options.only for row in SUITES[name](harness, options.data)]
+
+    print("| Task | marginlearn | Peer | Ratio |\n|---|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |")
+    versions = ", ".join(f"{name} {version(name)}" for name in ["numpy", "numba", "scikit-learn"])
+    print(
+        f"\n{options.threads} threads on {os.cpu_count()} {platform.machine()} cores; "
+        f"Python {sys.version.split()[0]}, {versions}. "
+        f"Compiling took {compile_seconds:.1f} s, once, and is not counted above."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""What is timed. The harness runs this file, in whichever environment the side needs."""
+
+import json
+import os
+import statistics
+import sys
+import time
+import types
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+THREADS = int(os.environ["OMP_NUM_THREADS"])
+_WARM_UP_ROWS = 500
+# A quick side is run again and again for this long, and its median counts.
+_REPEAT_SECONDS = 5
+
+
+def lmnn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, **settings: Any) -> np.ndarray:
+    from marginlearn import LMNN
+
+    return LMNN(n_jobs=THREADS, **settings).fit(X, y).components_
+
+
+def pylmnn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    from scipy.optimize import minimize
+
+    sys.modules["pylmnn.bayesopt"] = types.SimpleNamespace(find_hyperparams=None)
+    from pylmnn import lmnn as module
+
+    # Current SciPy refuses the matrix that PyLMNN gives it as a start.
+    module.minimize = lambda x0, **rest: minimize(x0=x0.ravel(), **rest)
+    learner = module.LargeMarginNearestNeighbor(random_state=0, n_jobs=THREADS)
+    return learner.fit(X, y).components_
+
+
+def metric_learn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    from metric_learn import LMNN
+
+    return LMNN(random_state=0).fit(X, y).components_
+
+
+def product(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    """One n × n × d float32 product, in tiles that keep BLAS at its full rate."""
+    X, size = X.astype(np.float32), 2000
+    out = np.empty(size * size, np.float32)
+    tiles = [X[start : start + size] for start in range(0, len(X), size)]
+    for left in tiles:
+        for right in tiles:
+            # A copy, or NumPy would see a matrix times its own transpose, and halve the work.
+            np.matmul(
+                left, right.copy().T, out=out[: len(left) * len(right)].reshape(len(left), -1)
+            )
+    return out[:1]
+
+
+def knn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    from marginlearn import NeighborsClassifier
+
+    return NeighborsClassifier(3, n_jobs=THREADS).fit(X, y).kneighbors(X_test)[1]
+
+
+def sklearn_knn(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, algorithm: str, dtype: str
+) -> np.ndarray:
+    from sklearn.neighbors import KNeighborsClassifier
+
+    classifier = KNeighborsClassifier(3, algorithm=algorithm, n_jobs=THREADS)
+    X, X_test = X.astype(dtype, copy=False), X_test.astype(dtype, copy=False)
+    return classifier.fit(X, y).kneighbors(X_test)[1]
+
+
+def _peak_bytes() -> float:
+    """Only Linux tells. getrusage would count the parent's peak too."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        return np.nan
+    return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+
+
+def main(name: str, settings: str, given: str, found: str) -> None:
+    warnings.simplefilter("ignore")  # Some fits are stopped early on purpose.
+    with np.load(given) as file:
+        arrays = [file[key] for key in ["X", "y", "X_test"]]
+
+    def timed(rows: slice) -> tuple[np.ndarray, float]:
+        start = time.perf_counter()
+        answer = globals()[name](*(array[rows] for array in arrays), **json.loads(settings))
+        return answer, time.perf_counter() - start
+
+    warm_up = timed(slice(_WARM_UP_ROWS))[1]
+    times: list[float] = []
+    while sum(times) < _REPEAT_SECONDS:
+        answer, elapsed = timed(slice(None))
+        times.append(elapsed)
+    np.savez(found, answer=answer, figures=[statistics.median(times), warm_up, _peak_bytes()])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
