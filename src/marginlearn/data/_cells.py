@@ -14,23 +14,7 @@ from marginlearn._base.errors import InputError, quoted
 from marginlearn.data._table import Table
 
 # These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
-_MISSING = [
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "<na>",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-]
+_MISSING = "n/?a|#n/a|nan|nat|null|none|<na>|[?.\N{EN DASH}\N{EM DASH}]|-{0,2}"
 _ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 
 
@@ -100,7 +84,7 @@ def _plain(text: pd.Series) -> pd.Series:
 def _parsed(text: pd.Series, values: Floats) -> Parsed:
     stray = ~np.isfinite(values)
     values = np.where(stray, np.nan, values)
-    stray[stray] = ~text[stray].str.lower().isin(_MISSING).to_numpy()
+    stray[stray] = ~text[stray].str.lower().str.fullmatch(f"({_MISSING})").to_numpy()
     return Parsed(values, stray)
 
 

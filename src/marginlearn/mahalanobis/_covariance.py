@@ -23,7 +23,7 @@ from marginlearn._base.checks import (
 )
 from marginlearn._base.errors import TooLittleDataError
 from marginlearn.compute._threads import start_workers
-from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
+from marginlearn.mahalanobis._linear import LinearMetric, strongest, tidy_components
 from marginlearn.mahalanobis._scatter import principal_axes, reciprocal, standardize
 
 
@@ -43,7 +43,8 @@ class Covariance(LinearMetric):
     within_class : bool, default=False
         Whiten the scatter of rows about their class means. ``fit`` then needs ``y``.
     form : {"full", "diagonal"}, default="full"
-        The diagonal form divides each feature by its standard deviation.
+        The diagonal form divides each feature by its standard deviation. With
+        ``n_components`` it keeps that many of the features.
 
     Attributes
     ----------
@@ -100,8 +101,7 @@ class Covariance(LinearMetric):
             residuals = standardized * relative
             self.shrinkage_ = self._choose_shrinkage(residuals)
             L = self._whitener(standardized, relative)
-            if self.form == "full":
-                L = self._by_importance(L, (points - points.mean(axis=0)) / unit)[:n_components]
+            L = self._most_telling(L, (points - points.mean(axis=0)) / unit, n_components)
             # Each mean that was subtracted costs the estimate one degree of freedom.
             L *= np.sqrt(1 - (classes.max() + 1) / len(points))
             freedom = len(points) - classes.max() - 1
@@ -128,13 +128,16 @@ class Covariance(LinearMetric):
         excess = (kept * variances + ridge) ** -0.5 - ridge**-0.5
         return (axes * excess) @ axes.T + np.eye(len(axes)) * ridge**-0.5
 
-    def _by_importance(self, L: Floats, centred: Floats) -> Floats:
-        """Turn the outputs so that the most telling come first. The distance does not change."""
+    def _most_telling(self, L: Floats, centred: Floats, count: int) -> Floats:
+        """Keep ``count`` outputs. Those of a full map are first turned, the most telling first."""
+        if self.form == "diagonal":
+            spread = centred.std(axis=0)
+            return L[strongest(spread * np.diag(L) if self.within_class else spread, count)]
         if self.within_class:
             outputs = centred @ L.T
-            return np.linalg.eigh(outputs.T @ outputs)[1][:, ::-1].T @ L
+            return np.linalg.eigh(outputs.T @ outputs)[1][:, ::-1].T[:count] @ L
         # The widest principal axes are the ones that L shrinks most.
-        return np.linalg.svd(L, full_matrices=False)[0][:, ::-1].T @ L
+        return np.linalg.svd(L, full_matrices=False)[0][:, ::-1].T[:count] @ L
 
     def _check_settings(self) -> None:
         if isinstance(self.shrinkage, str):

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_choice, check_integer
 from marginlearn._base.errors import InputError
 
@@ -77,12 +77,12 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 f"n_components={self.n_components} is more than the data has "
                 f"(n_features={n_features}); ask for {n_features} at most."
             )
-        if self.form == "diagonal" and self.n_components < n_features:
-            raise InputError(
-                "form='diagonal' keeps one weight for each feature; "
-                "leave n_components out, or use form='full'."
-            )
         return self.n_components
+
+
+def strongest(importances: Floats, count: int) -> Ints:
+    """The features that a diagonal map of ``count`` rows keeps, in their own order."""
+    return np.sort(np.argsort(-importances, kind="stable")[:count])
 
 
 def tidy_components(components: Floats, n_rows: int) -> Floats:

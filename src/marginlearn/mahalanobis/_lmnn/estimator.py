@@ -23,7 +23,7 @@ from marginlearn._base.checks import (
 from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import Workers, start_workers
-from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
+from marginlearn.mahalanobis._linear import LinearMetric, strongest, tidy_components
 from marginlearn.mahalanobis._lmnn.objective import Problem
 from marginlearn.mahalanobis._lmnn.solver import Solver
 from marginlearn.mahalanobis._lmnn.start import INITS, initial_map, whiten
@@ -46,7 +46,8 @@ class LMNN(LinearMetric):
     push_weight : float, default=0.5
         The weight of the push term, above 0 and at most 1. The pull term gets the rest.
     form : {"full", "diagonal"}, default="full"
-        A diagonal map learns one weight for each feature.
+        A diagonal map learns one weight for each feature. With ``n_components`` it keeps that
+        many of the strongest features, and weighs them again.
     n_passes : int, default=1
         Each further pass chooses targets again in the learned space, and goes on from there.
     solver : {"lbfgs"}, default="lbfgs"
@@ -182,7 +183,14 @@ class LMNN(LinearMetric):
                 solution = solver.solve(solver.warm_up(rough))
             else:
                 solution = solver.solve(coordinates.to_solver(components))
-        self.components_ = tidy_components(coordinates.to_components(solution.L), n_components)
+            kept = np.arange(n_components)
+            if diagonal and n_components < X.shape[1]:
+                kept = strongest(np.abs(solution.L) * problem.points.std(axis=0), n_components)
+                solution = solver.solve_again(solution, kept)
+        components = coordinates.to_components(solution.L)
+        self.components_ = tidy_components(
+            components[kept] if diagonal else components, n_components
+        )
         self.target_neighbors_, self.objective_ = targets, solution.objective
         self.n_iter_ += solution.n_steps
         if self.converged_ and not solution.converged:
@@ -203,7 +211,7 @@ class LMNN(LinearMetric):
                 f"{source} has shape {start.shape}, but (n_components, n_features) is {shape}; "
                 "make them agree."
             )
-        if not (np.diag(start) if self.form == "diagonal" else start).any():
+        if not start.any():
             raise InputError(f"{source} is all zero, where the gradient vanishes; start elsewhere.")
         return start
 

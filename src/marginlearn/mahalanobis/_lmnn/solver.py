@@ -105,6 +105,13 @@ class Solver:
                     round_steps = max(_PATIENCE, round_steps // 2)
         return Solution(best_L, best, self._n_steps, converged)
 
+    def solve_again(self, solution: Solution, features: Ints) -> Solution:
+        """Go on with only these entries of a diagonal. A zero has no gradient, so it stays."""
+        L = np.zeros_like(solution.L)
+        L[features] = solution.L[features]
+        self._lbfgs = LBFGS()
+        return self.solve(L)
+
     def _first_slack(self, L: Floats) -> float:
         """A low-rank map can turn rows into view from afar; in few dimensions slack is cheap."""
         is_low_rank = len(L) < L.shape[-1]

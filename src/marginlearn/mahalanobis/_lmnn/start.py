@@ -34,7 +34,7 @@ class Coordinates:
 
     def to_solver(self, components: Floats) -> Floats:
         return (
-            np.diag(components) * self.backward
+            np.abs(components).max(axis=0) * self.backward
             if self.backward.ndim == 1
             else components @ self.backward
         )
