@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from marginlearn.compute._search import NeighborSearch
+from marginlearn.compute._threads import start_workers
+
+import reference
+
+SHAPES = {
+    "normal": lambda X: X,
+    "tied": lambda X: X.round(),
+    "float32 far from the origin": lambda X: (X + 1e6).astype(np.float32),
+    "two tight clusters far apart": lambda X: 1e-3 * X + 1e5 * (X[:, :1] > 0),
+    "one outlier": lambda X: np.vstack([1e14 * X[:1], X[1:]]),
+    "mixed units": lambda X: X * np.logspace(-6, 6, X.shape[1]),
+    "huge": lambda X: X * 1e100,
+    "tiny": lambda X: X * 1e-100,
+    "all equal": np.ones_like,
+}
+
+
+def check_nearest(points, queries, k, workers):
+    found = NeighborSearch(points, workers).nearest(queries.astype(float), k, workers)
+    for query, rows, distances in zip(queries, found.rows, found.distances, strict=True):
+        expected, all_distances = reference.ranking(points, query)
+        np.testing.assert_allclose(distances, all_distances[expected[:k]], rtol=1e-12)
+        np.testing.assert_array_equal(rows, expected[:k])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("n", "d"), [(40, 3), (1500, 8), (1300, 110)])
+def test_nearest_rows_equal_a_plain_loop(shape, n, d, workers):
+    X = SHAPES[shape](np.random.default_rng(0).standard_normal((n + 60, d)))
+    check_nearest(X[:n], X[n - 20 :], 5, workers)
+
+
+@given(st.integers(1, 700), st.integers(1, 6), st.integers(1, 700), st.integers(0, 99))
+def test_any_size_and_any_k_work_among_ties(n, d, k, seed):
+    X = np.random.default_rng(seed).integers(-3, 4, (n + 8, d)).astype(float)
+    with start_workers(2) as workers:
+        check_nearest(X[:n], X[n:], min(k, n), workers)
+
+
+def test_a_query_far_outside_the_points_finds_the_nearest(workers):
+    X = np.random.default_rng(0).standard_normal((2000, 5))
+    check_nearest(X, 1e7 * X[:10], 3, workers)
+
+
+@pytest.mark.parametrize("radius", [0.0, 4.0, 1e3])
+def test_a_radius_search_lists_each_pair_of_different_groups_once(radius, workers):
+    random = np.random.default_rng(0)
+    X, groups = random.integers(0, 6, (1200, 4)).astype(float) + 1e5, random.integers(0, 3, 1200)
+    radii = np.full(len(X), radius)
+    found = np.zeros((len(X), len(X)), int)
+    squared = np.square(X[:, None] - X).sum(axis=2)
+
+    def note(members, batches):
+        for batch in batches:
+            pairs = members[batch.queries], batch.rows
+            np.add.at(found, pairs, 1)
+            np.testing.assert_array_equal(batch.squared_distances, squared[pairs])
+
+    NeighborSearch(X, workers, groups).map_within(note, X, radii, workers, groups)
+    np.testing.assert_array_equal(found, (squared < radius) & (groups[:, None] != groups))

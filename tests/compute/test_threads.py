@@ -1,0 +1,107 @@
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from marginlearn import LMNN
+from marginlearn.compute._threads import start_workers
+
+from samples import blobs
+
+
+def blas_limits():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+def fitted_map(seed=0):
+    return LMNN(n_jobs=2).fit(*blobs(1200, 6, seed=seed)).components_
+
+
+def test_results_keep_the_order_of_tasks_also_when_nested(workers):
+    products = workers.map(lambda a: workers.map(lambda b: a * b, range(20)), range(20))
+    assert products == [[a * b for b in range(20)] for a in range(20)]
+
+
+def test_an_error_in_a_task_reaches_the_caller_and_stops_the_rest(workers):
+    started = []
+
+    def task(number):
+        started.append(number)
+        if number == 3:
+            raise KeyError(number)
+        threading.Event().wait(0.001)
+
+    with pytest.raises(KeyError):
+        workers.map(task, range(10_000))
+    assert len(started) < 10_000
+
+
+def test_blas_is_held_to_one_thread_until_the_last_user_leaves_from_any_thread():
+    before, first, second = blas_limits(), start_workers(1), start_workers(1)
+    first.__enter__()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert other.submit(blas_limits).result() == {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert other.submit(blas_limits).result() == blas_limits() == before
+
+
+def test_a_serial_blas_from_another_package_does_not_lower_the_default():
+    script = """
+import cvxpy, threadpoolctl
+from marginlearn.compute._threads import start_workers
+with threadpoolctl.threadpool_limits(2), start_workers(None) as workers:
+    print(workers.n_threads)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"2"
+
+
+def test_the_default_number_of_threads_follows_the_blas_limit():
+    with threadpool_limits(1), start_workers(None) as workers:
+        assert workers.n_threads == 1
+
+
+def test_fits_from_several_threads_at_once_equal_fits_in_turn():
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(fitted_map, range(4)))
+    np.testing.assert_array_equal(together, [fitted_map(seed) for seed in range(4)])
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_worker_fits_after_its_parent_has():
+    expected = fitted_map()
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    with start_workers(2):
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: sender.send(fitted_map()), daemon=True
+        )
+        child.start()
+    assert receiver.poll(60)
+    np.testing.assert_array_equal(receiver.recv(), expected)
+    child.join()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_ends_a_fit_that_would_run_for_hours():
+    script = """
+import signal, threading, os
+import numpy as np
+from marginlearn import LMNN
+signal.signal(signal.SIGINT, signal.default_int_handler)
+random = np.random.default_rng(0)
+X, y = random.standard_normal((60_000, 50)), random.integers(0, 2, 60_000)
+LMNN().fit(X[:100], y[:100])
+threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+LMNN(tol=0, n_passes=100, n_jobs=2).fit(X, y)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGINT
+    assert b"KeyboardInterrupt" in done.stderr

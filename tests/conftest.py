@@ -1,0 +1,36 @@
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from marginlearn.cli import main
+from marginlearn.compute._threads import start_workers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def workers():
+    with start_workers(2) as pool:
+        yield pool
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        return Outcome(exit.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,133 @@
+"""A table gives the same items however it was saved, or else a message that names the cause."""
+
+import gzip
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from marginlearn._base.errors import InputError
+from marginlearn.data._readers import read_table
+from marginlearn.data._schema import Schema
+
+from samples import fruit
+
+FRUIT = fruit()
+CSV = FRUIT.to_csv(index=False)
+GERMAN = FRUIT.to_csv(index=False, sep=";", decimal=",")
+GROUPED = FRUIT.assign(weight=FRUIT["weight"].map("{:,}".format)).to_csv(index=False)
+
+
+def read(path, **options):
+    table = read_table(path, options)
+    schema = Schema.infer(table, label="kind", id=None, group=None, ignore=[])
+    items = schema.read_items(table).rename(columns=str.lower)
+    return items.assign(kind=table.frame[schema.label].str.strip().to_numpy())[FRUIT.columns]
+
+
+def save(folder, content, name="fruit.csv"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+SAME = {
+    "clean": (CSV, {}),
+    "semicolons": (CSV.replace(",", ";"), {}),
+    "tabs": (CSV.replace(",", "\t"), {}),
+    "bars": (CSV.replace(",", "|"), {}),
+    "spaces after commas": (CSV.replace(",", ", "), {}),
+    "Windows line ends": (CSV.replace("\n", "\r\n"), {}),
+    "old Mac line ends": (CSV.replace("\n", "\r"), {}),
+    "byte-order mark": (CSV.encode("utf-8-sig"), {}),
+    "UTF-16": (CSV.encode("utf-16"), {}),
+    "Windows-1252": (CSV.encode("cp1252"), {"encoding": "cp1252"}),
+    "all quoted": (FRUIT.to_csv(index=False, quoting=1), {}),
+    "blank rows": ("\n" + CSV.replace("\n", "\n\n", 5) + ",,,\n\n", {}),
+    "trailing commas": (CSV.replace("\n", ",\n"), {}),
+    "shouted header": (CSV.replace("kind,weight", " KIND ,Weight"), {}),
+    "mixed case in a category": (CSV.replace("smooth", "Smooth ", 7), {}),
+    "title": ("Harvest\n\n" + CSV, {"header_row": 3}),
+    "decimal commas": (GERMAN, {"decimal": ","}),
+    "thousands": (GROUPED, {"thousands": ","}),
+    "typographic minus": (CSV.replace("-", "\N{MINUS SIGN}"), {}),
+}
+
+
+@pytest.mark.parametrize("way", SAME)
+def test_a_text_file_gives_the_clean_result(way, tmp_path):
+    content, options = SAME[way]
+    pd.testing.assert_frame_equal(read(save(tmp_path, content), **options), FRUIT)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.tsv", lambda path: FRUIT.to_csv(path, sep="\t", index=False)),
+        ("A.CSV", lambda path: path.write_bytes(CSV.encode())),
+        ("a.csv.gz", lambda path: path.write_bytes(gzip.compress(CSV.encode()))),
+        ("a.parquet", FRUIT.to_parquet),
+        ("index.parquet", FRUIT.set_index("kind").to_parquet),
+        ("a.xlsx", lambda path: FRUIT.to_excel(path, index=False)),
+        ("offset.xlsx", lambda path: FRUIT.to_excel(path, index=False, startrow=2, startcol=1)),
+    ],
+)
+def test_every_format_gives_the_clean_result(name, write, tmp_path):
+    write(tmp_path / name)
+    pd.testing.assert_frame_equal(read(tmp_path / name), FRUIT)
+
+
+def test_a_workbook_of_several_sheets_says_which_was_read(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        fruit(seed=1).to_excel(book, sheet_name="old", index=False)
+        FRUIT.to_excel(book, sheet_name="new", index=False)
+    with pytest.warns(UserWarning, match="Read sheet 'old'.*--sheet for 'new'"):
+        read(path)
+    pd.testing.assert_frame_equal(read(path, sheet="new"), FRUIT)
+    with pytest.raises(InputError, match="Did you mean 'new'"):
+        read(path, sheet="nev")
+
+
+REFUSED = {
+    "title": ("Harvest\n\n" + CSV, "looks like a title; pass --header-row 3"),
+    "padded title": ("Harvest,,,\n" + CSV, "pass --header-row 2"),
+    "decimal commas": (GERMAN, "pass --decimal ,"),
+    "thousands": (GROUPED, '--thousands ","'),
+    "points that may be thousands": (
+        FRUIT.assign(weight=[f"{w:,.0f}".replace(",", ".") for w in FRUIT["weight"]]).to_csv(
+            index=False, sep=";"
+        ),
+        "could mark decimals or thousands",
+    ),
+    "named totals": (CSV + "Total,63000,,\n", "row 62 .* looks like totals"),
+    "bare totals": (CSV + f"all,{FRUIT['weight'].sum()},{FRUIT['acidity'].sum()},\n", "totals"),
+    "units row": (CSV.replace("skin\n", "skin\n,g,pH,\n"), "numeric except for 'g' in row 2"),
+    "repeated header": (CSV + CSV, "numeric except for 'weight' in row 62"),
+    "short row": (CSV + "plum,3\n", "Row 62 .* has 2 cells, but the header in row 1 has 4"),
+    "long row": (CSV + "plum,3,4,rough,5\n", "Row 62 .* has 5 cells"),
+    "open quote": (CSV.replace("plum", '"plum', 1), "Line 4 .* stray quotation mark"),
+    "repeated name": (CSV.replace("acidity", "weight"), "more than one column named 'weight'"),
+    "another separator": (CSV.replace(",", " "), "single column.*--sep"),
+    "header alone": (CSV.splitlines()[0], "no rows of data"),
+    "empty": ("", "no rows of data"),
+}
+
+
+@pytest.mark.parametrize("way", REFUSED)
+def test_a_file_that_could_be_misread_is_refused_with_the_remedy(way, tmp_path):
+    content, message = REFUSED[way]
+    with pytest.raises(InputError, match=message):
+        read(save(tmp_path, content))
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.docx"])
+def test_a_file_that_is_not_what_its_name_says_points_to_the_flag(name, tmp_path):
+    with pytest.raises(InputError, match="--format"):
+        read(save(tmp_path, CSV, name))
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20))
+def test_numbers_are_read_to_the_last_bit(numbers):
+    table = read_table(pd.DataFrame({"x": [repr(number) for number in [*numbers, 0.0]]}), {})
+    items = Schema({"x": "number"}, None, None, None).read_items(table)
+    assert items["x"].tolist()[:-1] == numbers
