@@ -48,7 +48,9 @@ def test_a_column_is_taken_for_what_it_holds(cells, kind):
         (["$5.00", "$7.50"] * 30, r"signs or units, such as '\$5.00'"),
         (["5%", "10%"] * 30, "signs or units"),
         ([f"{price} kg" for price in PRICES] * 3, "signs or units"),
-        (["01/02/2024", "02/02/2024"] * 30, "not one written as YYYY-MM-DD"),
+        (["01/02/2024", "02/02/2024"] * 30, "'01/02/2024' in row 0 .* YYYY-MM-DD"),
+        (["13/02/2024", "02/13/2024"] * 30, "names no single day"),
+        (["13/02/24", "14/02/24"] * 30, "names no single day"),
         (["2024-02-30", "2024-02-01"], "'2024-02-30' in row 0"),
         ([f"order-{number}" for number in range(60)], "looks like an ID .* --id 'x'"),
         (np.arange(100, 160), "looks like an ID"),
@@ -69,10 +71,16 @@ def test_distinct_whole_numbers_are_an_id_only_if_they_look_like_one():
         kind_of(np.repeat(salaries, 2), "customer_id")
 
 
-def test_dates_become_days():
-    table = read_table(pd.DataFrame({"day": ["1970-01-02", "1970-01-03 12:00", "NA"]}), {})
-    days = Schema({"day": "date"}, None, None, None).read_items(table)["day"]
-    np.testing.assert_array_equal(days, [1, 2.5, np.nan])
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y"],
+)
+@pytest.mark.parametrize("time", ["", " 12:00"])
+def test_dates_become_days_in_any_clear_spelling(spelling, time):
+    cells = [*pd.to_datetime(["1970-01-02", "1970-01-31"]).strftime(spelling + time), "NA"]
+    table = read_table(pd.DataFrame({"day": cells}), {})
+    days = Schema({"day": infer_kind(table, "day")}, None, None, None).read_items(table)["day"]
+    np.testing.assert_array_equal(days - 0.5 * bool(time), [1, 30, np.nan])
 
 
 def test_encoding_equals_scikit_learns_with_the_mean_for_a_missing_number():

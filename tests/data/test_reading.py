@@ -77,6 +77,16 @@ def test_every_format_gives_the_clean_result(name, write, tmp_path):
     pd.testing.assert_frame_equal(read(tmp_path / name), FRUIT)
 
 
+@pytest.mark.parametrize("word", ["敌簿拒蓝敌", "яблоко", "37 ℃ 😀"])
+def test_utf8_is_never_taken_for_another_encoding(word, tmp_path):
+    assert read(save(tmp_path, CSV.replace("pêche", word)))["kind"][1] == word
+
+
+def test_a_one_byte_encoding_is_read_as_western_and_says_so(tmp_path):
+    with pytest.warns(UserWarning, match="cp1252.*--encoding"):
+        pd.testing.assert_frame_equal(read(save(tmp_path, CSV.encode("cp1252"))), FRUIT)
+
+
 def test_a_workbook_of_several_sheets_says_which_was_read(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
         fruit(seed=1).to_excel(book, sheet_name="old", index=False)
@@ -109,6 +119,7 @@ REFUSED = {
     "repeated name": (CSV.replace("acidity", "weight"), "more than one column named 'weight'"),
     "another separator": (CSV.replace(",", " "), "single column.*--sep"),
     "header alone": (CSV.splitlines()[0], "no rows of data"),
+    "NUL": (CSV.replace("plum", "pl\0um"), "NUL characters"),
     "empty": ("", "no rows of data"),
 }
 

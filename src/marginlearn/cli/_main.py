@@ -1,5 +1,6 @@
 """The entry point. A user's mistake becomes one line on standard error, and exit status 2."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ from marginlearn.cli._display import printable
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, by default the one in ``sys.argv``, and exit."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the console's encoding lacks is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
     said: set[str] = set()
 
     def warn_once(message: Warning | str, *details: Any, **more: Any) -> None:

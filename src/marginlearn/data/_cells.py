@@ -11,11 +11,11 @@ from pandas.api import types
 
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn._base.errors import InputError, quoted
+from marginlearn.data._dates import days_since_1970
 from marginlearn.data._table import Table
 
 # These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
 _MISSING = "n/?a|#n/a|nan|nat|null|none|<na>|[?.\N{EN DASH}\N{EM DASH}]|-{0,2}"
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def column_text(column: pd.Series, decimal: str = ".") -> pd.Series:
 
 
 def category_text(column: pd.Series) -> pd.Series:
-    """Categories are the same in any letter case."""
-    return column_text(column).str.lower()
+    """Categories are the same in any letter case, and however their accents are composed."""
+    return column_text(column).str.normalize("NFKC").str.lower()
 
 
 def number_pattern(decimal: str = ".", thousands: str | None = None) -> str:
@@ -66,13 +66,8 @@ def parse_numbers(table: Table, name: str) -> Parsed:
 
 
 def parse_dates(table: Table, name: str) -> Parsed:
-    """Days since 1970. Only the year-first spelling is read: 01/02/2024 could be two days."""
     text = column_text(table.frame[name])
-    dates = pd.to_datetime(
-        text.where(text.str.fullmatch(_ISO_DATE)), format="ISO8601", errors="coerce", utc=True
-    )
-    days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
-    return _parsed(text, days.to_numpy(np.float64, na_value=np.nan))
+    return _parsed(text, days_since_1970(text))
 
 
 def _plain(text: pd.Series) -> pd.Series:
@@ -95,8 +90,8 @@ def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: s
     cell = f"{quoted(cells.iloc[0])} in {table.place(first)}"
     if kind == "date":
         return InputError(
-            f"Column {quoted(name)} holds dates, but {cell} is not one written as YYYY-MM-DD; "
-            f"{remedy}."
+            f"Column {quoted(name)} holds dates, but {cell} names no single day; "
+            "write the dates as YYYY-MM-DD."
         )
     if flags := flags_that_read(cells):
         return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {flags}.")

@@ -17,6 +17,7 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
+from marginlearn.data._dates import DATE_LIKE
 from marginlearn.data._table import Table
 
 _MAX_CATEGORIES = 1000
@@ -25,11 +26,6 @@ _FEW_VALUES = 20
 # In fewer rows than this, a column may be all different by chance.
 _ROWS_TO_JUDGE = 10
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_DATE_LIKE = (
-    rf"(\d{{1,4}}[./-]\d\d?[./-]\d{{2,4}}|\d{{4}}[./-]\d\d?[./-]\d|\d\d?\.?[ -]{_MONTH}"
-    rf"[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([t ].*)?"
-)
 _AMOUNT = r"[(+-]?[$€£¥] ?-?[\d.,' ]+\)?|-?[\d.,' ]+\s?[$€£¥%]|\([\d.,]+\)|'-?[\d.,]+"
 _WITH_UNIT = r"[<>~]? ?-?[\d.,]+\s?\D{0,6}"
 _ID_NAME = re.compile(
@@ -52,7 +48,7 @@ def infer_kind(table: Table, name: str) -> str | None:
     remedy = f"fix it or pass --ignore {quoted(name)}"
     words = category_text(column[numbers.stray])
     if (
-        words.str.fullmatch(_DATE_LIKE).mean() >= 0.5
+        words.str.fullmatch(DATE_LIKE).mean() >= 0.5
         and len(words) > np.isfinite(numbers.values).sum()
     ):
         if (stray := parse_dates(table, name).stray).any():

@@ -1,6 +1,7 @@
 """Read labels, ids and groups. They are compared as text, and handed back as they came."""
 
 import re
+import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -101,7 +102,7 @@ def match_classes(labels: Labels, classes: Labels, source: str) -> Labels:
 def _spelling(label: str) -> str | float:
     # Past 15 digits, different numbers round to the same float.
     is_number = len(label) <= 15 and re.fullmatch(number_pattern(), label)
-    return float(label) if is_number else label.casefold()
+    return float(label) if is_number else unicodedata.normalize("NFC", label).casefold()
 
 
 def _by_spelling(labels: Iterable[str]) -> dict[str | float, list[str]]:

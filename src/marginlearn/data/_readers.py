@@ -30,6 +30,7 @@ _FORMAT_OF_SUFFIX = {
     ".pq": "parquet",
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byte-order mark.
 _SNIFFED_CHARACTERS = 10_000
 _BATCH_ROWS = 20_000
 
@@ -136,14 +137,26 @@ def _read_parquet(file: io.BufferedReader) -> pd.DataFrame:
 
 def _decode(content: bytes, path: Path, encoding: str | None) -> str:
     if encoding is None:
-        best = charset_normalizer.from_bytes(content).best()
-        if best is None:
-            raise InputError(f"{path} does not look like text; pass --format or --encoding.")
-        return str(best)
+        # A table is not prose, so how language-like it looks says nothing: judged by that, even
+        # valid UTF-8 can lose to a one-byte code. The first encoding that fits is taken.
+        matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf)
+        encoding = min((each.encoding for each in matches), key=_ENCODINGS.index, default="utf_8")
+        if encoding == "cp1252":
+            warnings.warn(
+                f"{path} is not Unicode, and was read as Western European (cp1252); "
+                "pass --encoding to confirm that or to name another.",
+                stacklevel=2,
+            )
     try:
-        return content.decode(encoding).removeprefix("\ufeff")
+        text = content.decode(encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be decoded ({error}); pass another --encoding.") from None
+        raise InputError(f"{path} cannot be decoded ({error}); name its --encoding.") from None
+    if "\0" in text:
+        raise InputError(
+            f"{path} holds NUL characters, so it is not plain text; "
+            "pass --format, or --encoding utf-16-le."
+        )
+    return text
 
 
 def _separator(text: str, kind: str, options: ReadOptions) -> str:
