@@ -21,6 +21,7 @@ MARGIN = 1.0
 
 # Blocks hold about this many numbers: enough work to be worth handing to another thread.
 _BLOCK_SIZE = 2**16
+_BATCH = 1024
 
 
 class WorkingSet(NamedTuple):
@@ -114,7 +115,7 @@ def _measure_targets(embedded: Floats, targets: Ints, anchors: Ints, distances: 
             distances[a, slot] = _distance(embedded, anchors[a], target) if target >= 0 else -np.inf
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
 def _weigh_pairs(
     embedded: Floats,
     targets: Ints,
@@ -127,38 +128,41 @@ def _weigh_pairs(
 ) -> float:
     """Write each pair's weight in the sum of squared distances, and return the anchors' loss."""
     anchors, ends, impostors, multiplicities = working_set
-    k = targets.shape[1]
-    reaches = np.empty(k)
-    loss = 0.0
+    most, loss = ends[first] - (ends[first - 1] if first else 0), 0.0
+    for a in range(first + 1, stop):
+        most = max(most, ends[a] - ends[a - 1])
+    distances = np.empty(most)
     for a in range(first, stop):
-        anchor, start, farthest = anchors[a], ends[a - 1] if a else 0, 0.0
-        for slot in range(k):
-            reaches[slot], target_weights[a, slot] = 0.0, 0.0
-            if targets[anchor, slot] >= 0:
-                distance = _distance(embedded, anchor, targets[anchor, slot])
-                reaches[slot], target_weights[a, slot] = distance + MARGIN, 1 - push_weight
-                farthest = max(farthest, reaches[slot])
-                loss += (1 - push_weight) * distance
-        # Measuring first, in a loop without branches, lets the loads of many rows overlap.
-        for pair in range(start, ends[a]):
-            impostor_weights[pair] = _distance(embedded, anchor, impostors[pair])
-        for pair in range(start, ends[a]):
-            distance, weight = impostor_weights[pair], 0.0
-            if distance < farthest:
-                push = push_weight * multiplicities[pair]
-                for slot in range(k):
-                    active = push * (distance < reaches[slot])
-                    loss += active * (reaches[slot] - distance)
-                    target_weights[a, slot] += active
-                    weight -= active
-            impostor_weights[pair] = weight
+        anchor, start = anchors[a], np.uint64(ends[a - 1] if a else 0)
+        count = np.uint64(ends[a]) - start
+        # No loop over impostors branches, so loads overlap and the hinges are vectorised.
+        for pair in range(count):
+            distances[pair] = _distance(embedded, anchor, impostors[start + pair])
+            impostor_weights[start + pair] = 0.0
+        for slot in range(targets.shape[1]):
+            target_weights[a, slot] = 0.0
+            if targets[anchor, slot] < 0:
+                continue
+            pull, weight = _distance(embedded, anchor, targets[anchor, slot]), 1 - push_weight
+            loss += weight * pull
+            for pair in range(count):
+                hinge = MARGIN + pull - distances[pair]
+                push = push_weight * multiplicities[start + pair] * (hinge > 0)
+                loss += push * hinge
+                weight += push
+                impostor_weights[start + pair] -= push
+            target_weights[a, slot] = weight
     return loss
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
-def _add_force(forces: Floats, embedded: Floats, on: int, other: int, weight: float) -> None:
-    for axis in range(embedded.shape[1]):
-        forces[on, axis] += weight * (embedded[on, axis] - embedded[other, axis])
+def _add_forces(
+    forces: Floats, embedded: Floats, ons: Ints, others: Ints, weights: Floats, count: int
+) -> None:
+    for pair in range(count):
+        on, other, weight = ons[pair], others[pair], weights[pair]
+        for axis in range(embedded.shape[1]):
+            forces[on, axis] += weight * (embedded[on, axis] - embedded[other, axis])
 
 
 @njit(nogil=True, cache=True)
@@ -178,16 +182,23 @@ def _gather_forces(
     for row in range(first, stop):
         for axis in range(forces.shape[1]):
             forces[row, axis] = 0.0
+    # Which pairs are active is as good as random, so they are listed without branching.
+    ons, others = np.empty(_BATCH + 2, np.uint64), np.empty(_BATCH + 2, np.uint64)
+    weights, count = np.empty(_BATCH + 2), np.uint64(0)
     for a in range(len(anchors)):
         anchor, start = anchors[a], ends[a - 1] if a else 0
+        owns_anchor = first <= anchor < stop
         for slot in range(k + ends[a] - start):
             if slot < k:
                 other, weight = targets[anchor, slot], target_weights[a, slot]
             else:
-                pair = start + slot - k
+                pair = np.uint64(start + slot - k)
                 other, weight = impostors[pair], impostor_weights[pair]
-            if weight != 0:
-                if first <= anchor < stop:
-                    _add_force(forces, embedded, anchor, other, weight)
-                if first <= other < stop:
-                    _add_force(forces, embedded, other, anchor, weight)
+            ons[count], others[count], weights[count] = anchor, other, weight
+            count += np.uint64((weight != 0) & owns_anchor)
+            ons[count], others[count], weights[count] = other, anchor, weight
+            count += np.uint64((weight != 0) & (first <= other) & (other < stop))
+            if count >= _BATCH:
+                _add_forces(forces, embedded, ons, others, weights, count)
+                count = np.uint64(0)
+    _add_forces(forces, embedded, ons, others, weights, count)
