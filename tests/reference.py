@@ -84,3 +84,22 @@ def retrieval(Q, q_labels, R=None, r_labels=None, cutoff=5):
             scores.append([hits[0], sum(hits[:r]) / r, sum(precisions) / r, any(hits[:cutoff])])
     names = ["precision_at_1", "r_precision", "map_at_r", f"recall_at_{cutoff}"]
     return dict(zip(names, np.mean(scores, axis=0) if scores else [np.nan] * 4, strict=True))
+
+
+def svm_primal(X, signs, costs, *, squared=False, free_intercept=True, l1=False):
+    """The least objective and its (w, b), by CVXPY. Infinite costs make the margin hard."""
+    w, b = cp.Variable(X.shape[1]), cp.Variable() if free_intercept else cp.Constant(0)
+    shortfalls = 1 - cp.multiply(signs, X @ w + b)
+    penalty = cp.norm1(w) if l1 else cp.sum_squares(w) / 2
+    if np.isinf(costs).all():
+        problem = cp.Problem(cp.Minimize(penalty), [shortfalls <= 0])
+    else:
+        losses = cp.square(cp.pos(shortfalls)) if squared else cp.pos(shortfalls)
+        problem = cp.Problem(cp.Minimize(penalty + costs @ losses))
+    return problem.solve(solver=cp.CLARABEL), w.value, b.value
+
+
+def svm_dual(svc, K):
+    """A fitted two-class machine's dual objective, from the kernel of all training rows."""
+    beta = np.ravel(svc.dual_coef_)
+    return np.abs(beta).sum() - beta @ K[np.ix_(svc.support_, svc.support_)] @ beta / 2

@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marginlearn import evaluation
+    from marginlearn import evaluation, report
     from marginlearn.mahalanobis import LMNN, Covariance
     from marginlearn.model import Model
     from marginlearn.neighbors import NeighborsClassifier
+    from marginlearn.svm import SVC, LinearSVC, NotSeparableError
 
 __version__ = "0.1.0"
-__all__ = ["LMNN", "Covariance", "Model", "NeighborsClassifier", "evaluation"]
+__all__ = [
+    "LMNN",
+    "SVC",
+    "Covariance",
+    "LinearSVC",
+    "Model",
+    "NeighborsClassifier",
+    "NotSeparableError",
+    "evaluation",
+    "report",
+]
 
 # Importing scikit-learn and Numba takes a second, which `marginlearn --help` should not pay.
 _PACKAGE_OF = {
@@ -18,6 +29,9 @@ _PACKAGE_OF = {
     "LMNN": "mahalanobis",
     "Model": "model",
     "NeighborsClassifier": "neighbors",
+    "LinearSVC": "svm",
+    "NotSeparableError": "svm",
+    "SVC": "svm",
 }
 
 

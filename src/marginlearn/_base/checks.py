@@ -24,6 +24,13 @@ def check_number(name: str, value: Any, minimum: float, maximum: float = math.in
         raise InputError(f"{name} must be a number {bounds}, not {value!r}.")
 
 
+def check_positive(name: str, value: Any, may_be_infinite: bool = False) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and value > 0 and (may_be_infinite or value < math.inf)):
+        kind = "number" if may_be_infinite else "finite number"
+        raise InputError(f"{name} must be a {kind} above 0, not {value!r}.")
+
+
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}.")

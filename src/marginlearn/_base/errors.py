@@ -12,6 +12,10 @@ class TooLittleDataError(InputError):
     """The rows are too few or too alike for this learner, though another might cope."""
 
 
+class NotSeparableError(InputError):
+    """A hard margin was asked for, and the classes have none."""
+
+
 class SmallClassWarning(UserWarning):
     """A class has fewer rows than a learner would like."""
 

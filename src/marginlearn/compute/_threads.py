@@ -5,6 +5,7 @@ lives for one call has neither problem.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ class Workers:
     def __init__(self, n_threads: int, pool: ThreadPoolExecutor) -> None:
         self.n_threads = n_threads
         self._pool = pool
+        self._idle = threading.Semaphore(n_threads - 1)
         self._abandoned = False
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
@@ -49,15 +51,28 @@ class Workers:
                 self._abandoned = True
                 raise
 
-        helpers = [self._pool.submit(drain) for _ in range(min(self.n_threads, len(numbered)) - 1)]
+        def help_out() -> None:
+            try:
+                drain()
+            finally:
+                self._idle.release()
+
+        # A request queued behind a busy helper would keep the tasks' memory alive until it is free.
+        wanted = range(min(self.n_threads, len(numbered)) - 1)
+        helpers = [self._pool.submit(help_out) for _ in wanted if self._idle.acquire(False)]
         drain()
         for helper in helpers:
-            # Waiting for a helper that never started would deadlock a nested map.
-            if not helper.cancel():
+            if helper.cancel():
+                self._idle.release()
+            else:
                 helper.result()
+        self.check()
+        return results
+
+    def check(self) -> None:
+        """Let a long task give up once another has failed."""
         if self._abandoned:
             raise CancelledError
-        return results
 
     def abandon(self) -> None:
         """Start no further task."""
@@ -85,6 +100,11 @@ def start_workers(n_jobs: int | None) -> Iterator[Workers]:
 def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
     """Cut ``range(n_rows)`` into blocks. Sums repeat when the size ignores the thread count."""
     return [slice(start, min(start + block_rows, n_rows)) for start in range(0, n_rows, block_rows)]
+
+
+def even_blocks(n_rows: int, most_rows: int) -> list[slice]:
+    """As few blocks as ``row_blocks`` gives, but of about one size."""
+    return row_blocks(n_rows, -(-n_rows // -(-n_rows // most_rows))) if n_rows else []
 
 
 def _cpu_count() -> int:

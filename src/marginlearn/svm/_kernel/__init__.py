@@ -1,0 +1,1 @@
+"""The kernel SVM: the estimator, and apart from it the solver and the decision function."""

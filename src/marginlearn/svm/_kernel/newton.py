@@ -1,0 +1,63 @@
+"""Newton steps on the free variables, for problems on which SMO only zigzags.
+
+SMO needs steps in proportion to (radius / margin)². A Newton step does not care, and along a
+direction of no curvature it runs straight to a bound.
+"""
+
+import numpy as np
+from scipy.linalg import LinAlgError, cholesky, solve_triangular
+
+from marginlearn._base.arrays import Floats
+
+# Just above the rounding error of a kernel value, so that a singular block can be factored.
+_RIDGE = 1e-14
+# Bounds the work of one call, at about a tenth of a second.
+_MOST_WORK = 1e8
+
+
+def minimise_free(
+    K: Floats, beta: Floats, residual: Floats, lower: Floats, upper: Floats
+) -> Floats:
+    """Return a better ``beta`` with the same sum. A variable that meets a bound stays there."""
+    size, beta = len(beta), beta.copy()
+    ridge = _RIDGE * size**0.5 * np.abs(K.diagonal()).max() or _RIDGE
+    try:
+        factor = cholesky(K + ridge * np.eye(size), lower=True, check_finite=False)
+    except LinAlgError:
+        return beta  # The kernel is indefinite, which SMO can cope with.
+
+    def solve(vector: Floats, trans: str = "N") -> Floats:
+        return solve_triangular(factor, vector, trans, lower=True, check_finite=False)
+
+    # Where the factor has made the problem round, constraints are met by projecting them out.
+    n_steps = int(min(size - 1, max(8, _MOST_WORK / size**2)))
+    normals, is_free, constraint = np.zeros((n_steps, size)), np.ones(size, bool), np.ones(size)
+    for step in range(n_steps):
+        normal = _orthogonal(solve(constraint), normals[:step])
+        normals[step] = normal / np.linalg.norm(normal)
+        residual = np.where(is_free, residual - residual[is_free].mean(), 0)
+        direction = solve(_orthogonal(solve(residual), normals[: step + 1]), "T")
+        direction = np.where(is_free, direction - direction[is_free].mean(), 0)
+        change, slope = K @ direction, residual @ direction
+        if not slope > 0:
+            break
+        bounds = np.where(direction > 0, upper, lower)
+        room = np.divide(bounds - beta, direction, out=np.full(size, np.inf), where=direction != 0)
+        blocking = room.argmin()
+        best = slope / max(direction @ change, ridge * (direction @ direction))
+        length = min(best, room[blocking])
+        beta, residual = (
+            np.clip(beta + length * direction, lower, upper),
+            residual - length * change,
+        )
+        if length == best:
+            break
+        beta[blocking], is_free[blocking] = bounds[blocking], False
+        constraint = np.eye(1, size, blocking)[0]
+    return beta
+
+
+def _orthogonal(vector: Floats, basis: Floats) -> Floats:
+    for _ in range(2):  # Once leaves too much behind when the vector nearly lies in the span.
+        vector = vector - (basis @ vector) @ basis
+    return vector

@@ -1,0 +1,69 @@
+"""Score many settings of C and γ on one split, without computing any product twice."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._threads import Workers, row_blocks
+from marginlearn.svm._kernel.decision import Decider, class_scores, in_blocks
+from marginlearn.svm._kernel.dual import Settings
+from marginlearn.svm._kernel.duels import Machine, fit_duels
+from marginlearn.svm._kernel.estimator import SVC
+from marginlearn.svm._kernel.inputs import choose_centre
+from marginlearn.svm._shared import class_weights, weighed_classes
+
+# Ranking settings needs no exact optimum, and a hopeless one should not hold up the rest.
+_TOL = 1e-2
+_STEPS_PER_ROW = 50
+
+
+class SplitScorer:
+    """It holds the inner products, which every γ shares. Each C goes on from the one before."""
+
+    def __init__(
+        self, svc: SVC, X: Floats, codes: Ints, X_held: Floats, held_codes: Ints, workers: Workers
+    ) -> None:
+        self._svc, self._workers = svc, workers
+        order = np.argsort(codes, kind="stable")  # so that a duel reads two runs of columns
+        X, codes, labels = X[order], codes[order], np.arange(codes.max() + 1)
+        self._shares = class_weights(svc.class_weight, labels, codes, None)[codes]
+        self._classes, self._members = weighed_classes(labels, codes, self._shares)
+        centre = choose_centre(str(svc.kernel), X)
+        rows, held = Items.vectors(X, centre), Items.vectors(X_held, centre)
+        self._rows, self._held = (self._stored(each, rows) for each in (rows, held))
+        self._held_codes = held_codes
+
+    def hits(self, gamma: float, Cs: Sequence[float]) -> list[int]:
+        """How many held rows each of a rising series of C gets right."""
+        svc, n_rows = self._svc, len(self._rows)
+        kernel = Kernel(str(svc.kernel), gamma, svc.degree, svc.coef0)
+        settings = Settings(_TOL, _STEPS_PER_ROW * n_rows, svc.cache_size * 2**20, True)
+        costs = [C * self._shares for C in Cs]
+        fitted = fit_duels(
+            kernel, self._rows, self._members, costs, settings, self._workers, lambda status: None
+        )
+        return [self._count_hits(kernel, machine) for machine, _ in fitted]
+
+    def _count_hits(self, kernel: Kernel, machine: Machine) -> int:
+        decider, n_classes = (
+            Decider(kernel, machine, self._rows[machine.support]),
+            len(self._classes),
+        )
+
+        def winners(rows: Ints) -> Ints:
+            return class_scores(decider.duels(self._held[rows]), n_classes, True).argmax(axis=1)
+
+        found = in_blocks(winners, np.arange(len(self._held)), n_classes, self._workers)
+        return int((self._classes[found] == self._held_codes).sum())
+
+    def _stored(self, left: Items, right: Items) -> Items:
+        is_single = Kernel().suits_float32(max(left.norms.max(), right.norms.max()))
+        products = np.empty((len(left), len(right)), np.float32 if is_single else np.float64)
+        rows, columns = (each.astype(products.dtype).data for each in (left, right))
+        self._workers.map(
+            lambda block: np.matmul(rows[block], columns.T, out=products[block]),
+            row_blocks(len(left), 512),
+        )
+        return Items.stored(products, np.arange(len(left)), left.norms)

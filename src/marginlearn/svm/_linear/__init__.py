@@ -1,0 +1,1 @@
+"""The linear SVM: the estimator, and apart from it the solvers."""

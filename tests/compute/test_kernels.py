@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from marginlearn.compute._kernels import Items, Kernel
+
+from samples import blobs
+
+
+@pytest.mark.parametrize("name", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_block_equals_scikit_learns(name, dtype, tolerance, is_sparse):
+    X, settings = blobs(70)[0], {"gamma": 0.3, "degree": 4, "coef0": -0.5}
+    items = Items.vectors(sparse.csr_array(X), None if is_sparse else np.zeros(4)).astype(dtype)
+    expected = pairwise_kernels(X[:9], X, metric=name, filter_params=True, **settings)
+    block = Kernel(name, **settings).block(items[:9], items)
+    assert block.dtype == dtype
+    np.testing.assert_allclose(block, expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "reach"), [(np.float32, 49), (np.float64, 499)])
+def test_the_exponential_is_good_to_a_few_bits_and_then_vanishes(dtype, reach):
+    squares = np.append(np.linspace(0, reach, 10_000), [reach + 2, 1e30]).astype(dtype)
+    products = np.zeros((1, len(squares)), dtype)
+    origin = Items.stored(products, np.arange(1)).astype(dtype)
+    [values] = Kernel("rbf").block(origin, Items.stored(products, np.arange(len(squares)), squares))
+    expected = np.exp(-squares[:-2].astype(float))
+    np.testing.assert_allclose(values[:-2], expected, rtol=4 * np.finfo(dtype).eps)
+    assert values[-2:].tolist() == [0, 0]
