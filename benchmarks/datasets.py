@@ -1,11 +1,13 @@
 """The benchmark data sets, prepared in the same way for every side."""
 
+import gzip
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from sklearn.datasets import load_svmlight_files
 
 
 class Split(NamedTuple):
@@ -38,6 +40,35 @@ def mnist(data: Path) -> Split:
     mean = X.mean(axis=0)
     axes = np.linalg.eigh(np.cov(X, rowvar=False))[1][:, :-165:-1]
     return Split((X - mean) @ axes, y, (X_test - mean) @ axes, y_test)
+
+
+def mnist_pixels(data: Path) -> Split:
+    with np.load(data / "mnist" / "mnist.npz") as file:
+        X, X_test = (file[name].reshape(-1, 784) / 255 for name in ["x_train", "x_test"])
+        return Split(X, file["y_train"], X_test, file["y_test"])
+
+
+def fashion(data: Path) -> Split:
+    """The first 10,000 training images of Fashion-MNIST, and all its test images."""
+    folder = data / "fashion-mnist"
+    folder = folder if folder.is_dir() else Path("/usr/share/datasets/fashion-mnist")
+    parts = []
+    for name in ["train", "t10k"]:
+        images, labels = (
+            np.frombuffer(
+                gzip.decompress((folder / f"{name}-{kind}-ubyte.gz").read_bytes()), np.uint8
+            )
+            for kind in ["images-idx3", "labels-idx1"]
+        )
+        parts += [images[16:].reshape(-1, 784)[:10_000] / 255, labels[8:][:10_000]]
+    return Split(*parts)
+
+
+def libsvm(data: Path, name: str, suffix: str = "") -> Split:
+    """As dense arrays. Without a test file, the training rows stand in."""
+    train, test = data / name / f"{name}{suffix}", data / name / f"{name}.t"
+    X, y, X_test, y_test = load_svmlight_files([train, test if test.exists() else train])
+    return Split(X.toarray(), y, X_test.toarray(), y_test)
 
 
 def _deskew(image: np.ndarray) -> np.ndarray:

@@ -13,13 +13,17 @@ import numpy as np
 from datasets import Split
 
 _HERE = Path(__file__).parent
-# metric-learn and PyLMNN fail on current scikit-learn, so they get an environment of their own.
-# PyLMNN's declared dependencies serve only its hyperparameter search, and no longer install.
-_OLD_PEERS = {"pylmnn", "metric_learn"}
-_OLD_INSTALLS = [
-    ["scikit-learn==1.5.2", "metric-learn==0.7.0", "six"],
-    ["--no-deps", "pylmnn==1.6.4"],
-]
+# Each peer that is no dependency of marginlearn gets an environment, made by these installs.
+# metric-learn and PyLMNN fail on current scikit-learn. PyLMNN's declared dependencies serve only
+# its hyperparameter search.
+_INSTALLS = {
+    "peers": [
+        ["scikit-learn==1.5.2", "metric-learn==0.7.0", "six"],
+        ["--no-deps", "pylmnn==1.6.4"],
+    ],
+    "intelex": [["scikit-learn-intelex==2026.2.0"]],
+}
+_ENVIRONMENT_OF = {"pylmnn": "peers", "metric_learn": "peers", "intelex_svc": "intelex"}
 
 
 class Row(NamedTuple):
@@ -35,6 +39,7 @@ class Result:
     seconds: float
     warm_up_seconds: float
     peak_bytes: float  # of the whole process, with Python, the libraries and the data
+    details: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -50,34 +55,36 @@ class Harness:
         limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
         environment = dict.fromkeys(limits, str(self.threads))
         environment["NUMBA_CACHE_DIR"] = str(self.scratch / "kernels")
-        python = _old_python() if side in _OLD_PEERS else sys.executable
+        python = _python_of(_ENVIRONMENT_OF[side]) if side in _ENVIRONMENT_OF else sys.executable
         command = [python, _HERE / "sides.py", side, json.dumps(settings), given, found]
         subprocess.run(command, env=os.environ | environment, check=True)
         with np.load(found) as file:
-            return Result(file["answer"], *file["figures"])
+            return Result(file["answer"], *file["figures"], dict(file))
 
-    def compile_seconds(self) -> float:
+    def compile_seconds(self, side: str) -> float:
         """The first use compiles into the empty scratch folder, and the second finds it done."""
-        X = np.random.default_rng(0).standard_normal((600, 4))
+        X = np.random.default_rng(0).standard_normal((2500, 4))
         data = Split(X, X[:, 0] > 0, X, X[:, 0] > 0)
-        cold, warm = (self.run("lmnn", data).warm_up_seconds for _ in range(2))
+        cold, warm = (self.run(side, data).warm_up_seconds for _ in range(2))
         return cold - warm
 
 
 def seconds(result: Result) -> str:
-    return f"{result.seconds:.3g} s"
+    return (
+        f"{result.seconds:.3g} s" if result.seconds >= 0.01 else f"{1000 * result.seconds:.2g} ms"
+    )
 
 
 def times_faster(ours: Result, peer: Result) -> str:
     return f"{peer.seconds / ours.seconds:.3g} times faster"
 
 
-def _old_python() -> Path:
-    folder = _HERE.parent / ".venv-peers"
+def _python_of(name: str) -> Path:
+    folder = _HERE.parent / f".venv-{name}"
     python, done = folder / "bin" / "python", folder / "installed"
     if not done.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        for packages in _OLD_INSTALLS:
+        for packages in _INSTALLS[name]:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.touch()
     return python

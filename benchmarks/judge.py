@@ -1,7 +1,10 @@
 """Measure quality by brute force in float64, with code that belongs to neither side."""
 
+import itertools
+
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import rbf_kernel
 
 from datasets import Split
 
@@ -46,3 +49,19 @@ def share_exact(rows: np.ndarray, truth: np.ndarray, data: Split) -> float:
         np.linalg.norm(data.X[each] - data.X_test[:, None], axis=2) for each in (rows, truth)
     )
     return float(np.isclose(found, true, rtol=1e-12, atol=0).all(axis=1).mean())
+
+
+def svm_dual(support: np.ndarray, dual_coef: np.ndarray, data: Split, gamma: float) -> float:
+    """The RBF dual objective, summed over the pairs of classes."""
+    X, codes, total = data.X[support], np.unique(data.y[support], return_inverse=True)[1], 0.0
+    for first, second in itertools.combinations(range(codes.max() + 1), 2):
+        beta = (codes == first) * dual_coef[second - 1] + (codes == second) * dual_coef[first]
+        vectors, beta = X[beta != 0], beta[beta != 0]
+        total += np.abs(beta).sum() - beta @ rbf_kernel(vectors, gamma=gamma) @ beta / 2
+    return total
+
+
+def linear_primal(w: np.ndarray, data: Split, loss: str) -> float:
+    """At C = 1, with the intercept last in ``w``."""
+    hinges = np.maximum(1 - np.where(data.y > 0, 1, -1) * (data.X @ w[:-1] + w[-1]), 0)
+    return w @ w / 2 + (hinges if loss == "hinge" else hinges**2).sum()

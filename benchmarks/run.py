@@ -10,6 +10,7 @@ from pathlib import Path
 
 import knn
 import lmnn
+import svm
 from harness import Harness
 
 SUITES = {
@@ -17,12 +18,16 @@ SUITES = {
     "lmnn-letter-4k": lmnn.letter_4k,
     "lmnn-mnist": lmnn.mnist,
     "knn": knn.letter_and_mnist,
+    "svc": svm.large,
+    "svc-small": svm.small,
+    "svc-mnist": svm.mnist,
+    "linear-svc": svm.linear,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds letter/ and mnist/")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--threads", type=int, default=2, help="for every side (default 2)")
     options = parser.parse_args()
@@ -31,7 +36,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         harness = Harness(Path(scratch), options.threads)
-        compile_seconds = harness.compile_seconds()
+        compile_seconds = {side: harness.compile_seconds(side) for side in ["lmnn", "svc"]}
         rows = [row for name in options.only for row in SUITES[name](harness, options.data)]
 
     print("| Task | marginlearn | Peer | Ratio |\n|---|---|---|---|")
@@ -41,7 +46,8 @@ def main() -> None:
     print(
         f"\n{options.threads} threads on {os.cpu_count()} {platform.machine()} cores; "
         f"Python {sys.version.split()[0]}, {versions}. "
-        f"Compiling took {compile_seconds:.1f} s, once, and is not counted above."
+        f"Compiling, which happens once and is not counted above, took "
+        f"{compile_seconds['lmnn']:.0f} s for LMNN and {compile_seconds['svc']:.0f} s for SVC."
     )
 
 

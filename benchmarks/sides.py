@@ -1,5 +1,7 @@
 """What is timed. The harness runs this file, in whichever environment the side needs."""
 
+import importlib
+import itertools
 import json
 import os
 import statistics
@@ -72,6 +74,63 @@ def sklearn_knn(
     return classifier.fit(X, y).kneighbors(X_test)[1]
 
 
+def svc(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, **settings: Any) -> dict[str, Any]:
+    from marginlearn import SVC
+
+    return _fit_and_predict(SVC(break_ties=False, n_jobs=THREADS, **settings), X, y, X_test)
+
+
+def sklearn_svc(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, **settings: Any
+) -> dict[str, Any]:
+    from sklearn.svm import SVC
+
+    return _fit_and_predict(SVC(**settings), X, y, X_test)
+
+
+def intelex_svc(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, **settings: Any
+) -> dict[str, Any]:
+    from sklearnex.svm import SVC
+
+    return _fit_and_predict(SVC(n_jobs=THREADS, **settings), X, y, X_test)
+
+
+def _fit_and_predict(
+    machine: Any, X: np.ndarray, y: np.ndarray, X_test: np.ndarray
+) -> dict[str, Any]:
+    start = time.perf_counter()
+    machine.fit(X, y)
+    fitted = time.perf_counter()
+    found = {"answer": machine.predict(X_test), "fit_seconds": fitted - start}
+    found["predict_seconds"] = time.perf_counter() - fitted
+    return found | {name: getattr(machine, name) for name in ["support_", "dual_coef_"]}
+
+
+def svc_grid(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, library: str) -> np.ndarray:
+    """A fit and a prediction for each of nine settings."""
+    SVC = importlib.import_module(library).SVC
+    grid = itertools.product([0.1, 1, 10], np.array([0.25, 1, 4]) / X.shape[1] / X.var())
+    return np.array([SVC(C=C, gamma=gamma).fit(X, y).predict(X_test) for C, gamma in grid])
+
+
+def linear_svc(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, library: str, loss: str
+) -> dict[str, Any]:
+    from scipy.sparse import csr_array
+
+    machine, rows = (
+        importlib.import_module(library).LinearSVC(loss=loss, random_state=0),
+        csr_array(X),
+    )
+    start = time.perf_counter()
+    machine.fit(rows, y)
+    return {
+        "fit_seconds": time.perf_counter() - start,
+        "answer": np.append(machine.coef_, machine.intercept_),
+    }
+
+
 def _peak_bytes() -> float:
     """Only Linux tells. getrusage would count the parent's peak too."""
     status = Path("/proc/self/status")
@@ -85,17 +144,22 @@ def main(name: str, settings: str, given: str, found: str) -> None:
     with np.load(given) as file:
         arrays = [file[key] for key in ["X", "y", "X_test"]]
 
-    def timed(rows: slice) -> tuple[np.ndarray, float]:
+    def timed(rows: slice) -> dict[str, Any]:
         start = time.perf_counter()
-        answer = globals()[name](*(array[rows] for array in arrays), **json.loads(settings))
-        return answer, time.perf_counter() - start
+        result = globals()[name](*(array[rows] for array in arrays), **json.loads(settings))
+        details = result if isinstance(result, dict) else {"answer": result}
+        return details | {"all_seconds": time.perf_counter() - start}
 
-    warm_up = timed(slice(_WARM_UP_ROWS))[1]
-    times: list[float] = []
-    while sum(times) < _REPEAT_SECONDS:
-        answer, elapsed = timed(slice(None))
-        times.append(elapsed)
-    np.savez(found, answer=answer, figures=[statistics.median(times), warm_up, _peak_bytes()])
+    # Our SVM takes another path from 2,000 rows on, and that one needs warming up too.
+    n_rows = 2500 if "svc" in name else _WARM_UP_ROWS
+    warm_up = timed(slice(None, None, max(1, len(arrays[0]) // n_rows)))["all_seconds"]
+    runs: list[dict[str, Any]] = []
+    while sum(run["all_seconds"] for run in runs) < _REPEAT_SECONDS:
+        runs.append(timed(slice(None)))
+    times = {
+        key: statistics.median(run[key] for run in runs) for key in runs[0] if "seconds" in key
+    }
+    np.savez(found, **runs[0] | times, figures=[times["all_seconds"], warm_up, _peak_bytes()])
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ def test_a_workbook_of_several_sheets_says_which_was_read(tmp_path):
 REFUSED = {
     "title": ("Harvest\n\n" + CSV, "looks like a title; pass --header-row 3"),
     "padded title": ("Harvest,,,\n" + CSV, "pass --header-row 2"),
-    "decimal commas": (GERMAN, "pass --decimal ,"),
+    "decimal commas": (GERMAN, 'pass --decimal ","'),
     "thousands": (GROUPED, '--thousands ","'),
     "points that may be thousands": (
         FRUIT.assign(weight=[f"{w:,.0f}".replace(",", ".") for w in FRUIT["weight"]]).to_csv(

@@ -17,6 +17,7 @@ from marginlearn.model._file import FORMAT_VERSION
 from samples import fruit
 
 FORMATS = Path(__file__).parent / "formats"
+METHODS = ["none", "covariance", "lmnn", "svm", "linear-svm", "lmnn+svm"]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def npy(array):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("method", ["none", "covariance", "lmnn"])
+@pytest.mark.parametrize("method", METHODS)
 def test_a_loaded_model_is_the_saved_one(method, tmp_path):
     model, new = Model(method, time_budget=5, random_state=3).fit(fruit(), "kind"), fruit(seed=1)
     model.save(tmp_path / "a")
@@ -54,7 +55,7 @@ def test_a_loaded_model_is_the_saved_one(method, tmp_path):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("method", ["none", "covariance", "lmnn"])
+@pytest.mark.parametrize("method", METHODS)
 def test_a_file_of_every_format_version_gives_the_answers_it_gave_when_written(version, method):
     stem = FORMATS / f"v{version}-{method}"
     model, expected = Model.load(f"{stem}.model"), json.loads(Path(f"{stem}.json").read_text())

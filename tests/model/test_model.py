@@ -31,7 +31,8 @@ def test_scores_equal_plain_loops_on_the_embedded_and_the_standardised_rows(meth
 def test_auto_learns_where_learning_helps():
     info = Model().fit(*signal_among_noise()).info()
     assert info["method"] != "none"
-    assert {trial["method"] for trial in info["validation"]} == {"none", "covariance", "lmnn"}
+    tried = {trial["method"] for trial in info["validation"]}
+    assert tried == {"none", "covariance", "lmnn", "linear-svm", "svm", "lmnn+svm"}
     assert info["test"]["model"]["accuracy"] > 0.95 > 0.75 > info["test"]["baseline"]["accuracy"]
 
 

@@ -15,6 +15,7 @@ from marginlearn.cli._options import (
     ModelFile,
     check_not_an_input,
     option,
+    parse_kinds,
     parse_settings,
     reads_tables,
 )
@@ -73,8 +74,15 @@ def fit(
     ignore: Annotated[
         list[str] | None, option("Columns", "COL", "Not a feature. May be repeated.")
     ] = None,
+    kind: Annotated[
+        list[str] | None,
+        option("Columns", "COL=KIND", "number, category, day-first-date or month-first-date."),
+    ] = None,
     method: Annotated[
-        str, option("Learning", "NAME", "none, covariance, lmnn, or auto (default) for the best.")
+        str,
+        option(
+            "Learning", "NAME", "auto (default), none, covariance, lmnn, svm, linear-svm, lmnn+svm."
+        ),
     ] = "auto",
     dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,
     set: Annotated[
@@ -98,7 +106,8 @@ def fit(
         test=test,
         id=id,
         group=group,
-        ignore=ignore or [],
+        ignore=ignore,
+        kind=parse_kinds(kind or []),
         dimensions=dimensions,
         set=settings,
         jobs=jobs,

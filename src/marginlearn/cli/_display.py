@@ -27,21 +27,23 @@ def print_json(result: Mapping[str, Any]) -> None:
 def print_fit(info: Mapping[str, Any]) -> None:
     rows, classes = counted(info["n_train"], "row"), counted(len(info["classes"]), "class")
     features = counted(len(info["features"]), "feature")
-    print(f"Fitted {_method_with_passes(info)} on {rows}, {features} and {classes}.")
+    print(f"Fitted {_method_with_choices(info)} on {rows}, {features} and {classes}.")
+    if categories := [name for name, kind in info["features"].items() if kind == "category"]:
+        print(f"Taken as categories: {listed(categories)}.")
     _print_outcome(info)
 
 
 def print_info(info: Mapping[str, Any]) -> None:
     features = info["features"]
     facts = {
-        "Method": _method_with_passes(info),
+        "Method": _method_with_choices(info),
         "Settings": ", ".join(f"{name}={value}" for name, value in info["settings"].items()),
         "Rows": f"{info['n_train']:,}",
         "Label": info["label"] and quoted(info["label"]),
         "Id": info["id"] and quoted(info["id"]),
         "Classes": listed(info["classes"], most=30),
         **{
-            plural: listed([name for name in features if features[name] == kind], most=30)
+            plural: listed([name for name in features if features[name].endswith(kind)], most=30)
             for kind, plural in _PLURAL_KINDS.items()
         },
         "Dimensions": f"{info['dimensions']:,}",
@@ -73,16 +75,18 @@ def _print_outcome(info: Mapping[str, Any]) -> None:
         tried = ", ".join(f"{method} {accuracy:.2%}" for method, accuracy in best.items())
         print(f"Chosen by accuracy on validation rows: {tried}.")
     if info["test"] is None:
-        print("There were too few rows to hold any out, so the model has no score.")
+        print("No class had a row or a group to spare, so the model has no score.")
     else:
         print()
         print_scores(info["test"], info["method"], info["scored_on"])
 
 
-def _method_with_passes(info: Mapping[str, Any]) -> str:
-    passes = info["settings"].get("n_passes")
-    method = printable(info["method"])
-    return f"{method} ({counted(passes, 'pass')})" if passes else method
+def _method_with_choices(info: Mapping[str, Any]) -> str:
+    settings, method = info["settings"], printable(info["method"])
+    choices = [counted(settings["n_passes"], "pass")] if "n_passes" in settings else []
+    numbers = [name for name in ["C", "gamma"] if isinstance(settings.get(name), int | float)]
+    choices += [f"{name}={settings[name]:.3g}" for name in numbers]
+    return f"{method} ({', '.join(choices)})" if choices else method
 
 
 def _print_table(table: Table) -> None:

@@ -19,12 +19,12 @@ def option(panel: str, metavar: str, help: str) -> Any:
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 DataFile = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or Excel file.")
+    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or LIBSVM file.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _READING = {
-    "format": (str, "NAME", "csv, tsv, parquet or excel, if the file's name does not say."),
+    "format": (str, "NAME", "csv, tsv, parquet, excel or libsvm, if the name does not say."),
     "sep": (str, "CHAR", "What separates cells, such as ';' or 'tab'."),
     "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
     "thousands": (str, "CHAR", "The mark between thousands, if numbers have one."),
@@ -65,6 +65,15 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
             )
         settings[name.replace("-", "_")] = _parse_value(value)
     return settings
+
+
+def parse_kinds(assignments: Iterable[str]) -> dict[str, str]:
+    if faulty := [each for each in assignments if "=" not in each]:
+        raise InputError(f"--kind takes COL=KIND, such as zip=category, not {quoted(faulty[0])}.")
+    return {
+        name.strip(): kind.strip().lower()
+        for name, _, kind in (each.rpartition("=") for each in assignments)
+    }
 
 
 def _parse_value(text: str) -> Any:

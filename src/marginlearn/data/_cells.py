@@ -11,7 +11,7 @@ from pandas.api import types
 
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn._base.errors import InputError, quoted
-from marginlearn.data._dates import days_since_1970
+from marginlearn.data._dates import date_kind, days_since_1970
 from marginlearn.data._table import Table
 
 # These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
@@ -41,8 +41,9 @@ def column_text(column: pd.Series, decimal: str = ".") -> pd.Series:
 
 
 def category_text(column: pd.Series) -> pd.Series:
-    """Categories are the same in any letter case, and however their accents are composed."""
-    return column_text(column).str.normalize("NFKC").str.lower()
+    """Categories are the same in any letter case, however accents are composed, and as 1 or 1.0."""
+    text = column_text(column).str.normalize("NFKC").str.lower()
+    return text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def number_pattern(decimal: str = ".", thousands: str | None = None) -> str:
@@ -54,6 +55,8 @@ def number_pattern(decimal: str = ".", thousands: str | None = None) -> str:
 
 def parse_numbers(table: Table, name: str) -> Parsed:
     column, decimal = table.frame[name], table.decimal or "."
+    if types.is_timedelta64_dtype(column):
+        column = column.dt.total_seconds()
     if types.is_any_real_numeric_dtype(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
         return Parsed(np.where(np.isinf(values), np.nan, values), np.isinf(values))
@@ -65,9 +68,9 @@ def parse_numbers(table: Table, name: str) -> Parsed:
     return _parsed(text, values.to_numpy(np.float64, na_value=np.nan))
 
 
-def parse_dates(table: Table, name: str) -> Parsed:
+def parse_dates(table: Table, name: str, kind: str) -> Parsed:
     text = column_text(table.frame[name])
-    return _parsed(text, days_since_1970(text))
+    return _parsed(text, days_since_1970(text, date_kind(text) if kind == "date" else kind))
 
 
 def _plain(text: pd.Series) -> pd.Series:
@@ -88,10 +91,10 @@ def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: s
     first, count = int(stray.argmax()), int(stray.sum())
     cells = column_text(table.frame[name][stray])
     cell = f"{quoted(cells.iloc[0])} in {table.place(first)}"
-    if kind == "date":
+    if kind != "number":
         return InputError(
             f"Column {quoted(name)} holds dates, but {cell} names no single day; "
-            "write the dates as YYYY-MM-DD."
+            f"write it as YYYY-MM-DD. Otherwise, {remedy}."
         )
     if flags := flags_that_read(cells):
         return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {flags}.")
@@ -107,10 +110,10 @@ def flags_that_read(cells: pd.Series) -> str:
         return bool(cells.str.fullmatch(number_pattern(decimal, thousands)).all())
 
     if fits(".", None):
-        return "" if np.isinf(cells.astype(float)).any() else "--decimal ."
+        return "" if np.isinf(cells.astype(float)).any() else '--decimal "."'
     if fits(",", None):
-        return "--decimal , or else --thousands ," if fits(".", ",") else "--decimal ,"
+        return '--decimal "," or else --thousands ","' if fits(".", ",") else '--decimal ","'
     for decimal, thousands in itertools.product(".,", ",. '\N{RIGHT SINGLE QUOTATION MARK}"):
         if decimal != thousands and fits(decimal, thousands):
-            return f'--decimal {decimal} --thousands "{thousands}"'
+            return f'--decimal "{decimal}" --thousands "{thousands}"'
     return ""

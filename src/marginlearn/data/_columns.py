@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
+from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, quoted
 from marginlearn.data._cells import (
-    Parsed,
     category_text,
     column_text,
     flags_that_read,
@@ -17,86 +17,105 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
-from marginlearn.data._dates import DATE_LIKE
+from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind
 from marginlearn.data._table import Table
+
+KINDS = ("number", "category", "date", *ORDERS)
 
 _MAX_CATEGORIES = 1000
 # A column of more distinct numbers than this is a measurement, whatever else stands in it.
-_FEW_VALUES = 20
+_FEW_VALUES = 12
 # In fewer rows than this, a column may be all different by chance.
 _ROWS_TO_JUDGE = 10
 
 _AMOUNT = r"[(+-]?[$€£¥] ?-?[\d.,' ]+\)?|-?[\d.,' ]+\s?[$€£¥%]|\([\d.,]+\)|'-?[\d.,]+"
-_WITH_UNIT = r"[<>~]? ?-?[\d.,]+\s?\D{0,6}"
+_UNIT = r"^[<>~]? ?-?[\d.,]+\s?(\D{1,6})$"
+# "column 1" is what the reader calls a first column without a name: an index that was saved.
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uid|uuid)$|^(index|key|no\.?|nr\.?|#|row|unnamed: \d+)$)|[a-z]I[dD]$"
+    r"(?i:(^|[^a-z])(id|uid|uuid|no\.?|nr\.?|number)$|^(index|key|#|row|column 1|unnamed: \d+)$)"
+    r"|[a-z]I[dD]$"
 )
+_SUMMARY = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|average|mean):?\s*")
+
+
+def declared_kind(table: Table, name: str, kind: str) -> str:
+    check_choice(f"The kind of column {quoted(name)}", kind, KINDS)
+    if kind == "category":
+        _check_not_too_many(name, category_text(table.frame[name]))
+    return date_kind(column_text(table.frame[name])) if kind == "date" else kind
 
 
 def infer_kind(table: Table, name: str) -> str | None:
-    """Return "number", "date" or "category", or None for a column with nothing in it."""
+    """Return one of ``KINDS``, or None for a column with nothing in it."""
     column = table.frame[name]
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _checked_categories(name, category_text(column))
+        return declared_kind(table, name, "category")
     numbers = parse_numbers(table, name)
-    if not numbers.stray.any():
-        if np.isnan(numbers.values).all():
-            return None
-        if not table.is_array:
-            _check_not_an_id(name, numbers.values)
-        return "number"
-    remedy = f"fix it or pass --ignore {quoted(name)}"
-    words = category_text(column[numbers.stray])
-    if (
-        words.str.fullmatch(DATE_LIKE).mean() >= 0.5
-        and len(words) > np.isfinite(numbers.values).sum()
-    ):
-        if (stray := parse_dates(table, name).stray).any():
-            raise stray_cell_error(table, name, "date", stray, remedy)
-        return "date"
-    if flags_that_read(words) or _is_nearly_numeric(numbers, words):
-        raise stray_cell_error(table, name, "number", numbers.stray, remedy)
-    _check_no_dressed_numbers(table, name, words)
-    return _checked_categories(name, category_text(column))
-
-
-def _is_nearly_numeric(numbers: Parsed, words: pd.Series) -> bool:
-    """Tell measurements with stray text from categories such as 2, 3, 4 and "5 or more"."""
     values = numbers.values[np.isfinite(numbers.values)]
+    if not numbers.stray.any():
+        if not table.holds_vectors:
+            _check_not_an_id(name, values)
+        return "number" if len(values) else None
+    words = category_text(column[numbers.stray])
+    if words.str.fullmatch(DATE_LIKE).mean() >= 0.5 and len(words) > len(values):
+        kind = declared_kind(table, name, "date")
+        if (stray := parse_dates(table, name, kind).stray).any():
+            remedy = f"pass {_flags(name, 'day-first-date')}"
+            raise stray_cell_error(table, name, kind, stray, remedy)
+        return kind
+    if flags_that_read(words) or _is_nearly_numeric(values, words):
+        raise stray_cell_error(
+            table, name, "number", numbers.stray, f"fix it, or pass {_flags(name)}"
+        )
+    _check_no_dressed_numbers(table, name, words)
+    _check_categories_repeat(name, category_text(column))
+    return declared_kind(table, name, "category")
+
+
+def _flags(name: str, kind: str = "category") -> str:
+    return f"--ignore {quoted(name)} or --kind {quoted(f'{name}={kind}')}"
+
+
+def _is_nearly_numeric(values: Floats, words: pd.Series) -> bool:
+    """Tell measurements with stray text from categories such as 2, 3, 4 and "5 or more"."""
     if len(np.unique(values)) > _FEW_VALUES:
         return len(values) > len(words) / 20
-    words_are_common = len(words) >= len(values) / 4 and words.value_counts().min() >= 3
+    words_are_common = len(words) >= len(values) / 16 and words.value_counts().min() >= 3
     return len(values) >= len(words) and not (words_are_common and not (values % 1).any())
 
 
 def _check_no_dressed_numbers(table: Table, name: str, words: pd.Series) -> None:
     dressed = words.str.fullmatch(_AMOUNT) | words.str.fullmatch(r"-?\d[\d.]*,\d+")
     if words.nunique() > _FEW_VALUES:
-        dressed |= words.str.fullmatch(_WITH_UNIT)
+        # One unit throughout, where codes such as seat 9B have several.
+        units = words.str.extract(_UNIT, expand=False)
+        dressed |= units.isin(units.mode()[:1])
     if dressed.mean() >= 0.5:
         row = dressed.idxmax()
         raise InputError(
             f"Column {quoted(name)} has numbers with signs or units, such as "
             f"{quoted(table.frame[name][row])} in row {row} of {table.source}; "
-            f"save them as plain numbers, or pass --ignore {quoted(name)}."
+            f"save them as plain numbers, or pass {_flags(name)}."
         )
 
 
-def _checked_categories(name: str, categories: pd.Series) -> str:
+def _check_categories_repeat(name: str, categories: pd.Series) -> None:
     filled = categories[categories != ""]
-    n_values, option = filled.nunique(), quoted(name)
-    mostly_distinct = n_values > (0.5 if len(filled) > 100 else 0.9) * len(filled)
-    if len(filled) >= _ROWS_TO_JUDGE and mostly_distinct:
+    n_values = filled.nunique()
+    most_values = (0.7 if len(filled) > 100 else 0.9) * len(filled)
+    if len(filled) >= _ROWS_TO_JUDGE and n_values > most_values:
         raise InputError(
-            f"Column {option} has {n_values:,} different values in {len(filled):,} rows, so it "
-            f"looks like an ID or free text; pass --id {option} or --ignore {option}."
+            f"Column {quoted(name)} has {n_values:,} different values in {len(filled):,} rows, so "
+            f"it looks like an ID or free text; pass --id {quoted(name)}, {_flags(name)}."
         )
-    if n_values > _MAX_CATEGORIES:
+
+
+def _check_not_too_many(name: str, categories: pd.Series) -> None:
+    if (n_values := categories.nunique()) > _MAX_CATEGORIES:
         raise InputError(
-            f"Column {option} has {n_values:,} categories, and the limit is {_MAX_CATEGORIES:,}; "
-            f"merge the rare ones, or pass --ignore {option}."
+            f"Column {quoted(name)} has {n_values:,} categories, and the limit is "
+            f"{_MAX_CATEGORIES:,}; merge the rare ones, or pass --ignore {quoted(name)}."
         )
-    return "category"
 
 
 def _check_not_an_id(name: str, values: Floats) -> None:
@@ -108,16 +127,15 @@ def _check_not_an_id(name: str, values: Floats) -> None:
     if all_differ and (is_named_id or (span == len(values) and len(values) >= 2 * _ROWS_TO_JUDGE)):
         raise InputError(
             f"Column {option} has a different whole number in every row, so it looks like an ID; "
-            f"pass --id {option} or --ignore {option}."
+            f"pass --id {option}, {_flags(name, 'number')}."
         )
     # Measurements seldom avoid every repeat in a range this tight, or all have seven digits.
-    is_serial = len(values) ** 2 > 20 * span or (
-        distinct[0] >= 1e6 and distinct[-1] < 10 * distinct[0]
-    )
-    if (all_differ and is_serial) or (is_named_id and len(distinct) > _FEW_VALUES):
+    is_long = distinct[0] >= 1e6 and distinct[-1] < 10 * distinct[0]
+    is_serial = all_differ and (len(values) ** 2 > 20 * span or is_long)
+    if is_serial or (is_named_id and len(distinct) > _FEW_VALUES):
         warnings.warn(
-            f"Column {option} looks like an ID, but is used as a number; "
-            "if it is one, pass it to --id, --group or --ignore.",
+            f"Column {option} looks like an ID, but is used as a number; pass it to --id, "
+            f"--group or --ignore, or confirm it with --kind {quoted(f'{name}=number')}.",
             stacklevel=2,
         )
 
@@ -134,26 +152,28 @@ def check_decimal_points(table: Table, name: str) -> None:
         raise InputError(
             f"In column {quoted(name)}, the point of {quoted(text.iloc[first])} in "
             f"{table.place(first)} could mark decimals or thousands; "
-            "pass --decimal . or else --decimal , --thousands ."
+            'pass --decimal "." or else --decimal "," --thousands ".".'
         )
 
 
 def check_no_totals(table: Table, numbers: list[Floats]) -> None:
     """Refuse a last row that sums the others, or that calls itself a total."""
+    summed = [values for values in numbers if abs(values[-1]) > 0]
+    # With few terms, one column may sum up by chance.
+    terms = [np.count_nonzero(np.nan_to_num(values[:-1])) for values in summed]
     sums = [
         np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0)
-        for values in numbers
-        if abs(values[-1]) > 0 and np.count_nonzero(np.nan_to_num(values[:-1])) >= 3
+        for values, count in zip(summed, terms, strict=True)
+        if count >= 3
     ]
-    named = [
-        name
-        for name, cell in table.frame.iloc[-1].items()
-        if isinstance(cell, str)
-        and re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", cell)
+    is_named = any(
+        isinstance(cell, str)
+        and _SUMMARY.fullmatch(cell)
         and (table.frame[name] == cell).sum() == 1
-    ]
-    many_rows = len(table.frame) >= _ROWS_TO_JUDGE
-    if (named and (any(sums) or many_rows)) or (len(sums) >= (1 if many_rows else 3) and all(sums)):
+        for name, cell in table.frame.iloc[-1].items()
+    )
+    named_so = is_named and (any(sums) or len(table.frame) >= _ROWS_TO_JUDGE)
+    if named_so or (sums and all(sums) and (len(sums) >= 3 or sum(terms) >= 20)):
         raise InputError(
             f"The last row, {table.place(-1)}, looks like totals and not an item; delete it."
         )

@@ -10,23 +10,30 @@ DATE_LIKE = (
     rf"(\d{{1,4}}[./-]\d\d?[./-]\d{{2,4}}|\d{{4}}[./-]\d\d?[./-]\d|\d\d?\.?[ -]{_MONTH}"
     rf"[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([t ].*)?"
 )
-_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
+_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d(:?\d\d)?)?)?"
 _CLEAR = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y"]
 _CLEAR += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
-_DAY_FIRST, _MONTH_FIRST = ["%d/%m/%Y", "%d-%m-%Y"], ["%m/%d/%Y", "%m-%d-%Y"]
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+ORDERS = {"day-first-date": ["%d/%m/%Y", "%d-%m-%Y"], "month-first-date": ["%m/%d/%Y", "%m-%d-%Y"]}
+_TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 
 
-def days_since_1970(text: pd.Series) -> Floats:
-    """NaN where a cell names no single day. 01/02/2024 does if other cells show the order."""
+def date_kind(text: pd.Series) -> str:
+    """One of ``ORDERS`` if some cell shows the order and none contradicts it, or else "date"."""
+    unread = {kind: np.isnan(days_since_1970(text, kind)) for kind in ORDERS}
+    either = np.logical_or(*unread.values())
+    shown = [kind for kind in ORDERS if (either & ~unread[kind]).any()]
+    return shown[0] if len(shown) == 1 else "date"
+
+
+def days_since_1970(text: pd.Series, kind: str) -> Floats:
+    """NaN where a cell names no single day, as 01/02/2024 does not unless ``kind`` has an order."""
+    text = text.str.removesuffix(" UTC")
     days = _days(text.where(text.str.fullmatch(_ISO)), "ISO8601")
     text = text.where(text.str.contains(r"\d{4}"))
     days = _filled(days, text, _CLEAR)
-    day_first, month_first = (_filled(days, text, order) for order in (_DAY_FIRST, _MONTH_FIRST))
-    only_day_first = (np.isnan(month_first) > np.isnan(day_first)).any()
-    only_month_first = (np.isnan(day_first) > np.isnan(month_first)).any()
-    if only_day_first != only_month_first:
-        return day_first if only_day_first else month_first
+    if kind in ORDERS:
+        return _filled(days, text, ORDERS[kind])
+    day_first, month_first = (_filled(days, text, order) for order in ORDERS.values())
     return np.where(day_first == month_first, day_first, np.nan)
 
 

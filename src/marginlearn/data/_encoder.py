@@ -54,7 +54,7 @@ class TableEncoder:
 
     def warn_of_new_categories(self, items: pd.DataFrame) -> None:
         for name, categories in self.categories.items():
-            if new := sorted(set(items[name].unique()) - {"", *categories}):
+            if new := sorted(set(items[name].unique()) - {*categories}):
                 warnings.warn(
                     f"Column {quoted(name)} has values that the model never saw, "
                     f"which count as unknown: {listed(new)}.",

@@ -68,6 +68,12 @@ def check_classes(classes: Labels, n_rows: int) -> None:
             f"The label has {len(classes):,} different values in {n_rows:,} rows, so it looks "
             "like an ID or a measurement; pass a column of classes to --label."
         )
+    if all(isinstance(key, float) for key in spellings) and len(classes) > max(20, n_rows / 3):
+        warnings.warn(
+            f"The label is a number with {len(classes):,} values in {n_rows:,} rows, and each is "
+            "taken as a class; if it is a measurement, bin it first.",
+            stacklevel=2,
+        )
     if alike := [names for names in spellings.values() if len(names) > 1]:
         warnings.warn(
             f"Labels {listed(alike[0])} are taken as different classes; "

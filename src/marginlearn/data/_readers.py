@@ -6,6 +6,7 @@ import itertools
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict
@@ -20,6 +21,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from marginlearn._base.checks import check_choice, check_integer
 from marginlearn._base.errors import InputError, counted, listed, quoted, suggestion
 from marginlearn.data._cells import cell_text
+from marginlearn.data._libsvm import parse_libsvm
 from marginlearn.data._table import Table
 
 _FORMAT_OF_SUFFIX = {
@@ -28,8 +30,10 @@ _FORMAT_OF_SUFFIX = {
     ".tab": "tsv",
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".libsvm": "libsvm",
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
+_ARCHIVES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z")
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byte-order mark.
 _SNIFFED_CHARACTERS = 10_000
 _BATCH_ROWS = 20_000
@@ -49,14 +53,13 @@ class ReadOptions(TypedDict, total=False):
 
 def read_table(data: Any, options: ReadOptions) -> Table:
     _check_options(options)
-    separator, is_array = None, False
     if isinstance(data, str | PathLike):
-        source = str(data)
-        frame, separator = _read_file(Path(data), options)
+        table = _read_file(Path(data), options)
     elif isinstance(data, pd.DataFrame):
-        source, frame = "the DataFrame", data.reset_index(drop=True)
+        table = Table(data.reset_index(drop=True), "the DataFrame")
     else:
-        source, frame, is_array = "the array", _frame_of_array(data), True
+        table = Table(_frame_of_array(data), "the array", is_array=True)
+    frame, source = table.frame, table.source
     frame.columns = [str(name).strip() for name in frame.columns]
     if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
         raise InputError(
@@ -65,9 +68,7 @@ def read_table(data: Any, options: ReadOptions) -> Table:
         )
     if frame.empty:
         raise InputError(f"{source} has no rows of data; check that it was saved whole.")
-    return Table(
-        frame, source, options.get("decimal"), options.get("thousands"), separator, is_array
-    )
+    return replace(table, decimal=options.get("decimal"), thousands=options.get("thousands"))
 
 
 def _check_options(options: ReadOptions) -> None:
@@ -102,20 +103,19 @@ def _frame_of_array(data: Any) -> pd.DataFrame:
     return pd.DataFrame(array, copy=False)
 
 
-def _read_file(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str | None]:
+def _read_file(path: Path, options: ReadOptions) -> Table:
     with path.open("rb") as file:
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        kind = options.get("format") or _FORMAT_OF_SUFFIX.get(suffix)
-        if kind is None:
-            raise InputError(
-                f"The name of {path} does not say what kind of table it is; "
-                "pass --format csv, tsv, parquet or excel."
-            )
+        if suffix in _ARCHIVES:
+            raise InputError(f"{path} is an archive; unpack it, or compress the table with gzip.")
+        kind = options.get("format") or _FORMAT_OF_SUFFIX.get(suffix, "libsvm")
         try:
             if kind == "parquet":
-                return _read_parquet(file), None
+                return Table(_read_parquet(file), str(path))
             if kind == "excel":
-                return _frame_of_records(_sheet_records(file, path, options), path, options), None
+                return Table(
+                    _frame_of_records(_sheet_records(file, path, options), path, options), str(path)
+                )
             content = file.read()
             if path.suffix.lower() == ".gz":
                 content = pa.input_stream(pa.py_buffer(content), compression="gzip").read()
@@ -124,8 +124,11 @@ def _read_file(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, str | No
                 f"{path} cannot be read as {kind} ({error}); save it again, or pass --format."
             ) from None
     text = _decode(content, path, options.get("encoding"))
+    if kind == "libsvm":
+        return Table(parse_libsvm(text, str(path)), str(path), is_libsvm=True)
     separator = _separator(text, kind, options)
-    return _frame_of_records(_text_records(text, separator, path), path, options), separator
+    frame = _frame_of_records(_text_records(text, separator, path), path, options)
+    return Table(frame, str(path), separator=separator)
 
 
 def _read_parquet(file: io.BufferedReader) -> pd.DataFrame:

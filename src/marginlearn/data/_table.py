@@ -6,6 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from marginlearn._base.errors import InputError, listed, quoted, suggestion
+from marginlearn.data._libsvm import LABEL
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,17 @@ class Table:
     thousands: str | None = None
     separator: str | None = None
     is_array: bool = False
+    is_libsvm: bool = False  # Then columns that do not occur are zero.
+
+    @property
+    def own_label(self) -> str | None:
+        """The label column of a format that says which it is."""
+        return LABEL if self.is_libsvm else None
+
+    @property
+    def holds_vectors(self) -> bool:
+        """Whether a program wrote it as plain vectors, among which are no ids or totals."""
+        return self.is_array or self.is_libsvm
 
     def find(self, name: str) -> str | None:
         """The column of this name, or else the one that differs only in case and spacing."""

@@ -73,6 +73,8 @@ def retrieval_scores(
                 f"Q has {queries.shape[1]} columns and R has {references.shape[1]}; "
                 "embed both with the same map."
             )
+        if hasattr(Q, "columns") and hasattr(R, "columns") and list(Q.columns) != list(R.columns):
+            raise InputError("Q and R name their columns differently; give both in one order.")
     # As objects, so that numbers on one side and text on the other are an error, not a miss.
     codes = encode_classes(np.concatenate([labels, reference_labels], dtype=object))[1]
     classes, reference_classes = codes[: len(labels)], codes[len(labels) :]

@@ -36,11 +36,15 @@ def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> Non
         "settings": codec.encode(settings, "settings"),
         "model": codec.encode(fitted, "model"),
     }
-    # A bare ZipInfo has a fixed date, so the same model always gives the same bytes.
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+    # Members opened for writing get a fixed date, so one model always gives the same bytes.
+    with (
+        atomic_write(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        with archive.open(_MANIFEST, "w") as member:
+            member.write(json.dumps(manifest, indent=1).encode())
         for name, array in codec.arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
@@ -54,7 +58,8 @@ def read_model(path: FilePath) -> tuple[dict[str, Any], Fitted]:
         # Damage can surface as nearly any error, from zipfile, json, NumPy or our own classes.
         except Exception as error:
             raise InputError(
-                f"{path} is damaged or is not a marginlearn model; copy it again, or fit it again."
+                f"{path} is damaged or is not a marginlearn model; "
+                "check the name and the order of the files, or fit the model again."
             ) from error
 
 
@@ -92,11 +97,11 @@ def _check_consistent(fitted: Fitted) -> None:
     """Catch parts that are each whole but do not belong together."""
     pipeline = fitted.pipeline
     encoder, gallery = pipeline.encoder, pipeline.gallery
-    shares = pipeline.head.predict_proba(apply(pipeline.metric, gallery.vectors[:1]))
+    pipeline.head.predict(apply(pipeline.metric, gallery.vectors[:1]))
     if not (
         {*encoder.numeric, *encoder.categories} == set(fitted.schema.features)
         and encoder.means.shape == encoder.scales.shape == (len(encoder.numeric),)
         and gallery.vectors.shape == (len(gallery.codes), encoder.width)
-        and shares.shape[1] == len(gallery.classes) == len(fitted.classes)
+        and len(pipeline.head.classes_) == len(gallery.classes) == len(fitted.classes)
     ):
         raise ValueError("the stages do not fit together")

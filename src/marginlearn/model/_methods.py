@@ -1,24 +1,24 @@
 """The table of methods. A new learner needs one line here, and nothing else in this package."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, quoted, suggestion
 from marginlearn.mahalanobis import LMNN, Covariance
+from marginlearn.model import _costs as costs
+from marginlearn.model import _heads as heads
 from marginlearn.neighbors import NeighborsClassifier
+from marginlearn.svm import SVC, LinearSVC
 
 
 @dataclass(frozen=True)
 class Method:
     estimator: type | None
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    # Rough seconds for one fit on two cores, from the numbers of rows and features.
-    cost: Callable[[int, int], float] = lambda n, d: 0.0
-    # For a learner whose ``n_passes`` is chosen on validation rows: fits, yielding after each.
-    fit_passes: Callable[[Any, Floats, Labels], Iterator[int]] | None = None
+    cost: Callable[[costs.Shape], float] = costs.nothing  # of one fit
 
     @property
     def setting_names(self) -> list[str]:
@@ -30,23 +30,48 @@ class Method:
         return self.estimator(**{**self.defaults, **own}) if self.estimator else None
 
 
-def _lmnn_cost(n: int, d: int) -> float:
-    return 3e-11 * n * n * (d + 16) + 6e-9 * n * d * (d + 100)
+@dataclass(frozen=True)
+class Metric(Method):
+    # For a learner whose ``n_passes`` is chosen on validation rows: fits, yielding after each.
+    fit_passes: Callable[[Any, Floats, Ints], Iterator[int]] | None = None
 
 
-def _covariance_cost(n: int, d: int) -> float:
-    return 2e-10 * d * d * (n + 4 * d)
+@dataclass(frozen=True)
+class Head(Method):
+    # Gives each row's class and a confidence.
+    answer: Callable[[Any, Floats], tuple[Ints, Floats]] = heads.answer_by_shares
+    # Given the estimator and the user's settings, finds further ones on validation folds.
+    search: Callable[[Any, Mapping[str, Any], list[heads.Fold]], dict[str, Any]] | None = None
+    search_cost: Callable[[costs.Shape], float] = costs.nothing  # for one fold
+    # Applies those of the found settings that depend on the vectors.
+    adapt: Callable[[Any, Mapping[str, Any], Floats], None] | None = None
 
 
-# Simplest first: `auto` prefers the earlier of two that score the same.
 METRICS = {
-    "none": Method(None),
-    "covariance": Method(Covariance, {"within_class": True, "shrinkage": "auto"}, _covariance_cost),
-    "lmnn": Method(LMNN, cost=_lmnn_cost, fit_passes=LMNN._fit_passes),
+    "none": Metric(None),
+    "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
+    "lmnn": Metric(LMNN, cost=costs.lmnn, fit_passes=LMNN._fit_passes),
 }
 HEADS = {
-    "knn": Method(NeighborsClassifier),
+    "knn": Head(NeighborsClassifier),
+    "svm": Head(
+        SVC,
+        cost=costs.svm,
+        answer=heads.answer_by_duels,
+        search=heads.search_svm,
+        search_cost=costs.svm_search,
+        adapt=heads.adapt_svm,
+    ),
+    "linear-svm": Head(
+        LinearSVC,
+        cost=costs.linear_svm,
+        answer=heads.answer_by_scores,
+        search=heads.search_linear_svm,
+        search_cost=costs.linear_svm_search,
+    ),
 }
+# Simplest first: of two that score the same, `auto` prefers the earlier.
+_AUTO = ["none", "covariance", "lmnn", "linear-svm", "svm", "lmnn+svm"]
 BASELINE = "none"
 DEFAULT_HEAD = "knn"
 
@@ -68,33 +93,41 @@ class Recipe:
             return self.metric
         return self.head if self.metric == BASELINE else f"{self.metric}+{self.head}"
 
+    def having(self, settings: Mapping[str, Any]) -> Self:
+        return replace(self, settings={**self.settings, **settings})
+
 
 def candidate_recipes(
     method: str, settings: Mapping[str, Any], dimensions: int | None, seed: int
 ) -> list[Recipe]:
     """What ``method`` stands for: one recipe, or for "auto" all that could apply."""
-    metrics, head = _parse(method)
+    name = str(method).strip().lower()
+    pairs = [_parse(each) for each in (_AUTO if name == "auto" else [name])]
     if dimensions is not None:
-        metrics = [name for name in metrics if "n_components" in METRICS[name].setting_names]
-        if not metrics:
+        pairs = [pair for pair in pairs if "n_components" in METRICS[pair[0]].setting_names]
+        if not pairs:
             raise InputError(f"Method {quoted(method)} learns no map, so it takes no --dimensions.")
-    methods = [HEADS[head], *(METRICS[name] for name in metrics)]
-    known = sorted({name for each in methods for name in each.setting_names} - NOT_SETTABLE)
-    for name in settings:
+    stages = [stage for metric, head in pairs for stage in (METRICS[metric], HEADS[head])]
+    known = sorted({name for stage in stages for name in stage.setting_names} - NOT_SETTABLE)
+    for name, value in settings.items():
         if name not in known:
-            hint = suggestion(name, known)
-            raise InputError(f"Method {quoted(method)} has no setting {quoted(name)}. {hint}")
+            raise InputError(
+                f"Method {quoted(method)} has no setting {quoted(name)}. {suggestion(name, known)}"
+            )
+        # A head sees rows as vectors and classes as numbers, and never the user's own.
+        if isinstance(value, dict) or (name, str(value)) == ("kernel", "precomputed"):
+            raise InputError(
+                f"A model cannot take {name}={value!r}; use the estimator itself for that."
+            )
     settings = {**settings, "n_components": dimensions, "random_state": seed}
-    return [Recipe(metric, head, settings) for metric in metrics]
+    return [Recipe(metric, head, settings) for metric, head in pairs]
 
 
-def _parse(method: str) -> tuple[list[str], str]:
-    metric, plus, head = (part.strip() for part in str(method).lower().partition("+"))
+def _parse(method: str) -> tuple[str, str]:
+    metric, plus, head = (part.strip() for part in method.partition("+"))
     if plus:
         check_choice("The metric before '+'", metric, METRICS)
         check_choice("The head after '+'", head, HEADS)
-        return [metric], head
+        return metric, head
     check_choice("--method", metric, ["auto", *METRICS, *HEADS])
-    if metric in HEADS:
-        return [BASELINE], metric
-    return list(METRICS) if metric == "auto" else [metric], DEFAULT_HEAD
+    return (BASELINE, metric) if metric in HEADS else (metric, DEFAULT_HEAD)

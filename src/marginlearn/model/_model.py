@@ -1,6 +1,7 @@
 """`Model`: the whole job, from a user's table to predictions."""
 
 import copy
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self, Unpack
 
@@ -10,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from marginlearn._base.arrays import Floats, Labels
 from marginlearn._base.checks import check_integer, check_n_jobs, check_number
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, counted
 from marginlearn._base.files import FilePath
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
@@ -41,7 +42,8 @@ class Model:
     Parameters
     ----------
     method : str, default="auto"
-        "none", "covariance" or "lmnn", or "auto" for the best of them on validation rows.
+        A metric ("none", "covariance", "lmnn"), a head ("knn", "svm", "linear-svm"), both as in
+        "lmnn+svm", or "auto" for the best of several on validation rows.
     time_budget : float, default=60
         About how many seconds choosing may take. It is judged from the data's shape and not by
         the clock, so that the result repeats.
@@ -76,7 +78,8 @@ class Model:
         test: Any = None,
         id: Any = None,
         group: Any = None,
-        ignore: str | Iterable[str] = (),
+        ignore: str | Iterable[str] | None = None,
+        kind: Mapping[str, str] | None = None,
         dimensions: int | None = None,
         set: Mapping[str, Any] | None = None,
         seed: int | None = None,
@@ -96,6 +99,9 @@ class Model:
             fitted again on everything.
         ignore : str or list of str
             Columns that are not features.
+        kind : dict
+            What a column holds, where that is not to be inferred: "number", "category", "date",
+            "day-first-date" or "month-first-date".
         dimensions : int
             The size of the learned space.
         set : dict
@@ -119,8 +125,11 @@ class Model:
         with start_workers(jobs), progress("Fitting", show=verbose) as advance:
             advance("reading")
             table = read_table(data, reading)
-            ignored = [ignore] if isinstance(ignore, str) else ignore
-            schema = Schema.infer(table, label=label, id=id, group=group, ignore=ignored)
+            label = table.own_label if label is None else label
+            ignored = [ignore] if isinstance(ignore, str) else [] if ignore is None else ignore
+            schema = Schema.infer(
+                table, label=label, id=id, group=group, ignore=ignored, kinds=kind
+            )
             examples, classes = _training_examples(schema, table, label, id, group)
             if test is not None:
                 test_data, test_label = test if isinstance(test, tuple) else (test, None)
@@ -134,7 +143,8 @@ class Model:
     def predict(self, data: Any, **reading: Unpack[ReadOptions]) -> pd.DataFrame:
         """Return the columns ``id``, ``prediction`` and ``confidence``, in the order of the rows.
 
-        The confidence is the predicted class's share of the neighbours' vote.
+        The confidence is the class's share of the neighbours' vote or, for an SVM, grows with the
+        row's distance from the boundary. It is not a calibrated probability.
         """
         table = read_table(data, reading)
         items, ids = self._items(table), self._fitted.schema.read_ids(table)
@@ -170,8 +180,10 @@ class Model:
         or "held-out". Both are None if the rows were too few to hold any out.
         """
         fitted, pipeline = self._fitted, self._fitted.pipeline
-        stages = [stage for stage in (pipeline.metric, pipeline.head) if stage is not None]
-        settings = {name: value for stage in stages for name, value in stage.get_params().items()}
+        settings = {} if pipeline.metric is None else pipeline.metric.get_params()
+        for name, value in pipeline.head.get_params().items():
+            is_taken = name not in NOT_SETTABLE and settings.get(name, value) != value
+            settings[f"head_{name}" if is_taken else name] = value
         return copy.deepcopy(
             {
                 "method": fitted.method,
@@ -223,6 +235,12 @@ class Model:
     def _items(self, table: Table) -> pd.DataFrame:
         items = self._fitted.schema.read_items(table)
         self._fitted.pipeline.encoder.warn_of_new_categories(items)
+        if len(blank := np.flatnonzero((items.isna() | items.eq("")).all(axis=1))):
+            warnings.warn(
+                f"{table.source} has {counted(len(blank), 'row')} with every feature missing, such "
+                f"as {table.place(blank[0])}; the answer there means nothing.",
+                stacklevel=3,
+            )
         return items
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
+from marginlearn.compute._threads import row_blocks
 from marginlearn.data._encoder import TableEncoder
 from marginlearn.data._schema import Examples
 from marginlearn.evaluation import retrieval_scores
@@ -44,7 +45,7 @@ class Pipeline:
             metric.fit(vectors, examples.labels)
         codes, classes = pd.factorize(examples.labels, sort=True)
         gallery = Gallery(vectors, examples.ids, np.asarray(classes, dtype=object), codes)
-        head = HEADS[recipe.head].build(recipe.settings).fit(apply(metric, vectors), codes)
+        head = fit_head(recipe, apply(metric, vectors), codes)
         return cls(encoder, metric, gallery, head)
 
     def embed(self, items: pd.DataFrame) -> Floats:
@@ -52,33 +53,33 @@ class Pipeline:
 
     def predict(self, items: pd.DataFrame) -> tuple[Ints, Floats]:
         """Each item's class, as a position in ``gallery.classes``, and the head's confidence."""
-        size = 1 + 2**23 // max(self.encoder.width, len(self.gallery.classes))
-        codes, confidences = [], []
-        for start in range(0, len(items), size):
-            shares = self.head.predict_proba(self.embed(items.iloc[start : start + size]))
-            codes.append(shares.argmax(axis=1))
-            confidences.append(shares.max(axis=1))
-        return np.concatenate(codes), np.concatenate(confidences)
+        answer = next(each.answer for each in HEADS.values() if each.estimator is type(self.head))
+        size = max(64, 2**23 // max(self.encoder.width, len(self.gallery.classes) ** 2 // 2))
+        parts = [
+            answer(self.head, self.embed(items.iloc[block]))
+            for block in row_blocks(len(items), size)
+        ]
+        codes, confidences = map(np.concatenate, zip(*parts, strict=True))
+        return codes, confidences
 
     def compare(self, test: Examples) -> dict[str, Any]:
         """Score this pipeline beside the unlearned one: a vote in the encoder's own space."""
-        model = self._scores(test)
-        voters = HEADS[DEFAULT_HEAD].build(self.head.get_params())
-        if self.metric is None and type(voters) is type(self.head):
-            return {"n": len(test), "model": model, "baseline": dict(model)}
-        voters.fit(self.gallery.vectors, self.gallery.codes)
-        baseline = Pipeline(self.encoder, None, self.gallery, voters)
-        return {"n": len(test), "model": model, "baseline": baseline._scores(test)}
-
-    def _scores(self, test: Examples) -> dict[str, float]:
-        gallery, embedded = self.gallery, self.embed(test.items)
+        gallery, vectors = self.gallery, self.encoder.transform(test.items)
         truth = pd.Index(gallery.classes).get_indexer(test.labels)
-        references = apply(self.metric, gallery.vectors)
-        ranking = retrieval_scores(embedded, truth, references, gallery.codes, recall_at=())
+
+        def ranking(metric: Any) -> dict[str, float]:
+            queries, references = apply(metric, vectors), apply(metric, gallery.vectors)
+            scores = retrieval_scores(queries, truth, references, gallery.codes, recall_at=())
+            return {name: scores[name] for name in ["precision_at_1", "map_at_r"]}
+
+        voters = HEADS[DEFAULT_HEAD].build(self.head.get_params())
+        votes = voters.fit(gallery.vectors, gallery.codes).predict(vectors)
+        answers, unlearned = self.head.predict(apply(self.metric, vectors)), ranking(None)
+        learned = unlearned if self.metric is None else ranking(self.metric)
         return {
-            "accuracy": float(np.mean(self.head.predict(embedded) == truth)),
-            "precision_at_1": ranking["precision_at_1"],
-            "map_at_r": ranking["map_at_r"],
+            "n": len(test),
+            "model": {"accuracy": float(np.mean(answers == truth)), **learned},
+            "baseline": {"accuracy": float(np.mean(votes == truth)), **unlearned},
         }
 
 
@@ -87,6 +88,14 @@ def build_metric(recipe: Recipe, width: int) -> Any:
     dimensions = recipe.settings["n_components"]
     fitting = {"n_components": dimensions and min(dimensions, width)}
     return METRICS[recipe.metric].build({**recipe.settings, **fitting})
+
+
+def fit_head(recipe: Recipe, vectors: Floats, codes: Ints) -> Any:
+    method = HEADS[recipe.head]
+    head = method.build(recipe.settings)
+    if method.adapt is not None:
+        method.adapt(head, recipe.settings, vectors)
+    return head.fit(vectors, codes)
 
 
 def apply(metric: Any, vectors: Floats) -> Floats:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from marginlearn._base.arrays import Labels
-from marginlearn._base.errors import InputError, SmallClassWarning, TooLittleDataError
+from marginlearn._base.errors import InputError, SmallClassWarning, TooLittleDataError, counted
 from marginlearn.compute._progress import Advance
 from marginlearn.data._encoder import TableEncoder
 from marginlearn.data._schema import Examples, Schema
@@ -48,6 +48,16 @@ def train(
         )
 
     held_out = splits(examples, seed)[:1] if test is None else []
+    if (
+        held_out
+        and examples.groups is not None
+        and len(held_out[0].test) < min(len(examples) / 20, 500)
+    ):
+        warnings.warn(
+            f"The groups let only {counted(len(held_out[0].test), 'row')} be held out, so the "
+            "score says little; pass --test, or use smaller groups.",
+            stacklevel=3,
+        )
     part = examples.take(held_out[0].train) if held_out else examples
     scores = None
     with warnings.catch_warnings():
@@ -68,7 +78,11 @@ def train(
         pipeline.encoder.warn_of_new_categories(test.items)
         scores = pipeline.compare(test)
     validation = [
-        {"method": trial.recipe.name, "n_passes": trial.passes, "accuracy": trial.accuracy}
+        {
+            "method": trial.recipe.name,
+            "n_passes": trial.recipe.settings.get("n_passes"),
+            "accuracy": trial.accuracy,
+        }
         for trial in trials
     ]
     scored_on = None if scores is None else "held-out" if held_out else "test"
