@@ -90,17 +90,18 @@ def test_a_forked_worker_fits_after_its_parent_has():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-def test_ctrl_c_ends_a_fit_that_would_run_for_hours():
-    script = """
+@pytest.mark.parametrize("learner", ["LMNN(tol=0, n_passes=100)", "SVC(C=1e6, gamma=1e-3)"])
+def test_ctrl_c_ends_a_fit_that_would_run_for_hours(learner):
+    script = f"""
 import signal, threading, os
 import numpy as np
-from marginlearn import LMNN
+from marginlearn import LMNN, SVC
 signal.signal(signal.SIGINT, signal.default_int_handler)
 random = np.random.default_rng(0)
 X, y = random.standard_normal((60_000, 50)), random.integers(0, 2, 60_000)
-LMNN().fit(X[:100], y[:100])
+type({learner})().fit(X[:2500], y[:2500])
 threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
-LMNN(tol=0, n_passes=100, n_jobs=2).fit(X, y)
+{learner}.set_params(n_jobs=2).fit(X, y)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGINT
