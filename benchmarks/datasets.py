@@ -1,13 +1,16 @@
 """The benchmark data sets, prepared in the same way for every side."""
 
 import gzip
+import tarfile
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.image import imread
 from scipy import ndimage
-from sklearn.datasets import load_svmlight_files
+from sklearn.datasets import load_digits, load_svmlight_files
+from sklearn.decomposition import PCA
 
 
 class Split(NamedTuple):
@@ -24,6 +27,37 @@ def letter(data: Path) -> Split:
         cells = np.loadtxt(data / "letter" / name, delimiter=",", skiprows=1, dtype=str)
         parts += [cells[:, 1:].astype(float), np.unique(cells[:, 0], return_inverse=True)[1]]
     return Split(*parts)
+
+
+def digits() -> Split:
+    """All of scikit-learn's digits. The training rows stand in for test rows."""
+    return Split(*load_digits(return_X_y=True) * 2)
+
+
+def orl(data: Path) -> Split:
+    """Each person's first five photographs and last five, on 80 principal components."""
+    with tarfile.open(data / "orl" / "orl.tar.gz") as archive:
+        X, X_test = (
+            np.array(
+                [
+                    imread(archive.extractfile(f"s{person}/{number}.pgm"), "pgm").ravel() / 255
+                    for person in range(1, 41)
+                    for number in numbers
+                ]
+            )
+            for numbers in (range(1, 6), range(6, 11))
+        )
+    reduce, y = PCA(80, svd_solver="full").fit(X).transform, np.arange(200) // 5
+    return Split(reduce(X), y, reduce(X_test), y)
+
+
+def rings() -> Split:
+    """Rings of radius 1 and 2 beside standard normal noise: 1,000 rows on each side."""
+    random = np.random.default_rng(0)
+    y, angles = np.arange(2000) % 2, random.uniform(0, 2 * np.pi, 2000)
+    radii, noise = 1 + y + 0.15 * random.standard_normal(2000), random.standard_normal((2000, 8))
+    X = np.column_stack([radii * np.cos(angles), radii * np.sin(angles), noise])
+    return Split(X[:1000], y[:1000], X[1000:], y[1000:])
 
 
 def without_ties(X: np.ndarray) -> np.ndarray:

@@ -23,7 +23,12 @@ _INSTALLS = {
     ],
     "intelex": [["scikit-learn-intelex==2026.2.0"]],
 }
-_ENVIRONMENT_OF = {"pylmnn": "peers", "metric_learn": "peers", "intelex_svc": "intelex"}
+_ENVIRONMENT_OF = {
+    **dict.fromkeys(
+        ["pylmnn", "metric_learn", "metric_learn_labels", "metric_learn_pairs"], "peers"
+    ),
+    "intelex_svc": "intelex",
+}
 
 
 class Row(NamedTuple):
@@ -47,7 +52,7 @@ class Harness:
     scratch: Path
     threads: int
 
-    def run(self, side: str, data: Split, **settings: Any) -> Result:
+    def run(self, side: str, data: Split, /, **settings: Any) -> Result:
         """``side`` names a function in sides.py."""
         print(f"{side} {settings or ''} on {data.X.shape}", file=sys.stderr)
         given, found = self.scratch / "given.npz", self.scratch / "found.npz"

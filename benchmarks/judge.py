@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import rbf_kernel
 
 from datasets import Split
+from pairs import labelled_pairs
 
 _BLOCK = 500
 
@@ -24,6 +25,13 @@ def lmnn_objective(L: np.ndarray, X: np.ndarray, y: np.ndarray, k: int = 3) -> f
         pushes = (np.maximum(1 + pull[:, None] - impostors, 0).sum() for pull in pulls.T)
         total += pulls.sum() + sum(pushes)
     return total / 2
+
+
+def mmc_objective(L: np.ndarray, data: Split) -> float:
+    """The dissimilar pairs' summed distance, once the similar ones' squares sum to 1."""
+    pairs, similar = labelled_pairs(data.y)
+    distances = np.linalg.norm((data.X[pairs[:, 0]] - data.X[pairs[:, 1]]) @ L.T, axis=1)
+    return distances[~similar].sum() / np.linalg.norm(distances[similar])
 
 
 def nearest_rows(X: np.ndarray, queries: np.ndarray, k: int = 3) -> np.ndarray:

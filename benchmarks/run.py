@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import knn
+import learners
 import lmnn
 import svm
 from harness import Harness
@@ -17,6 +18,10 @@ SUITES = {
     "lmnn-letter": lmnn.letter,
     "lmnn-letter-4k": lmnn.letter_4k,
     "lmnn-mnist": lmnn.mnist,
+    "mmc": learners.mmc,
+    "learners-letter-4k": learners.letter_4k,
+    "learners-letter": learners.letter,
+    "rings": learners.rings,
     "knn": knn.letter_and_mnist,
     "svc": svm.large,
     "svc-small": svm.small,

@@ -9,14 +9,19 @@ import sys
 import time
 import types
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pairs import labelled_pairs
+
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 _WARM_UP_ROWS = 500
-# A quick side is run again and again for this long, and its median counts.
+# The median of a side's runs counts. A first run pays the system for fresh memory, so there are
+# three unless they take long, and a quick side is repeated further.
+_LONG_SECONDS = 25
 _REPEAT_SECONDS = 5
 
 
@@ -42,6 +47,60 @@ def metric_learn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray
     from metric_learn import LMNN
 
     return LMNN(random_state=0).fit(X, y).components_
+
+
+def from_labels(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
+    import marginlearn
+
+    return getattr(marginlearn, name)(n_jobs=THREADS).fit(X, y).components_
+
+
+def metric_learn_labels(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
+    import metric_learn
+
+    return getattr(metric_learn, name)().fit(X, y).components_
+
+
+def sklearn_nca(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
+    from sklearn.neighbors import NeighborhoodComponentsAnalysis
+
+    return NeighborhoodComponentsAnalysis(random_state=0).fit(X, y).components_
+
+
+def from_pairs(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str, **settings: Any
+) -> dict[str, Any]:
+    import marginlearn
+
+    learner, (pairs, similar) = getattr(marginlearn, name)(**settings), labelled_pairs(y)
+    return _timed_map(lambda: learner.fit_pairs(X, pairs, similar))
+
+
+def metric_learn_pairs(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str
+) -> dict[str, Any]:
+    import metric_learn
+
+    learner, (pairs, similar) = getattr(metric_learn, name)(), labelled_pairs(y)
+    return _timed_map(lambda: learner.fit(X[pairs], np.where(similar, 1, -1)))
+
+
+def _timed_map(fit: Callable[[], Any]) -> dict[str, Any]:
+    start = time.perf_counter()
+    return {"answer": fit().components_, "all_seconds": time.perf_counter() - start}
+
+
+def classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
+    import marginlearn
+
+    return getattr(marginlearn, name)().fit(X, y).predict(X_test)
+
+
+def kernel_lmnn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    from marginlearn import LMNN, KernelMetric, NeighborsClassifier
+
+    embed = KernelMetric(LMNN()).fit(X, y).transform
+    return NeighborsClassifier().fit(embed(X), y).predict(embed(X_test))
 
 
 def product(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
@@ -148,13 +207,14 @@ def main(name: str, settings: str, given: str, found: str) -> None:
         start = time.perf_counter()
         result = globals()[name](*(array[rows] for array in arrays), **json.loads(settings))
         details = result if isinstance(result, dict) else {"answer": result}
-        return details | {"all_seconds": time.perf_counter() - start}
+        return {"all_seconds": time.perf_counter() - start} | details
 
     # Our SVM takes another path from 2,000 rows on, and that one needs warming up too.
     n_rows = 2500 if "svc" in name else _WARM_UP_ROWS
     warm_up = timed(slice(None, None, max(1, len(arrays[0]) // n_rows)))["all_seconds"]
     runs: list[dict[str, Any]] = []
-    while sum(run["all_seconds"] for run in runs) < _REPEAT_SECONDS:
+    start = time.perf_counter()
+    while time.perf_counter() - start < (_LONG_SECONDS if len(runs) < 3 else _REPEAT_SECONDS):
         runs.append(timed(slice(None)))
     times = {
         key: statistics.median(run[key] for run in runs) for key in runs[0] if "seconds" in key

@@ -55,9 +55,9 @@ def lmnn_objective(L, X, y, targets, push_weight=0.5):
     return loss
 
 
-def lmnn_optimum(X, y, targets, push_weight=0.5, diagonal=False):
-    """The least value of the convex form, by CVXPY."""
-    n, d = X.shape
+def convex_metric(X, diagonal):
+    """A CVXPY matrix in the cone, and the squared distances of pairs under it."""
+    d = X.shape[1]
     M = cp.diag(cp.Variable(d, nonneg=True)) if diagonal else cp.Variable((d, d), PSD=True)
 
     def D(pairs):
@@ -65,6 +65,16 @@ def lmnn_optimum(X, y, targets, push_weight=0.5, diagonal=False):
         outers = np.einsum("ni,nj->nij", differences, differences).reshape(len(pairs), -1)
         return outers @ cp.vec(M, order="C")
 
+    return M, D
+
+
+def squared(M, X, pairs):
+    return np.array([(X[i] - X[j]) @ M @ (X[i] - X[j]) for i, j in pairs])
+
+
+def lmnn_optimum(X, y, targets, push_weight=0.5, diagonal=False):
+    """The least value of the convex form, by CVXPY."""
+    n, (_, D) = len(X), convex_metric(X, diagonal)
     pairs = np.array([(i, j) for i in range(n) for j in targets[i] if j >= 0])
     triples = np.array([(i, j, other) for i, j in pairs for other in np.flatnonzero(y != y[i])])
     push = cp.sum(cp.pos(1 + D(triples[:, :2]) - D(triples[:, ::2])))

@@ -22,6 +22,15 @@ def signal_among_noise(n=300, n_noise=8, seed=0):
     return np.column_stack([signal, 2 * random.standard_normal((n, n_noise))]), y
 
 
+def rings(n=600, n_noise=4, seed=0):
+    """Two concentric rings beside columns of noise that are as wide as they are."""
+    random = np.random.default_rng(seed)
+    y, angles = np.arange(n) % 2, random.uniform(0, 2 * np.pi, n)
+    radii = 1 + y + 0.15 * random.standard_normal(n)
+    noise = random.standard_normal((n, n_noise))
+    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), noise]), y
+
+
 def fruit(n=60, seed=0):
     """A table with text labels, numbers and a category."""
     random = np.random.default_rng(seed)

@@ -4,21 +4,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marginlearn import evaluation, report
-    from marginlearn.mahalanobis import LMNN, Covariance
+    from marginlearn import constraints, distances, evaluation, report
+    from marginlearn.mahalanobis import (
+        ITML,
+        LFDA,
+        LMNN,
+        MMC,
+        NCA,
+        Covariance,
+        EnergyClassifier,
+        KernelMetric,
+        MultiMetricLMNN,
+        PairMetric,
+        TripletMetric,
+    )
     from marginlearn.model import Model
     from marginlearn.neighbors import NeighborsClassifier
     from marginlearn.svm import SVC, LinearSVC, NotSeparableError
 
 __version__ = "0.1.0"
 __all__ = [
+    "ITML",
+    "LFDA",
     "LMNN",
+    "MMC",
+    "NCA",
     "SVC",
     "Covariance",
+    "EnergyClassifier",
+    "KernelMetric",
     "LinearSVC",
     "Model",
+    "MultiMetricLMNN",
     "NeighborsClassifier",
     "NotSeparableError",
+    "PairMetric",
+    "TripletMetric",
+    "constraints",
+    "distances",
     "evaluation",
     "report",
 ]
@@ -26,7 +49,16 @@ __all__ = [
 # Importing scikit-learn and Numba takes a second, which `marginlearn --help` should not pay.
 _PACKAGE_OF = {
     "Covariance": "mahalanobis",
+    "EnergyClassifier": "mahalanobis",
+    "ITML": "mahalanobis",
+    "KernelMetric": "mahalanobis",
+    "LFDA": "mahalanobis",
     "LMNN": "mahalanobis",
+    "MMC": "mahalanobis",
+    "MultiMetricLMNN": "mahalanobis",
+    "NCA": "mahalanobis",
+    "PairMetric": "mahalanobis",
+    "TripletMetric": "mahalanobis",
     "Model": "model",
     "NeighborsClassifier": "neighbors",
     "LinearSVC": "svm",

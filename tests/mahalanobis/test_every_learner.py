@@ -1,6 +1,7 @@
-"""What holds for every linear learner. Add a new one to LEARNERS."""
+"""What holds for every learner of a metric. Add a new one to one of the lists."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -13,17 +14,52 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from marginlearn import LMNN, Covariance, NeighborsClassifier
+from marginlearn import (
+    ITML,
+    LFDA,
+    LMNN,
+    MMC,
+    NCA,
+    Covariance,
+    EnergyClassifier,
+    KernelMetric,
+    MultiMetricLMNN,
+    NeighborsClassifier,
+    PairMetric,
+    TripletMetric,
+)
+from marginlearn._base.state import StateCodec
+from marginlearn.model._file import _KINDS
 
 from samples import blobs
 
-LEARNERS = [
+# These stay near Euclidean distance, so their distances keep the data's units.
+IN_DATA_UNITS = [
+    ITML(),
+    ITML(form="diagonal"),
+    PairMetric(n_pairs=500),
+    PairMetric(n_pairs=500, form="diagonal", regularizer="frobenius"),
+    TripletMetric(n_triplets=500),
+    TripletMetric(n_triplets=500, regularizer="trace"),
+]
+LINEAR = [
     LMNN(),
     LMNN(form="diagonal"),
     LMNN(n_components=1, n_passes=2),
+    LMNN(solver="sdp"),
     Covariance(),
     Covariance(within_class=True, shrinkage="auto"),
+    MMC(),
+    MMC(shrinkage=0),
+    MMC(form="diagonal"),
+    NCA(),
+    NCA(form="diagonal"),
+    LFDA(),
+    LFDA(1, shrinkage=0.1),
+    *IN_DATA_UNITS,
 ]
+TRANSFORMERS = [*LINEAR, KernelMetric(LMNN(), rank=20), KernelMetric(LFDA(), n_landmarks=15)]
+LEARNERS = [*TRANSFORMERS, EnergyClassifier(), MultiMetricLMNN()]
 X, y = blobs()
 AWKWARD = {
     "a constant column": np.column_stack([X, np.full(90, 0.1)]),
@@ -38,9 +74,20 @@ AWKWARD = {
 }
 
 
+def among(learners):
+    return pytest.mark.parametrize("learner", learners, ids=repr, indirect=True)
+
+
 @pytest.fixture(params=LEARNERS, ids=repr)
 def learner(request):
     return clone(request.param)
+
+
+def answers(learner, rows):
+    for method in ["transform", "decision_function", "predict_proba"]:
+        if hasattr(learner, method):
+            return getattr(learner, method)(rows)
+    raise AssertionError
 
 
 @parametrize_with_checks(LEARNERS)
@@ -50,26 +97,29 @@ def test_scikit_learn_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("case", AWKWARD)
-def test_awkward_input_gives_a_finite_real_map(learner, case):
-    embedded = learner.fit_transform(AWKWARD[case], y)
-    assert embedded.dtype == np.float64
-    assert np.isfinite(embedded).all()
-    assert np.isfinite(learner.objective_)
-    assert np.ptp(embedded, axis=0).any()
+def test_awkward_input_gives_finite_real_answers(learner, case):
+    found = answers(learner.fit(AWKWARD[case], y), AWKWARD[case])
+    assert found.dtype == np.float64
+    assert np.isfinite(found).all()
+    assert np.isfinite(getattr(learner, "objective_", 0))
+    assert np.ptp(found, axis=0).any()
 
 
 @pytest.mark.parametrize("scale", [2.0**-400, 2.0**400])
 def test_the_overall_scale_does_not_matter(learner, scale):
-    expected = pdist(learner.fit_transform(X, y))
-    np.testing.assert_allclose(pdist(learner.fit_transform(X * scale, y)), expected, atol=1e-6)
+    unit = scale if repr(learner) in map(repr, IN_DATA_UNITS) else 1
+    expected, found = (answers(learner.fit(rows, y), rows) for rows in (X, X * scale))
+    np.testing.assert_allclose(pdist(found / unit), pdist(expected), atol=1e-6)
 
 
-def test_the_same_fit_twice_gives_the_same_matrix(learner):
-    np.testing.assert_array_equal(
-        learner.fit(X, y).components_, clone(learner).fit(X, y).components_
-    )
+def test_the_same_fit_twice_gives_the_same_answers_on_any_number_of_threads(learner):
+    twins = [clone(learner), clone(learner)]
+    for n_jobs, twin in enumerate(twins, 1):
+        twin.set_params(**{name: n_jobs for name in twin.get_params() if name.endswith("n_jobs")})
+    np.testing.assert_array_equal(*(answers(twin.fit(X, y), X + 0.1) for twin in twins))
 
 
+@among(LINEAR)
 def test_transform_matrix_and_pair_distance_tell_one_story(learner):
     M = learner.fit(X, y).get_mahalanobis_matrix()
     expected = [mahalanobis(a, b, M) for a, b in zip(X[:10], X[10:20], strict=True)]
@@ -88,12 +138,36 @@ def test_nan_equal_rows_and_one_class_are_errors_that_say_so(learner):
             learner.fit(X, ["cat"] * 90)
 
 
-def test_fitted_attributes_survive_pickling_and_copying(learner):
+def test_a_fit_survives_pickling_copying_and_the_model_files_codec(learner):
+    def stored(estimator):
+        codec = StateCodec(_KINDS)
+        return json.dumps(codec.encode(estimator, "learner")), codec.arrays
+
+    text, arrays = stored(learner.fit(X, y))
+    loaded = StateCodec(_KINDS, arrays).decode(json.loads(text))
+    for twin in [pickle.loads(pickle.dumps(learner)), copy.deepcopy(learner), loaded]:
+        np.testing.assert_equal(stored(twin), (text, arrays))
+        np.testing.assert_array_equal(answers(twin, X + 0.1), answers(learner, X + 0.1))
+
+
+def test_the_callers_array_is_neither_changed_nor_kept(learner):
+    rows = X.copy()
+    before = answers(learner.fit(rows, y), X)
+    np.testing.assert_array_equal(rows, X)
+    rows[:] = 0
+    np.testing.assert_array_equal(answers(learner, X), before)
+
+
+@among([*(each for each in LEARNERS if hasattr(each, "verbose")), EnergyClassifier(LMNN())])
+def test_progress_is_shown_on_request_only(learner, capsys):
     learner.fit(X, y)
-    for twin in [pickle.loads(pickle.dumps(learner)), copy.deepcopy(learner)]:
-        np.testing.assert_equal(vars(twin), vars(learner))
+    assert capsys.readouterr() == ("", "")
+    learner.set_params(**{name: True for name in learner.get_params() if name.endswith("verbose")})
+    learner.fit(X, y)
+    assert capsys.readouterr().err.strip()
 
 
+@among(TRANSFORMERS)
 def test_it_works_in_a_grid_search_on_frames_with_text_labels(learner):
     frame, labels = pd.DataFrame(X, columns=list("abcd")), np.array(["x", "y", "z"])[y]
     pipeline = make_pipeline(learner, NeighborsClassifier()).set_output(transform="pandas")

@@ -17,3 +17,8 @@ def power_of_two_scale(magnitude: float) -> float:
     Multiplying by it rounds nothing, and keeps squares from overflowing or vanishing.
     """
     return float(np.ldexp(1.0, min(-int(np.frexp(magnitude)[1]), 1000)))
+
+
+def members_of(classes: Ints) -> list[Ints]:
+    """The rows of each class, in order. Classes are numbered from 0."""
+    return np.split(np.argsort(classes, kind="stable"), np.bincount(classes).cumsum()[:-1])

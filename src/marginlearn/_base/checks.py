@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 
 from marginlearn._base.arrays import Ints, Labels
-from marginlearn._base.errors import InputError, quoted, suggestion
+from marginlearn._base.errors import InputError, TooLittleDataError, quoted, suggestion
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
@@ -48,6 +49,11 @@ def check_n_jobs(n_jobs: Any) -> None:
         )
 
 
+def seeded(random_state: Any) -> np.random.RandomState:
+    """``None`` acts as a fixed seed, so that every result repeats."""
+    return check_random_state(0 if random_state is None else random_state)
+
+
 def encode_classes(y: ArrayLike) -> tuple[Labels, Ints]:
     """Return the sorted classes, and each row's position among them."""
     try:
@@ -62,6 +68,14 @@ def encode_classes(y: ArrayLike) -> tuple[Labels, Ints]:
             "Labels must name classes; bin the values, or give them as text."
         )
     return classes, codes
+
+
+def check_some_pair(classes: Ints) -> None:
+    if np.bincount(classes).max() == 1:
+        raise TooLittleDataError(
+            "Every class has a single row, so no two rows are similar; "
+            "check that the labels are classes and not ids."
+        )
 
 
 def check_several_classes(classes: Labels) -> None:

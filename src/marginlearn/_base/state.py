@@ -68,7 +68,8 @@ class StateCodec:
                 # A setting that is newer than the file takes its default.
                 settings = inspect.signature(type(instance)).parameters.values()
                 defaults = {s.name: s.default for s in settings if s.default is not s.empty}
-                restore(defaults | self.decode({"mapping": items}))
+                stored = self.decode({"mapping": items})
+                restore(stored | defaults | stored)  # in the stored order, so it saves the same
                 return instance
         return encoded
 

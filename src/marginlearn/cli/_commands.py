@@ -81,7 +81,11 @@ def fit(
     method: Annotated[
         str,
         option(
-            "Learning", "NAME", "auto (default), none, covariance, lmnn, svm, linear-svm, lmnn+svm."
+            "Learning",
+            "NAME",
+            "auto (default), a metric, a head, or metric+head. Metrics: none, covariance, lmnn, "
+            "mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn. "
+            "Heads: knn, energy, multi-metric, svm, linear-svm.",
         ),
     ] = "auto",
     dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,

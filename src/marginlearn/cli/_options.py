@@ -77,6 +77,8 @@ def parse_kinds(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def _parse_value(text: str) -> Any:
+    if "," in text:
+        return [_parse_value(part.strip()) for part in text.strip("()[]").split(",")]
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)

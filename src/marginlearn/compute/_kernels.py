@@ -85,7 +85,7 @@ class Kernel:
         """Return the values for all pairs, in the precision of the items."""
         values = np.ascontiguousarray(left.multiply(left.data, right.data), left.norms.dtype)
         if self.name == "rbf":
-            gaussian = gaussian32 if values.dtype == np.float32 else _gaussian64
+            gaussian = gaussian32 if values.dtype == np.float32 else gaussian64
             gaussian(values, left.norms, right.norms, values.dtype.type(self.gamma))
         elif self.name != "linear":
             values *= self.gamma
@@ -107,6 +107,42 @@ class Kernel:
     def suits_float32(self, norm: float) -> bool:
         """Whether nothing on the way to a value would overflow or vanish."""
         return all(1e-15 < size < 1e15 for size in (norm, self.gamma, self.sensitivity(norm)))
+
+
+def resolve_gamma(gamma: float | str, X: Any) -> float:
+    if not isinstance(gamma, str):
+        return float(gamma)
+    if gamma == "auto":
+        return 1 / X.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        variance = X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+    if not np.isfinite(variance):
+        raise InputError("The data's variance overflows; scale it, as StandardScaler does.")
+    return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
+
+
+def choose_centre(kernel: str, X: Any) -> Floats | None:
+    """None keeps rows sparse. Where a shift changes nothing, centring saves digits."""
+    if not is_dense_enough(X):
+        return None
+    is_shift_free = kernel in ("rbf", "linear")
+    return np.asarray(X.mean(axis=0)).ravel() if is_shift_free else np.zeros(X.shape[1])
+
+
+def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:
+    if callable(kernel):
+        return Items.objects(X, kernel)
+    if kernel == "precomputed":
+        return Items.stored(X, np.arange(len(X)))
+    return Items.vectors(X, centre)
+
+
+def squared_distances(left: Items, right: Items) -> Floats:
+    """Exact to the rounding of the items' norms, so centre them first."""
+    values = left.multiply(-2 * left.data, right.data)
+    values += left.norms[:, None]
+    values += right.norms
+    return np.maximum(values, 0, out=values)
 
 
 def _multiply_dense(left: Floats, right: Floats) -> Floats:
@@ -177,7 +213,7 @@ def gaussian32(values: Any, left_norms: Any, right_norms: Any, gamma: Any) -> No
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"})
-def _gaussian64(values: Any, left_norms: Any, right_norms: Any, gamma: Any) -> None:
+def gaussian64(values: Any, left_norms: Any, right_norms: Any, gamma: Any) -> None:
     shifter = 1.5 * 2**52 + 1023
     for i in range(len(values)):
         norm = left_norms[i]

@@ -1,6 +1,26 @@
 """Learners of a linear map, under which Euclidean distance is a Mahalanobis distance."""
 
 from marginlearn.mahalanobis._covariance import Covariance
+from marginlearn.mahalanobis._general import PairMetric, TripletMetric
+from marginlearn.mahalanobis._itml import ITML
+from marginlearn.mahalanobis._kernel import KernelMetric
+from marginlearn.mahalanobis._lfda import LFDA
+from marginlearn.mahalanobis._lmnn.energy import EnergyClassifier
 from marginlearn.mahalanobis._lmnn.estimator import LMNN
+from marginlearn.mahalanobis._lmnn.multi_metric import MultiMetricLMNN
+from marginlearn.mahalanobis._mmc import MMC
+from marginlearn.mahalanobis._nca import NCA
 
-__all__ = ["LMNN", "Covariance"]
+__all__ = [
+    "ITML",
+    "LFDA",
+    "LMNN",
+    "MMC",
+    "NCA",
+    "Covariance",
+    "EnergyClassifier",
+    "KernelMetric",
+    "MultiMetricLMNN",
+    "PairMetric",
+    "TripletMetric",
+]

@@ -22,9 +22,9 @@ from marginlearn._base.checks import (
     encode_classes,
 )
 from marginlearn._base.errors import TooLittleDataError
+from marginlearn.compute._scatter import leading_axes, principal_axes, reciprocal, standardize
 from marginlearn.compute._threads import start_workers
 from marginlearn.mahalanobis._linear import LinearMetric, strongest, tidy_components
-from marginlearn.mahalanobis._scatter import principal_axes, reciprocal, standardize
 
 
 class Covariance(LinearMetric):
@@ -134,8 +134,7 @@ class Covariance(LinearMetric):
             spread = centred.std(axis=0)
             return L[strongest(spread * np.diag(L) if self.within_class else spread, count)]
         if self.within_class:
-            outputs = centred @ L.T
-            return np.linalg.eigh(outputs.T @ outputs)[1][:, ::-1].T[:count] @ L
+            return leading_axes(centred @ L.T, count) @ L
         # The widest principal axes are the ones that L shrinks most.
         return np.linalg.svd(L, full_matrices=False)[0][:, ::-1].T[:count] @ L
 

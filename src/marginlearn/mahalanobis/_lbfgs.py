@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from marginlearn._base.arrays import Floats
+from marginlearn.compute._progress import Advance
 
 LossAndGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
@@ -19,6 +20,7 @@ _MEMORY = 20
 _SUFFICIENT_DECREASE = 1e-4
 _CURVATURE = 0.9
 _MAX_TRIALS = 30
+_PATIENCE = 3
 # Steps as shares of the position's norm. A linear map of zero is a stationary point, so no step
 # may be long enough to land on it.
 _FIRST_STEP = 0.1
@@ -30,6 +32,30 @@ class Point:
     position: Floats
     loss: float
     gradient: Floats
+
+
+@dataclass(frozen=True)
+class Solution:
+    L: Floats
+    objective: float
+    n_steps: int
+    converged: bool
+
+
+def minimise(
+    objective: LossAndGradient, start: Floats, max_iter: int, tol: float, advance: Advance
+) -> Solution:
+    """Stop when the last quarter of the steps gained less than ``tol`` times the loss."""
+    losses: list[float] = []
+    for n_steps, point in enumerate(LBFGS().descend(objective, start)):
+        losses.append(point.loss)
+        advance(f"step {n_steps}, loss {point.loss:.5g}")
+        window = max(_PATIENCE, n_steps // 4)
+        if n_steps >= window and losses[-1 - window] - point.loss <= tol * abs(point.loss):
+            break
+        if n_steps == max_iter:
+            return Solution(point.position, point.loss, n_steps, False)
+    return Solution(point.position, point.loss, n_steps, True)
 
 
 class LBFGS:

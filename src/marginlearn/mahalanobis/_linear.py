@@ -1,15 +1,28 @@
 """What every linear learner shares: the map ``components_``, and the distance it defines."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_choice, check_integer
-from marginlearn._base.errors import InputError
+from marginlearn._base.arrays import Floats, Ints, Labels, power_of_two_scale
+from marginlearn._base.checks import (
+    check_choice,
+    check_integer,
+    check_several_classes,
+    encode_classes,
+)
+from marginlearn._base.errors import InputError, TooLittleDataError
+from marginlearn.compute._scatter import leading_axes
+from marginlearn.mahalanobis._differences import apply_map
+from marginlearn.mahalanobis._lbfgs import Solution
+
+_SPREAD_SAMPLE = 4096
 
 
 class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -47,13 +60,8 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def pair_distance(self, A: ArrayLike, B: ArrayLike) -> Floats:
         """Return the unsquared distance between each row of ``A`` and the same row of ``B``."""
-        first, second = self._checked(A), self._checked(B)
-        if len(first) != len(second):
-            raise InputError(
-                f"A has {len(first)} rows and B has {len(second)}; "
-                "give one row of B for each row of A."
-            )
-        return np.linalg.norm((first - second) @ self.components_.T, axis=1)
+        differences = paired_differences(self._checked(A), self._checked(B))
+        return np.linalg.norm(differences @ self.components_.T, axis=1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
@@ -65,6 +73,27 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _checked(self, X: Any) -> Floats:
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False)
+
+    def _adopt(self, solution: Solution, X: Floats) -> None:
+        """Keep the ``n_components`` outputs that are widest on ``X``, a full map's widest first."""
+        L, count = solution.L, self._output_size(X.shape[1])
+        sample = X[:: 1 + len(X) // _SPREAD_SAMPLE]
+        outputs = apply_map(L, sample - sample.mean(axis=0))
+        outputs *= power_of_two_scale(np.abs(outputs).max())
+        if L.ndim == 1:
+            components = np.diag(L)[strongest(np.linalg.norm(outputs, axis=0), count)]
+        else:
+            components = leading_axes(outputs, count) @ L
+        self.components_ = tidy_components(components, count)
+        self.objective_ = float(solution.objective)
+        self.n_iter_, self.converged_ = max(1, solution.n_steps), solution.converged
+        if not solution.converged:
+            warn_of_no_convergence(self, solution.n_steps)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
     def _output_size(self, n_features: int) -> int:
         """Check ``form`` and ``n_components``, and return the number of rows of ``L``."""
@@ -78,6 +107,37 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 f"(n_features={n_features}); ask for {n_features} at most."
             )
         return self.n_components
+
+
+def checked_examples(estimator: Any, X: Any, y: Any) -> tuple[Floats, Labels, Ints]:
+    """Return the rows, the sorted labels, and each row's position among them."""
+    X, y = validate_data(estimator, X, y, dtype=np.float64, order="C")
+    labels, classes = encode_classes(y)
+    check_several_classes(labels)
+    if (X[0] == X).all():
+        raise TooLittleDataError(
+            "All rows are equal, so no metric can tell them apart; add features."
+        )
+    return X, labels, classes
+
+
+def checked_rows(estimator: Any, X: Any) -> Floats:
+    """For a fit without labels, which ``validate_data`` alone would refuse."""
+    validate_data(estimator, X, X, skip_check_array=True)
+    return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
+
+
+def paired_differences(A: Floats, B: Floats) -> Floats:
+    if len(A) != len(B):
+        raise InputError(
+            f"A has {len(A)} rows and B has {len(B)}; give one row of B for each row of A."
+        )
+    return A - B
+
+
+def warn_of_no_convergence(estimator: Any, n_steps: int) -> None:
+    message = f"{type(estimator).__name__} did not converge in {n_steps} steps"
+    warnings.warn(f"{message}; raise max_iter or tol.", ConvergenceWarning, stacklevel=5)
 
 
 def strongest(importances: Floats, count: int) -> Ints:

@@ -21,7 +21,12 @@ FORMAT_VERSION = 1
 
 _FORMAT_NAME = "marginlearn model"
 _MANIFEST = "manifest.json"
-_ESTIMATORS = [each.estimator for each in [*METRICS.values(), *HEADS.values()] if each.estimator]
+_ESTIMATORS = [
+    kind
+    for each in [*METRICS.values(), *HEADS.values()]
+    for kind in (each.estimator, each.inner)
+    if kind
+]
 _KINDS = {
     kind.__name__: kind for kind in [Fitted, Schema, Pipeline, TableEncoder, Gallery, *_ESTIMATORS]
 }

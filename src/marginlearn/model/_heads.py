@@ -10,10 +10,10 @@ from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._kernels import resolve_gamma
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm import SVC, LinearSVC
-from marginlearn.svm._kernel.inputs import resolve_gamma
 from marginlearn.svm._kernel.search import SplitScorer
 
 # The search holds the products of all pairs of this many rows: 256 MB.
@@ -110,8 +110,8 @@ def answer_by_duels(svc: SVC, vectors: Floats) -> tuple[Ints, Floats]:
     return winners, expit(2 * np.nanmin(margins, axis=1))
 
 
-def answer_by_scores(svc: LinearSVC, vectors: Floats) -> tuple[Ints, Floats]:
-    scores = svc.decision_function(vectors)
+def answer_by_scores(head: Any, vectors: Floats) -> tuple[Ints, Floats]:
+    scores = head.decision_function(vectors)
     shares = softmax(np.column_stack([-scores, scores]) if scores.ndim == 1 else 2 * scores, axis=1)
     return shares.argmax(axis=1), shares.max(axis=1)
 

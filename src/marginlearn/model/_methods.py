@@ -2,12 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from typing import Any, Self
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, quoted, suggestion
-from marginlearn.mahalanobis import LMNN, Covariance
+from marginlearn.mahalanobis import (
+    ITML,
+    LFDA,
+    LMNN,
+    MMC,
+    NCA,
+    Covariance,
+    EnergyClassifier,
+    KernelMetric,
+    MultiMetricLMNN,
+    PairMetric,
+    TripletMetric,
+)
 from marginlearn.model import _costs as costs
 from marginlearn.model import _heads as heads
 from marginlearn.neighbors import NeighborsClassifier
@@ -18,16 +31,31 @@ from marginlearn.svm import SVC, LinearSVC
 class Method:
     estimator: type | None
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    cost: Callable[[costs.Shape], float] = costs.nothing  # of one fit
+    cost: Callable[[costs.Shape], float] = costs.nothing  # of one fit, for those that `auto` tries
+    inner: type | None = None  # an estimator that is the first argument, and shares the settings
 
     @property
     def setting_names(self) -> list[str]:
-        return list(self.estimator().get_params()) if self.estimator else []
+        return list(flat_settings(self.build({})))
 
     def build(self, settings: Mapping[str, Any]) -> Any:
         """Make the estimator, with those of the settings that it takes."""
-        own = {name: settings[name] for name in self.setting_names if name in settings}
-        return self.estimator(**{**self.defaults, **own}) if self.estimator else None
+        if self.estimator is None:
+            return None
+        inner = [Method(self.inner).build(settings)] if self.inner else []
+        names = list(signature(self.estimator).parameters)[len(inner) :]
+        own = {name: settings[name] for name in names if name in settings}
+        return self.estimator(*inner, **{**self.defaults, **own})
+
+
+def flat_settings(estimator: Any) -> dict[str, Any]:
+    """Its arguments and an inner estimator's, under the names that `--set` takes."""
+    settings = {} if estimator is None else estimator.get_params()
+    return {
+        name.rpartition("__")[2]: value
+        for name, value in settings.items()
+        if not hasattr(value, "get_params")
+    }
 
 
 @dataclass(frozen=True)
@@ -51,9 +79,18 @@ METRICS = {
     "none": Metric(None),
     "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
     "lmnn": Metric(LMNN, cost=costs.lmnn, fit_passes=LMNN._fit_passes),
+    "mmc": Metric(MMC),
+    "nca": Metric(NCA),
+    "itml": Metric(ITML),
+    "lfda": Metric(LFDA),
+    "pair-metric": Metric(PairMetric),
+    "triplet-metric": Metric(TripletMetric),
+    "kernel-lmnn": Metric(KernelMetric, inner=LMNN),
 }
 HEADS = {
     "knn": Head(NeighborsClassifier),
+    "energy": Head(EnergyClassifier, inner=LMNN, answer=heads.answer_by_scores),
+    "multi-metric": Head(MultiMetricLMNN),
     "svm": Head(
         SVC,
         cost=costs.svm,

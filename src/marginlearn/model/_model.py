@@ -27,7 +27,8 @@ from marginlearn.data._readers import ReadOptions, read_table
 from marginlearn.data._schema import Examples, Schema
 from marginlearn.data._table import Table
 from marginlearn.model._file import read_model, write_model
-from marginlearn.model._methods import NOT_SETTABLE, candidate_recipes
+from marginlearn.model._methods import NOT_SETTABLE, candidate_recipes, flat_settings
+from marginlearn.model._pipeline import apply
 from marginlearn.model._training import Fitted, train
 
 
@@ -42,8 +43,9 @@ class Model:
     Parameters
     ----------
     method : str, default="auto"
-        A metric ("none", "covariance", "lmnn"), a head ("knn", "svm", "linear-svm"), both as in
-        "lmnn+svm", or "auto" for the best of several on validation rows.
+        A metric ("none", "covariance", "lmnn", "mmc", "nca", "itml", "lfda", "pair-metric",
+        "triplet-metric", "kernel-lmnn"), a head ("knn", "energy", "multi-metric", "svm",
+        "linear-svm"), both as in "lmnn+svm", or "auto" for the best of several on validation rows.
     time_budget : float, default=60
         About how many seconds choosing may take. It is judged from the data's shape and not by
         the clock, so that the result repeats.
@@ -143,8 +145,8 @@ class Model:
     def predict(self, data: Any, **reading: Unpack[ReadOptions]) -> pd.DataFrame:
         """Return the columns ``id``, ``prediction`` and ``confidence``, in the order of the rows.
 
-        The confidence is the class's share of the neighbours' vote or, for an SVM, grows with the
-        row's distance from the boundary. It is not a calibrated probability.
+        The confidence is the class's share of the neighbours' vote or, for an SVM or the energy
+        rule, grows with the winner's lead. It is not a calibrated probability.
         """
         table = read_table(data, reading)
         items, ids = self._items(table), self._fitted.schema.read_ids(table)
@@ -180,8 +182,8 @@ class Model:
         or "held-out". Both are None if the rows were too few to hold any out.
         """
         fitted, pipeline = self._fitted, self._fitted.pipeline
-        settings = {} if pipeline.metric is None else pipeline.metric.get_params()
-        for name, value in pipeline.head.get_params().items():
+        settings = flat_settings(pipeline.metric)
+        for name, value in flat_settings(pipeline.head).items():
             is_taken = name not in NOT_SETTABLE and settings.get(name, value) != value
             settings[f"head_{name}" if is_taken else name] = value
         return copy.deepcopy(
@@ -195,7 +197,7 @@ class Model:
                 "id": fitted.schema.id,
                 "classes": fitted.classes.tolist(),
                 "features": fitted.schema.features,
-                "dimensions": pipeline.head.n_features_in_,
+                "dimensions": apply(pipeline.metric, pipeline.gallery.vectors[:1]).shape[1],
                 "validation": fitted.validation,
                 "test": fitted.scores,
                 "scored_on": fitted.scored_on,

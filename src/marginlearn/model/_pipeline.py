@@ -12,7 +12,7 @@ from marginlearn.compute._threads import row_blocks
 from marginlearn.data._encoder import TableEncoder
 from marginlearn.data._schema import Examples
 from marginlearn.evaluation import retrieval_scores
-from marginlearn.model._methods import DEFAULT_HEAD, HEADS, METRICS, Recipe
+from marginlearn.model._methods import DEFAULT_HEAD, HEADS, METRICS, Recipe, flat_settings
 
 FitEncoder: TypeAlias = Callable[[pd.DataFrame], TableEncoder]
 
@@ -72,7 +72,7 @@ class Pipeline:
             scores = retrieval_scores(queries, truth, references, gallery.codes, recall_at=())
             return {name: scores[name] for name in ["precision_at_1", "map_at_r"]}
 
-        voters = HEADS[DEFAULT_HEAD].build(self.head.get_params())
+        voters = HEADS[DEFAULT_HEAD].build({**flat_settings(self.head), "metric": "euclidean"})
         votes = voters.fit(gallery.vectors, gallery.codes).predict(vectors)
         answers, unlearned = self.head.predict(apply(self.metric, vectors)), ranking(None)
         learned = unlearned if self.metric is None else ranking(self.metric)
@@ -92,7 +92,9 @@ def build_metric(recipe: Recipe, width: int) -> Any:
 
 def fit_head(recipe: Recipe, vectors: Floats, codes: Ints) -> Any:
     method = HEADS[recipe.head]
-    head = method.build(recipe.settings)
+    # A head that learns a map of its own does not repeat what the metric has done.
+    done = {"n_components", "n_passes"} & {*METRICS[recipe.metric].setting_names}
+    head = method.build({name: recipe.settings[name] for name in recipe.settings.keys() - done})
     if method.adapt is not None:
         method.adapt(head, recipe.settings, vectors)
     return head.fit(vectors, codes)

@@ -1,19 +1,29 @@
 """Exact k-nearest-neighbour classification."""
 
+import copy
+from collections.abc import Callable
 from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_choice, check_integer, check_n_jobs, encode_classes
+from marginlearn._base.checks import check_integer, check_n_jobs, encode_classes
+from marginlearn._base.errors import InputError
+from marginlearn.compute._kernels import take_rows
 from marginlearn.compute._search import Neighbors, NeighborSearch
-from marginlearn.compute._threads import row_blocks, start_workers
+from marginlearn.compute._threads import start_workers
+from marginlearn.distances._axioms import all_pairs
+from marginlearn.distances._sequences import checked_sequences
+from marginlearn.distances._vectors import directions, mahalanobis_map, map_rows
+from marginlearn.neighbors._metrics import compare_with_all, resolve_metric
+from marginlearn.neighbors._votes import vote_shares, vote_winners
 
-# The nearest neighbour's extra vote. It settles ties, and is too small to do anything else.
-_RANK_TERM = 1e-9
+# These are Euclidean distance after a map, so the index serves them.
+_INDEXED = ("euclidean", "cosine", "mahalanobis")
 
 
 class NeighborsClassifier(ClassifierMixin, BaseEstimator):
@@ -26,7 +36,9 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
     ----------
     n_neighbors : int, default=3
         Voters. If there are fewer training rows, all of them vote.
-    metric : {"euclidean"}, default="euclidean"
+    metric : str or callable, default="euclidean"
+        "manhattan", a function of `marginlearn.distances` or its name, or any ``f(queries, rows)``
+        that returns the matrix of all pairs. ``functools.partial`` sets a function's keywords.
         For a learned distance, put the learner in front, in a pipeline.
     n_jobs : int, optional
         Threads. By default, as many as BLAS may use. The result does not depend on it.
@@ -45,29 +57,37 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(
-        self, n_neighbors: int = 3, *, metric: str = "euclidean", n_jobs: int | None = None
+        self,
+        n_neighbors: int = 3,
+        *,
+        metric: str | Callable[[Any, Any], Any] = "euclidean",
+        n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Store a copy of the rows ``X`` with their classes ``y``, and index them."""
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Store a copy of the rows ``X``, or whatever the metric compares, and their classes."""
         check_integer("n_neighbors", self.n_neighbors, 1)
-        check_choice("metric", self.metric, ["euclidean"])
         check_n_jobs(self.n_jobs)
-        self._points, y = validate_data(self, X, y, dtype=np.float64, order="C", copy=True)
+        name, function = resolve_metric(self.metric)
+        y = validate_data(self, y=y)
+        items = self._checked(X, reset=True)
+        check_consistent_length(items, y)
+        if name == "mahalanobis":
+            self._map = mahalanobis_map(items, **{"matrix": None} | function.keywords)
+        elif name not in _INDEXED or function.keywords:
+            all_pairs(function, take_rows(items, slice(1)), items)  # It may refuse them.
         self.classes_, self._codes = encode_classes(y)
+        self._points = items.copy(order="C") if isinstance(items, np.ndarray) else copy.copy(items)
         self._build_index()
         return self
 
-    def predict(self, X: ArrayLike) -> Labels:
+    def predict(self, X: Any) -> Labels:
         """Return each row's class: the arg-max of ``predict_proba``."""
         voters = self._voters(X)
-        # In blocks, because rows times classes can be far larger than the answer.
-        blocks = row_blocks(len(voters), 1 + 2**20 // len(self.classes_))
-        winners = [self._shares(voters[block]).argmax(axis=1) for block in blocks]
-        return self.classes_[np.concatenate(winners)]
+        return self.classes_[vote_winners(voters, len(self.classes_))]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of the vote, of shape (n_rows, n_classes).
@@ -75,7 +95,7 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
         A term below 1e-9 favours the class with the nearer neighbour, so ties break as in
         ``predict``.
         """
-        return self._shares(self._voters(X))
+        return vote_shares(self._voters(X), len(self.classes_))
 
     @overload
     def kneighbors(
@@ -104,40 +124,52 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
 
         Without ``X``, each training row is searched for among the others.
         """
-        found = self._nearest(None if X is None else self._checked(X), n_neighbors)
+        check_is_fitted(self)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        check_integer("n_neighbors", k, 1)
+        if X is None:
+            n_rows = len(self._points)
+            found = self._nearest(self._points, min(k, n_rows - 1), np.arange(n_rows))
+        else:
+            found = self._nearest(self._checked(X, reset=False), min(k, len(self._points)), None)
         return (found.distances, found.rows) if return_distance else found.rows
 
-    def _checked(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)
+    def _checked(self, X: Any, reset: bool) -> Any:
+        name = resolve_metric(self.metric)[0]
+        if name not in (None, "edit"):
+            return validate_data(self, X, dtype=np.float64, reset=reset)
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        items = checked_sequences(X) if name == "edit" else X
+        if not len(items):
+            raise InputError("X is empty; give at least one item.")
+        return items
 
-    def _nearest(self, queries: Floats | None, n_neighbors: int | None = None) -> Neighbors:
-        check_is_fitted(self)
-        k, n_rows = self.n_neighbors if n_neighbors is None else n_neighbors, len(self._points)
-        check_integer("n_neighbors", k, 1)
-        with start_workers(self.n_jobs) as workers:
-            if queries is None:
-                return self._index.nearest(
-                    self._points, min(k, n_rows - 1), workers, np.arange(n_rows)
-                )
-            return self._index.nearest(queries, min(k, n_rows), workers)
+    def _nearest(self, queries: Any, k: int, selves: Ints | None) -> Neighbors:
+        name, function = resolve_metric(self.metric)
+        # A user's function may not be safe to call from several threads.
+        with start_workers(self.n_jobs if name else 1) as workers:
+            if self._index is None:
+                return compare_with_all(function, queries, self._points, k, workers, selves)
+            found = self._index.nearest(self._embedded(queries), k, workers, selves)
+        return Neighbors(found.distances**2 / 2, found.rows) if name == "cosine" else found
 
-    def _voters(self, X: ArrayLike) -> Ints:
-        rows = self._nearest(self._checked(X)).rows
+    def _voters(self, X: Any) -> Ints:
+        rows = self.kneighbors(X, return_distance=False)
         return self._codes[rows]
 
-    def _shares(self, voters: Ints) -> Floats:
-        n_rows, k = voters.shape
-        votes, rows = np.zeros((n_rows, len(self.classes_))), np.arange(n_rows)
-        for rank in range(k):
-            so_far = votes[rows, voters[:, rank]]
-            bonus = np.where(so_far == 0, _RANK_TERM * (1 - rank / k), 0)
-            votes[rows, voters[:, rank]] = so_far + 1 + bonus
-        return votes / votes.sum(axis=1, keepdims=True)
+    def _embedded(self, rows: Floats) -> Floats:
+        name = resolve_metric(self.metric)[0]
+        if name == "mahalanobis":
+            return map_rows(rows, self._points[0], self._map)
+        return directions(rows) if name == "cosine" else rows
 
     def _build_index(self) -> None:
-        with start_workers(self.n_jobs) as workers:
-            self._index = NeighborSearch(self._points, workers, np.arange(len(self._points)))
+        self._index: NeighborSearch | None = None
+        if resolve_metric(self.metric)[0] in _INDEXED:
+            with start_workers(self.n_jobs) as workers:
+                points = self._embedded(self._points)
+                self._index = NeighborSearch(points, workers, np.arange(len(points)))
 
     # The index is rebuilt rather than stored, so its layout is free to change between releases.
     def __getstate__(self) -> dict[str, Any]:

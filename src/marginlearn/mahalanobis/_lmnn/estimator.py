@@ -1,14 +1,11 @@
 """The LMNN estimator: settings, checks and passes."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import (
@@ -17,14 +14,20 @@ from marginlearn._base.checks import (
     check_integer,
     check_n_jobs,
     check_number,
-    check_several_classes,
-    encode_classes,
+    seeded,
 )
-from marginlearn._base.errors import InputError, TooLittleDataError
+from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import Workers, start_workers
-from marginlearn.mahalanobis._linear import LinearMetric, strongest, tidy_components
+from marginlearn.mahalanobis._linear import (
+    LinearMetric,
+    checked_examples,
+    strongest,
+    tidy_components,
+    warn_of_no_convergence,
+)
 from marginlearn.mahalanobis._lmnn.objective import Problem
+from marginlearn.mahalanobis._lmnn.sdp import solve_convex
 from marginlearn.mahalanobis._lmnn.solver import Solver
 from marginlearn.mahalanobis._lmnn.start import INITS, initial_map, whiten
 from marginlearn.mahalanobis._lmnn.targets import check_class_sizes, check_targets, choose_targets
@@ -50,14 +53,17 @@ class LMNN(LinearMetric):
         many of the strongest features, and weighs them again.
     n_passes : int, default=1
         Each further pass chooses targets again in the learned space, and goes on from there.
-    solver : {"lbfgs"}, default="lbfgs"
+    solver : {"lbfgs", "sdp"}, default="lbfgs"
+        "sdp" goes on from where L-BFGS ends, and solves the convex problem in ``M`` until the
+        duality gap is within ``tol``. A limit on the rank is not convex, so with ``n_components``
+        the optimum's widest outputs are only one more start for L-BFGS.
     init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
         The start. "auto" and "lda" whiten the differences between target neighbours, and for
         fewer components keep the directions in which class means lie farthest apart. "identity"
         and "pca" start from Euclidean distance, on the leading principal axes for fewer
         components. An array of shape (n_components, n_features) is used as it is.
     max_iter : int, default=1000
-        The most L-BFGS steps in one pass.
+        The most steps of each solver in one pass.
     tol : float, default=5e-4
         Stop when the last quarter of the steps gained less than this share of the objective.
     warm_start : bool, default=False
@@ -135,13 +141,7 @@ class LMNN(LinearMetric):
     def _fit_passes(self, X: Any, y: Any, target_neighbors: Any = None) -> Iterator[int]:
         """Fit, yielding each pass's number with the estimator as that many passes leave it."""
         self._check_settings()
-        X, y = validate_data(self, X, y, dtype=np.float64, order="C")
-        labels, classes = encode_classes(y)
-        check_several_classes(labels)
-        if not np.ptp(X, axis=0).any():
-            raise TooLittleDataError(
-                "All rows are equal, so no metric can tell them apart; add features."
-            )
+        X, labels, classes = checked_examples(self, X, y)
         components = self._given_start(X.shape[1])
         if target_neighbors is None:
             check_class_sizes(labels, classes, self.n_neighbors)
@@ -149,7 +149,7 @@ class LMNN(LinearMetric):
         else:
             targets = check_targets(target_neighbors, classes)
             k = targets.shape[1]
-        random = check_random_state(0 if self.random_state is None else self.random_state)
+        random = seeded(self.random_state)
 
         self.n_iter_, self.converged_ = 0, True
         for number in range(1, self.n_passes + 1):
@@ -183,6 +183,10 @@ class LMNN(LinearMetric):
                 solution = solver.solve(solver.warm_up(rough))
             else:
                 solution = solver.solve(coordinates.to_solver(components))
+            if self.solver == "sdp":
+                convex = solve_convex(problem, solution, self.max_iter, self.tol, random, advance)
+                is_low_rank = len(solution.L) < solution.L.shape[-1]
+                solution = solver.solve_narrowed(convex, solution) if is_low_rank else convex
             kept = np.arange(n_components)
             if diagonal and n_components < X.shape[1]:
                 kept = strongest(np.abs(solution.L) * problem.points.std(axis=0), n_components)
@@ -195,8 +199,7 @@ class LMNN(LinearMetric):
         self.n_iter_ += solution.n_steps
         if self.converged_ and not solution.converged:
             self.converged_ = False
-            message = f"LMNN did not converge in {self.max_iter} steps; raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn_of_no_convergence(self, solution.n_steps)
 
     def _given_start(self, n_features: int) -> Floats | None:
         shape = self._output_size(n_features), n_features
@@ -225,13 +228,8 @@ class LMNN(LinearMetric):
             raise InputError(
                 "push_weight=0 would collapse all rows to a point; use a value above 0."
             )
-        check_choice("solver", self.solver, ["lbfgs"])
+        check_choice("solver", self.solver, ["lbfgs", "sdp"])
         if isinstance(self.init, str):
             check_choice("init", self.init, INITS)
         check_flag("warm_start", self.warm_start)
         check_n_jobs(self.n_jobs)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags

@@ -4,13 +4,14 @@ Scans cost far more than steps, so each round takes several steps on the last sc
 The next scan gives the true objective, which shows how far a working set can be trusted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._progress import Advance
-from marginlearn.mahalanobis._lbfgs import LBFGS
+from marginlearn.compute._scatter import leading_axes
+from marginlearn.mahalanobis._lbfgs import LBFGS, Solution
 from marginlearn.mahalanobis._lmnn.impostors import Scan, scan_impostors
 from marginlearn.mahalanobis._lmnn.objective import Problem
 
@@ -28,14 +29,6 @@ _PATIENCE = 5
 # Problems of fewer rows than _SMALL_PROBLEM are cheap, so they are held to a lower floor.
 _SMALL_LOSS = 1e-2
 _SMALL_PROBLEM = 2000
-
-
-@dataclass(frozen=True)
-class Solution:
-    L: Floats
-    objective: float
-    n_steps: int
-    converged: bool
 
 
 @dataclass(frozen=True)
@@ -111,6 +104,13 @@ class Solver:
         L[features] = solution.L[features]
         self._lbfgs = LBFGS()
         return self.solve(L)
+
+    def solve_narrowed(self, wide: Solution, narrow: Solution) -> Solution:
+        """Go on from the widest outputs of ``wide``, and return ``narrow`` if that is still best."""
+        embedded, self._lbfgs = self.problem.points @ wide.L.T, LBFGS()
+        found = self.solve(leading_axes(embedded, len(narrow.L)) @ wide.L)
+        best = min(narrow, found, key=lambda each: each.objective)
+        return replace(best, n_steps=wide.n_steps + found.n_steps - narrow.n_steps)
 
     def _first_slack(self, L: Floats) -> float:
         """A low-rank map can turn rows into view from afar; in few dimensions slack is cheap."""

@@ -10,9 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._scatter import (
+    leading_axes,
+    principal_axes,
+    reciprocal,
+    standardize,
+    telling_axes,
+)
 from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.mahalanobis._lmnn.objective import Problem
-from marginlearn.mahalanobis._scatter import class_means, principal_axes, reciprocal, standardize
 
 INITS = ("auto", "identity", "pca", "lda", "random")
 
@@ -86,13 +92,11 @@ def initial_map(
     elif init in ("identity", "pca"):
         L = np.asarray(np.linalg.qr(backward, mode="r"))  # Euclidean distance in the caller's space
         if n_rows < rank:
-            L = _leading_axes(points @ L.T, n_rows) @ L
+            L = leading_axes(points @ L.T, n_rows) @ L
     elif n_rows == rank:
         L = np.eye(rank)
     else:
-        # Discriminant directions. Fewer classes than rows give too few, so variance fills in.
-        means = class_means(points, problem.classes)[problem.classes]
-        L = _leading_axes(means + 0.1 * (points - means), n_rows)
+        L = telling_axes(points, problem.classes, n_rows)
     distances = problem.target_distances(problem.embed(L), problem.anchors)
     typical = distances[distances >= 0].mean()
     return L * np.sqrt(_START_DISTANCE / max(typical, _RIDGE * np.vdot(L, L)))
@@ -114,8 +118,3 @@ def _target_scatter(
 
 def _with_ridge(variances: Floats) -> Floats:
     return np.sqrt(variances + _RIDGE * max(variances.mean(), 1e-6))
-
-
-def _leading_axes(rows: Floats, count: int) -> Floats:
-    """Unit rows along which ``rows`` vary most, completed with any others if too few do."""
-    return np.linalg.eigh(rows.T @ rows)[1][:, ::-1][:, :count].T

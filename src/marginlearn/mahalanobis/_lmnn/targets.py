@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marginlearn._base.arrays import Floats, Ints, Labels
+from marginlearn._base.arrays import Floats, Ints, Labels, members_of
+from marginlearn._base.checks import check_some_pair
 from marginlearn._base.errors import (
     InputError,
     SmallClassWarning,
-    TooLittleDataError,
     counted,
     listed,
     quoted,
@@ -29,19 +29,14 @@ def choose_targets(points: Floats, classes: Ints, k: int, workers: Workers) -> I
             found = search.nearest(own, available, workers, groups=identity)
             targets[members, :available] = members[found.rows]
 
-    by_class = np.argsort(classes, kind="stable")
-    workers.map(choose_in_class, np.split(by_class, np.cumsum(np.bincount(classes))[:-1]))
+    workers.map(choose_in_class, members_of(classes))
     return targets
 
 
 def check_class_sizes(labels: Labels, classes: Ints, k: int) -> None:
     """Warn once about the classes that are too small to give each row k targets."""
+    check_some_pair(classes)
     sizes = np.bincount(classes)
-    if sizes.max() == 1:
-        raise TooLittleDataError(
-            "Every class has a single row, so no row has a target neighbour; "
-            "check that the labels are classes and not ids."
-        )
     small = np.flatnonzero(sizes <= k)
     if len(small) == 1:
         size = sizes[small[0]]

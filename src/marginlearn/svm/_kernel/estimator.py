@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import check_consistent_length
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -20,19 +20,19 @@ from marginlearn._base.checks import (
     check_flag,
     check_integer,
     check_n_jobs,
-    check_number,
     check_positive,
     encode_classes,
 )
-from marginlearn._base.errors import InputError, NotSeparableError, quoted
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn._base.errors import NotSeparableError, quoted
+from marginlearn.compute._kernel_choice import KernelMixin
+from marginlearn.compute._kernels import Items, Kernel, as_items, choose_centre, resolve_gamma
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel import platt
 from marginlearn.svm._kernel.decision import Decider, class_scores, in_blocks, linear_weights
+from marginlearn.svm._kernel.definiteness import is_indefinite
 from marginlearn.svm._kernel.dual import THINNEST_MARGIN, Settings, Solution
 from marginlearn.svm._kernel.duels import HullsTouch, Machine, fit_duels
-from marginlearn.svm._kernel.inputs import as_items, choose_centre, is_indefinite, resolve_gamma
 from marginlearn.svm._shared import (
     MarginClassifier,
     checked_weights,
@@ -40,12 +40,11 @@ from marginlearn.svm._shared import (
     weighed_classes,
 )
 
-_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 # Below this many rows, float32 would save nothing worth having.
 _LARGE = 2000
 
 
-class SVC(MarginClassifier):
+class SVC(KernelMixin, MarginClassifier):
     """A kernel support vector classifier, one class against one.
 
     Arguments and fitted attributes have the names, layouts and signs of scikit-learn's ``SVC``.
@@ -158,9 +157,8 @@ class SVC(MarginClassifier):
             else None
         )
 
-        is_given = callable(self.kernel) or self.kernel == "precomputed"
-        gamma = 1.0 if is_given or self.kernel == "linear" else resolve_gamma(self.gamma, X)
-        centre = None if is_given else choose_centre(str(self.kernel), X)
+        gamma = 1.0 if self._is_given or self.kernel == "linear" else resolve_gamma(self.gamma, X)
+        centre = None if self._is_given else choose_centre(str(self.kernel), X)
         kernel, items = self._kernel_with(gamma), as_items(self.kernel, X, centre)
         costs = np.where(shares > 0, self.C, 0) * shares
         machine, solutions = self._solve(kernel, items, members, costs, classes)
@@ -326,42 +324,12 @@ class SVC(MarginClassifier):
         sides = [codes[:, None] == first, codes[:, None] == second]
         return np.select(sides, [self._sign, -self._sign], np.nan)
 
-    @property
-    def _threads(self) -> int | None:
-        """A user's function may not be safe to call from several threads."""
-        return 1 if callable(self.kernel) else self.n_jobs
-
-    def _kernel_with(self, gamma: float) -> Kernel:
-        if callable(self.kernel) or self.kernel == "precomputed":
-            return Kernel()
-        return Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
-
-    def _checked(self, X: Any, reset: bool) -> Any:
-        if callable(self.kernel):
-            return X.tocsr() if sparse.issparse(X) else X
-        is_stored = self.kernel == "precomputed"
-        X = validate_data(
-            self, X, accept_sparse=not is_stored and "csr", dtype=np.float64, order="C", reset=reset
-        )
-        if is_stored and reset and X.shape[0] != X.shape[1]:
-            raise InputError(
-                f"A precomputed kernel must be a square matrix, not of shape {X.shape}."
-            )
-        return X
-
     def _check_settings(self) -> None:
         check_positive("C", self.C, may_be_infinite=True)
         check_positive("tol", self.tol)
         check_positive("cache_size", self.cache_size)
-        check_integer("degree", self.degree, 0)
         check_integer("max_iter", self.max_iter, -1)
-        check_number("coef0", self.coef0, -1e300, 1e300)
-        if not callable(self.kernel):
-            check_choice("kernel", self.kernel, _KERNELS)
-        if isinstance(self.gamma, str):
-            check_choice("gamma", self.gamma, ["scale", "auto"])
-        else:
-            check_number("gamma", self.gamma, 0, 1e300)
+        self._check_kernel()
         check_choice("decision_function_shape", self.decision_function_shape, ["ovr", "ovo"])
         for name in ["shrinking", "probability", "break_ties"]:
             check_flag(name, getattr(self, name))
@@ -369,9 +337,3 @@ class SVC(MarginClassifier):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "support_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._kernels import Items, Kernel, choose_centre
 from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.svm._kernel.decision import Decider, class_scores, in_blocks
 from marginlearn.svm._kernel.dual import Settings
 from marginlearn.svm._kernel.duels import Machine, fit_duels
 from marginlearn.svm._kernel.estimator import SVC
-from marginlearn.svm._kernel.inputs import choose_centre
 from marginlearn.svm._shared import class_weights, weighed_classes
 
 # Ranking settings needs no exact optimum, and a hopeless one should not hold up the rest.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +20,7 @@ from marginlearn._base.checks import (
     check_n_jobs,
     check_positive,
     encode_classes,
+    seeded,
 )
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import progress
@@ -133,9 +134,7 @@ class LinearSVC(MarginClassifier):
             X, codes, shares = X[rows], codes[rows], shares[rows]
         features, positives = self._features(X), weighed[1:] if len(weighed) == 2 else weighed
         starts = self._starts(len(positives), *features.shape)
-        seed = check_random_state(0 if self.random_state is None else self.random_state).randint(
-            2**31
-        )
+        seed = seeded(self.random_state).randint(2**31)
 
         with (
             start_workers(self.n_jobs) as workers,

@@ -1,0 +1,67 @@
+"""The ``kernel``, ``gamma``, ``degree`` and ``coef0`` arguments, for every estimator with them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from marginlearn._base.checks import check_choice, check_integer, check_number
+from marginlearn._base.errors import InputError
+from marginlearn.compute._kernels import Kernel
+
+_KERNELS = ["linear", "poly", "rbf", "sigmoid", "precomputed"]
+
+
+class KernelMixin:
+    kernel: str | Callable[[Any, Any], Any]
+    gamma: float | str
+    degree: int
+    coef0: float
+    n_jobs: int | None
+
+    @property
+    def _is_given(self) -> bool:
+        """Whether the caller supplies the kernel's values."""
+        return callable(self.kernel) or self.kernel == "precomputed"
+
+    @property
+    def _threads(self) -> int | None:
+        """A user's function may not be safe to call from several threads."""
+        return 1 if callable(self.kernel) else self.n_jobs
+
+    def _kernel_with(self, gamma: float) -> Kernel:
+        if self._is_given:
+            return Kernel()
+        return Kernel(str(self.kernel), gamma, int(self.degree), float(self.coef0))
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if callable(self.kernel):
+            return X.tocsr() if sparse.issparse(X) else X
+        is_stored = self.kernel == "precomputed"
+        X = validate_data(
+            self, X, accept_sparse=not is_stored and "csr", dtype=np.float64, order="C", reset=reset
+        )
+        if is_stored and reset and X.shape[0] != X.shape[1]:
+            raise InputError(
+                f"A precomputed kernel must be a square matrix, not of shape {X.shape}."
+            )
+        return X
+
+    def _check_kernel(self) -> None:
+        check_integer("degree", self.degree, 0)
+        check_number("coef0", self.coef0, -1e300, 1e300)
+        if not callable(self.kernel):
+            check_choice("kernel", self.kernel, _KERNELS)
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, ["scale", "auto"])
+        else:
+            check_number("gamma", self.gamma, 0, 1e300)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags

@@ -1,0 +1,44 @@
+"""Check the caller's pairs and triplets, once for every learner."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marginlearn._base.arrays import Bools, Ints
+from marginlearn._base.errors import InputError, listed
+
+
+def check_pairs(pairs: ArrayLike, similar: ArrayLike, n_rows: int) -> tuple[Ints, Bools]:
+    """``similar`` holds booleans, or 1 for similar with either 0 or -1 for dissimilar."""
+    rows, flags = _checked_rows("pair", pairs, 2, n_rows), np.asarray(similar)
+    if flags.shape != (len(rows),):
+        raise InputError(
+            f"similar has shape {flags.shape}; give True or False for each of {len(rows)} pairs."
+        )
+    values = set(flags.tolist())
+    if not (values <= {0, 1} or values <= {-1, 1}):
+        raise InputError(
+            f"similar holds {listed(sorted(values, key=str))}; give True or False for each pair."
+        )
+    return rows, flags == 1
+
+
+def check_triplets(triplets: ArrayLike, n_rows: int) -> Ints:
+    return _checked_rows("triplet", triplets, 3, n_rows)
+
+
+def _checked_rows(noun: str, given: ArrayLike, width: int, n_rows: int) -> Ints:
+    rows = np.asarray(given)
+    if not rows.size:
+        raise InputError(f"There are no {noun}s; give at least one.")
+    if rows.shape[1:] != (width,) or rows.dtype.kind not in "iu":
+        raise InputError(
+            f"{noun}s holds {rows.dtype} of shape {rows.shape}; "
+            f"give whole row numbers of X, {width} for each {noun}."
+        )
+    if len(outside := np.argwhere((rows < 0) | (rows >= n_rows))):
+        number, slot = outside[0]
+        raise InputError(
+            f"{noun.capitalize()} {number} names row {rows[number, slot]}; "
+            f"number the rows of X from 0 to {n_rows - 1}."
+        )
+    return rows.astype(np.intp)

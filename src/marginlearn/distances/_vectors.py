@@ -1,0 +1,92 @@
+"""Distances between rows of numbers. Each is summed from differences, so equal rows give 0."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from sklearn.utils import check_array
+
+from marginlearn._base.arrays import Floats, power_of_two_scale
+from marginlearn._base.checks import check_positive
+from marginlearn._base.errors import InputError
+from marginlearn.compute._scatter import inverse_covariance_factor, psd_factor
+
+
+def minkowski(A: ArrayLike, B: ArrayLike | None = None, *, p: float = 2) -> Floats:
+    """Return ``(Σ|aᵢ − bᵢ|ᵖ)^(1/p)`` for each row of ``A`` and each of ``B``, or of ``A`` again.
+
+    ``p`` may be infinite. Below 1 the triangle inequality fails.
+
+    >>> minkowski([[0, 0]], [[3, 4], [1, 1]], p=1)
+    array([[7., 2.]])
+    """
+    check_positive("p", p, may_be_infinite=True)
+    first, second = checked_rows(A, B)
+    if p not in (1, 2, np.inf):
+        return _any_power(first, second, float(p))
+    scale = power_of_two_scale(max(np.abs(first).max(), np.abs(second).max()))
+    return cdist(first * scale, second * scale, "minkowski", p=p) / scale
+
+
+def cosine(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
+    """Return ``1 − cos`` of the angle between each row of ``A`` and each of ``B``.
+
+    A row of zeros is at distance 0 from another such row, and 1 from every other.
+    """
+    return cdist(*map(directions, checked_rows(A, B)), "sqeuclidean") / 2
+
+
+def mahalanobis(
+    A: ArrayLike, B: ArrayLike | None = None, *, matrix: ArrayLike | None = None
+) -> Floats:
+    """Return ``√((a − b)ᵀ M (a − b))`` for each row of ``A`` and each of ``B``.
+
+    ``matrix`` is ``M``, symmetric and with no negative eigenvalue. By default it is the inverse
+    covariance of ``B``, or of ``A`` if that stands alone.
+    """
+    first, second = checked_rows(A, B)
+    L = mahalanobis_map(second, matrix)
+    return minkowski(*(map_rows(rows, second[0], L) for rows in (first, second)))
+
+
+def checked_rows(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
+    first = check_array(A, dtype=np.float64, order="C", input_name="A")
+    second = first if B is None else check_array(B, dtype=np.float64, order="C", input_name="B")
+    if first.shape[1] != second.shape[1]:
+        raise InputError(
+            f"A has {first.shape[1]} columns and B has {second.shape[1]}; give rows of one length."
+        )
+    return first, second
+
+
+def directions(rows: Floats) -> Floats:
+    """Unit vectors, with one more axis for the rows of zeros to point along."""
+    largest = np.abs(rows).max(axis=1, keepdims=True)
+    extended = np.hstack([rows / np.where(largest > 0, largest, 1), largest == 0])
+    return extended / np.linalg.norm(extended, axis=1, keepdims=True)
+
+
+def mahalanobis_map(references: Floats, matrix: ArrayLike | None) -> Floats:
+    if matrix is None:
+        return inverse_covariance_factor(references)
+    return psd_factor(matrix, references.shape[1], "matrix")
+
+
+def map_rows(rows: Floats, origin: Floats, L: Floats) -> Floats:
+    """Unlike BLAS, einsum rounds a row in the same way whatever batch it is in."""
+    return np.einsum("ij,kj->ik", rows - origin, L)
+
+
+@njit(nogil=True, cache=True)
+def _any_power(first: Floats, second: Floats, p: float) -> Floats:
+    """In units of each pair's widest gap, so that a high power neither overflows nor vanishes."""
+    distances = np.empty((len(first), len(second)))
+    for i in range(len(first)):
+        for j in range(len(second)):
+            widest, total = 0.0, 0.0
+            for axis in range(first.shape[1]):
+                widest = max(widest, abs(first[i, axis] - second[j, axis]))
+            for axis in range(first.shape[1] if widest else 0):
+                total += (abs(first[i, axis] - second[j, axis]) / widest) ** p
+            distances[i, j] = widest * total ** (1 / p)
+    return distances

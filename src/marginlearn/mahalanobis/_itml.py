@@ -1,0 +1,148 @@
+"""Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon, 2007).
+
+Each pair's bound has a slack variable, whose best value is known: the bound if that is met, and
+the distance if not. Putting it in leaves a smooth problem with no constraints::
+
+    tr(M M₀⁻¹) − log det(M M₀⁻¹) − d  +  slack_cost · Σ_violated (D/bound − log(D/bound) − 1)
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from marginlearn._base.arrays import Bools, Floats
+from marginlearn._base.checks import check_choice, check_positive
+from marginlearn._base.errors import InputError
+from marginlearn.compute._progress import Advance
+from marginlearn.compute._scatter import psd_factor
+from marginlearn.mahalanobis._constrained import Constraints, PairLearner, check_bounds
+from marginlearn.mahalanobis._differences import Differences, compose
+from marginlearn.mahalanobis._lbfgs import Solution, minimise
+from marginlearn.mahalanobis._span import Span
+
+
+class ITML(PairLearner):
+    """The metric nearest to a prior one that brings pairs within or beyond their bounds.
+
+    It keeps the prior's rank, so it never collapses a direction.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep only this many of the widest outputs.
+    form : {"full", "diagonal"}, default="full"
+    prior : "identity" or array of shape (n_features, n_features), default="identity"
+        The matrix ``M₀``, such as ``Covariance().fit(X).get_mahalanobis_matrix()``.
+    bounds : (near, far), optional
+        The most squared distance for a similar pair, and the least for a dissimilar one. By
+        default, the 5th and 95th percentiles of the pairs' squared distances under the prior.
+    slack_cost : float, default=1.0
+        The paper's γ: how much the bounds count against the prior.
+    n_pairs : int, default=10000
+        How many pairs ``fit`` draws from labels.
+    max_iter : int, default=1000
+    tol : float, default=1e-6
+        Stop when the last quarter of the steps gained less than this share of the objective.
+    verbose : bool, default=False
+    random_state : int or RandomState, optional
+        Seeds the drawing of pairs. ``None`` acts as a fixed seed.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    bounds_ : ndarray of shape (2,)
+    objective_ : float
+        The divergence from the prior plus the cost of slack, before any outputs are dropped.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int | None = None,
+        form: str = "full",
+        prior: str | ArrayLike = "identity",
+        bounds: tuple[float, float] | None = None,
+        slack_cost: float = 1.0,
+        n_pairs: int = 10_000,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        verbose: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.form = form
+        self.prior = prior
+        self.bounds = bounds
+        self.slack_cost = slack_cost
+        self.n_pairs = n_pairs
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _solve(self, constraints: Constraints, advance: Advance) -> Solution:
+        prior = self._prior_map(constraints.differences.points.shape[1])
+        differences, is_near = constraints.differences.mapped(prior), constraints.is_near
+        D = differences.squared()
+        if not (D > 0)[~is_near].all() or not D.any():
+            raise InputError("prior puts different rows at distance zero; give one of full rank.")
+        if self.bounds is None:
+            bounds = np.percentile(D[D > 0], [5, 95])
+        else:
+            bounds = constraints.scaled(self.bounds, "bounds")
+        self.bounds_ = np.array([constraints.unscaled(bound) for bound in bounds])
+
+        span = Span.of(differences.points, self.form == "diagonal")
+        differences = differences.mapped(span.whitener)
+        solution = self._minimise(
+            differences, is_near, np.where(is_near, bounds[0], bounds[1]), span.deviations, advance
+        )
+        return replace(solution, L=compose(span.on_features(solution.L, True), prior))
+
+    def _minimise(
+        self, white: Differences, is_near: Bools, bounds: Floats, prior: Floats, advance: Advance
+    ) -> Solution:
+        """``prior`` is the diagonal of the prior's map in the coordinates of ``white``."""
+        diagonal, cost = self.form == "diagonal", float(self.slack_cost)
+        # The terms that are linear in M are whitened too. They are what holds the answer in.
+        linear = white.scatter(cost * is_near / bounds, diagonal)
+        if diagonal:
+            turn = (linear + prior**-2) ** -0.5
+        else:
+            turn = np.linalg.inv(np.linalg.cholesky(linear + np.diag(prior**-2)))
+        differences, relative = white.mapped(turn), turn / prior
+
+        def loss_and_gradient(L: Floats) -> tuple[float, Floats]:
+            embedded, to_prior = differences.mapped(L), compose(L, relative)
+            ratios = embedded.squared() / bounds
+            ratios = np.where((ratios > 1) == is_near, ratios, 1)
+            log_det = np.log(np.abs(to_prior)).sum() if diagonal else np.linalg.slogdet(to_prior)[1]
+            divergence = np.vdot(to_prior, to_prior) - 2 * log_det - len(L)
+            gradient = embedded.cross(differences, cost * (1 - 1 / ratios) / bounds, diagonal)
+            gradient += compose(to_prior, relative.T) - (1 / L if diagonal else np.linalg.inv(L).T)
+            return divergence + cost * (ratios - np.log(ratios) - 1).sum(), 2 * gradient
+
+        unit = np.ones(len(prior)) if diagonal else np.eye(len(prior))
+        starts = [1 / relative if diagonal else np.linalg.inv(relative)]
+        starts += [unit * np.sqrt(1 + cost * len(bounds) / 2 / len(prior))]
+        start = min(starts, key=lambda L: loss_and_gradient(L)[0])
+        solution = minimise(loss_and_gradient, start, self.max_iter, self.tol, advance)
+        return replace(solution, L=compose(solution.L, turn))
+
+    def _prior_map(self, n_features: int) -> Floats:
+        if isinstance(self.prior, str):
+            return np.ones(n_features)
+        L = psd_factor(self.prior, n_features, "prior")
+        if self.form == "full":
+            return L
+        if np.count_nonzero(self.prior) > np.count_nonzero(np.diag(self.prior)):
+            raise InputError("prior is not diagonal; give one that is, or use form='full'.")
+        return np.linalg.norm(L, axis=0)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if isinstance(self.prior, str):
+            check_choice("prior", self.prior, ["identity"])
+        check_bounds(self.bounds)
+        check_positive("slack_cost", self.slack_cost)
