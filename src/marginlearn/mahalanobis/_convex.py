@@ -72,7 +72,9 @@ def solve(
     stiffness = weights * min(size / weights.sum() or 1, np.inf if program.is_hard else 1)
     multipliers, cone_multiplier, n_steps = np.zeros_like(weights), np.zeros_like(M), 0
     damping = 1e-2
-    for _ in range(_MOST_ROUNDS):
+    for number in range(_MOST_ROUNDS):
+        # If hard constraints keep failing, only accurate multipliers can prove that they must.
+        accuracy = 0.5 * 0.2 ** np.clip(number - 5, 0, 12) if program.is_hard else 0.5
         lagrangian = _Lagrangian(program, multipliers, cone_multiplier, stiffness, M, damping)
         for step, point in enumerate(lagrangian.descend(M), 1):
             n_steps += 1
@@ -82,7 +84,7 @@ def solve(
             unsolved = lagrangian.residual(point)
             if is_feasible and gap + unsolved <= wanted:
                 return Solution(L, objective, n_steps, True)
-            is_solved = unsolved <= max(gap, wanted) / 2
+            is_solved = unsolved <= max(accuracy * gap, wanted / 2)
             if is_solved or step == _ROUND_STEPS or n_steps == max_iter:
                 break
         M, multipliers, damping = point.M, point.multipliers, lagrangian.damping

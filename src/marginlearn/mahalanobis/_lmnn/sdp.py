@@ -1,6 +1,6 @@
 """LMNN as a semi-definite program: convex in ``M``, on the triplets of a working set.
 
-A minimum over some of the hinges is the true one if a full scan finds no other that is active.
+A map that is best for a working set gathered around it is best for all the hinges.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ from marginlearn.mahalanobis._lmnn.impostors import scan_impostors
 from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem, WorkingSet
 
 _SLACK = 1.25
+_PATIENCE = 3
 # Classes that are well apart can reach an objective of zero, which no relative gap certifies.
 _LEAST_OBJECTIVE = 1e-2
 
@@ -30,18 +31,19 @@ def solve_convex(
     """Return the best map that a full scan has seen, which is never worse than ``start``."""
     lots, slack, n_steps, converged = random.uniform(size=len(problem.points)), _SLACK, 0, False
     best = scan_impostors(problem, start.L, problem.anchors, slack, lots)
+    idle_rounds = 0
     while not converged and n_steps < max_iter:
         L, program = best.L, _program(problem, best.working_set, best.L)
         M = L * L if L.ndim == 1 else L.T @ L
         found = solve(program, M, max_iter - n_steps, tol, advance, _LEAST_OBJECTIVE)
         n_steps, slack = n_steps + found.n_steps, slack * _SLACK
         scan = scan_impostors(problem, found.L, problem.anchors, slack, lots)
-        # The program may be a sample, so it is judged by what it promised to gain.
         at_start = program.regulariser(M) + program.costs @ np.maximum(program.excesses(M), 0)
         promised, gained = float(at_start) - found.objective, best.objective - scan.objective
-        converged = found.converged and promised - max(gained, 0) <= tol * max(
-            scan.objective, _LEAST_OBJECTIVE
-        )
+        negligible = tol * max(best.objective, _LEAST_OBJECTIVE)
+        # A sampled working set promises gains that are not there. Then idle rounds mark the end.
+        idle_rounds = idle_rounds + 1 if gained <= negligible else 0
+        converged = found.converged and (promised <= negligible or idle_rounds >= _PATIENCE)
         best = scan if gained > 0 else scan_impostors(problem, L, problem.anchors, slack, lots)
     return Solution(best.L, best.objective, start.n_steps + n_steps, converged)
 

@@ -106,7 +106,7 @@ class Solver:
         return self.solve(L)
 
     def solve_narrowed(self, wide: Solution, narrow: Solution) -> Solution:
-        """Go on from the widest outputs of ``wide``, and return ``narrow`` if that is still best."""
+        """Go on from the widest outputs of ``wide``, and keep ``narrow`` if that is better."""
         embedded, self._lbfgs = self.problem.points @ wide.L.T, LBFGS()
         found = self.solve(leading_axes(embedded, len(narrow.L)) @ wide.L)
         best = min(narrow, found, key=lambda each: each.objective)
