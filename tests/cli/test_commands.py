@@ -84,6 +84,25 @@ def test_flags_reach_the_model(run):
     )
 
 
+def test_a_setting_with_commas_is_a_list(run):
+    fruit().to_csv("fruit.csv", index=False)
+    run(
+        *[
+            "fit",
+            "fruit.csv",
+            "-o",
+            "m",
+            "--label",
+            "kind",
+            "--method",
+            "itml",
+            "--set",
+            "bounds=1,4.5",
+        ]
+    )
+    assert json.loads(run("info", "m", "--json").out)["settings"]["bounds"] == [1, 4.5]
+
+
 def test_labels_come_back_as_typed_and_formulas_stay_text(run):
     typed = ["007", "NA", "None", "1.0", "-3", "=1+1", "[red]x[/red]"]
     rows = [

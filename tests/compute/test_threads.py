@@ -90,12 +90,14 @@ def test_a_forked_worker_fits_after_its_parent_has():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-@pytest.mark.parametrize("learner", ["LMNN(tol=0, n_passes=100)", "SVC(C=1e6, gamma=1e-3)"])
+@pytest.mark.parametrize(
+    "learner", ["LMNN(tol=0, n_passes=100)", "SVC(C=1e6, gamma=1e-3)", "NCA(tol=0)"]
+)
 def test_ctrl_c_ends_a_fit_that_would_run_for_hours(learner):
     script = f"""
 import signal, threading, os
 import numpy as np
-from marginlearn import LMNN, SVC
+from marginlearn import LMNN, NCA, SVC
 signal.signal(signal.SIGINT, signal.default_int_handler)
 random = np.random.default_rng(0)
 X, y = random.standard_normal((60_000, 50)), random.integers(0, 2, 60_000)

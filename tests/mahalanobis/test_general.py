@@ -76,6 +76,7 @@ def test_columns_in_very_different_units_reach_it_too(kind, regularizer):
     st.integers(4, 20),
     st.integers(0, 999),
 )
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")  # CVXPY's own warning
 def test_hard_constraints_hold_at_the_optimum_or_are_refused_where_cvxpy_finds_none(
     kind, regularizer, form, count, seed
 ):

@@ -38,6 +38,13 @@ def test_the_default_bounds_are_percentiles_of_squared_distances():
     np.testing.assert_allclose(ITML().fit_pairs(X, PAIRS, SIMILAR).bounds_, expected)
 
 
+def test_repeating_every_pair_leaves_the_default_fit_unchanged():
+    once = ITML(bounds=(1, 9)).fit_pairs(X, PAIRS, SIMILAR)
+    thrice = ITML(bounds=(1, 9)).fit_pairs(X, np.tile(PAIRS, (3, 1)), np.tile(SIMILAR, 3))
+    assert thrice.objective_ == pytest.approx(once.objective_)
+    np.testing.assert_allclose(thrice.components_, once.components_, atol=1e-3)
+
+
 def test_directions_that_no_pair_spans_keep_the_prior():
     rows = np.random.default_rng(0).standard_normal((4, 6))
     M = ITML(bounds=(1, 50)).fit_pairs(rows, [[0, 1], [2, 3]], [1, 0]).get_mahalanobis_matrix()

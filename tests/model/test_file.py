@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from marginlearn import Model
 from marginlearn._base.errors import InputError
 from marginlearn.model._file import FORMAT_VERSION
+from marginlearn.model._methods import DEFAULT_HEAD, HEADS, METRICS
 
 from samples import fruit
 
 FORMATS = Path(__file__).parent / "formats"
-METHODS = ["none", "covariance", "lmnn", "svm", "linear-svm", "lmnn+svm"]
+METHODS = [*METRICS, *(head for head in HEADS if head != DEFAULT_HEAD), "lmnn+svm"]
 
 
 @pytest.fixture(scope="module")

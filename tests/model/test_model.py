@@ -4,7 +4,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 
-from marginlearn import LMNN, Model
+from marginlearn import LMNN, EnergyClassifier, Model, PairMetric
 
 import reference
 from samples import blobs, fruit, signal_among_noise
@@ -26,6 +26,41 @@ def test_scores_equal_plain_loops_on_the_embedded_and_the_standardised_rows(meth
         assert scores[side] == pytest.approx({name: expected[name] for name in scores[side]})
         if side == "model":
             assert model.predict(test)["prediction"].tolist() == votes
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *["mmc", "nca", "itml", "lfda", "pair-metric", "triplet-metric", "kernel-lmnn"],
+        *["energy", "multi-metric", "lmnn+energy", "lfda+svm"],
+    ],
+)
+def test_each_method_finds_the_one_column_that_matters(method):
+    model = Model(method).fit(*signal_among_noise(), test=signal_among_noise(seed=1))
+    scores = model.info()["test"]
+    assert scores["model"]["accuracy"] > 0.85 > 0.75 > scores["baseline"]["accuracy"]
+
+
+def test_settings_reach_a_learner_and_the_one_inside_a_head():
+    X, y = blobs(apart=0.7)
+    centred = X - X.mean(axis=0)
+    model = Model("pair-metric").fit(X, y, set={"bounds": (1, 4)})
+    expected = PairMetric(bounds=(1, 4), random_state=0).fit_transform(centred, y)
+    np.testing.assert_allclose(model.embed(X), expected, atol=1e-6)
+
+    model, new = Model("energy").fit(X, y, set={"n_neighbors": 1}), blobs(seed=1)[0]
+    expected = EnergyClassifier(LMNN(1)).fit(X, y).predict(new)
+    assert model.predict(new)["prediction"].tolist() == expected.tolist()
+
+
+def test_the_baseline_stays_euclidean_when_the_vote_takes_another_distance():
+    train, test = signal_among_noise(n_noise=1), signal_among_noise(n_noise=1, seed=1)
+    plain, cosine = (
+        Model("none").fit(*train, test=test, set=settings).info()["test"]
+        for settings in ({}, {"metric": "cosine"})
+    )
+    assert cosine["baseline"] == plain["baseline"]
+    assert cosine["model"]["accuracy"] < plain["model"]["accuracy"]
 
 
 def test_auto_learns_where_learning_helps():

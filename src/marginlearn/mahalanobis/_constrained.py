@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints, power_of_two_scale
-from marginlearn._base.checks import check_integer, check_number, check_positive
+from marginlearn._base.checks import check_choice, check_integer, check_number, check_positive
 from marginlearn._base.errors import InputError, TooLittleDataError, counted
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import start_workers
@@ -150,6 +150,13 @@ def check_bounds(bounds: Any) -> None:
         check_positive("Each of bounds", bound)
     if bounds[0] > bounds[1]:
         raise InputError(f"bounds={bounds!r} puts similar pairs the farther apart; swap the two.")
+
+
+def check_slack_cost(cost: float | str, may_be_infinite: bool = False) -> None:
+    if isinstance(cost, str):
+        check_choice("slack_cost", cost, ["auto"])
+    else:
+        check_positive("slack_cost", cost, may_be_infinite=may_be_infinite)
 
 
 def _are_equal(X: Floats, pairs: Ints) -> Bools:

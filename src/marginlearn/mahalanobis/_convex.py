@@ -34,7 +34,6 @@ _ROUND_STEPS = 30
 _MOST_ROUNDS = 80
 _CG_STEPS = 100
 _CG_TOL = 0.05
-_CONE = 1.0
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ class _Lagrangian:
         # The cone is the same in any units. In these, it is about as stiff as the other terms.
         _, hessian = self._hinge_hessian(self._next_multipliers(program.excesses(M)))
         scales = hessian + program.curvature + np.abs(program.slope) * len(M) + stiffness.mean()
-        self._units = (_CONE * (scales if M.ndim == 1 else np.diag(scales))) ** 0.25
+        self._units = (scales if M.ndim == 1 else np.diag(scales)) ** 0.25
         self.balance = outer(self._units, M.ndim)
         self._cone_multiplier = cone_multiplier / self.balance
 

@@ -22,14 +22,15 @@ from marginlearn.mahalanobis._constrained import (
     PairLearner,
     TripletLearner,
     check_bounds,
+    check_slack_cost,
 )
 from marginlearn.mahalanobis._convex import Program, solve
 from marginlearn.mahalanobis._lbfgs import Solution
 from marginlearn.mahalanobis._span import Span
 
-_AUTO_COST = 1.0
-_PERCENTILES = [25, 50]
-_MARGIN = 0.25
+# What ``slack_cost="auto"`` shares among the constraints. Were the cost of each one fixed, many
+# would drown the regulariser, and the metric would lose the directions that neighbours need.
+_TOTAL_SLACK_COST = 1000
 
 
 class _General(ConstrainedMetric):
@@ -46,7 +47,7 @@ class _General(ConstrainedMetric):
         differences, unit = constraints.differences, np.abs(offsets).mean()
         euclidean = differences.squared()
         if isinstance(self.slack_cost, str):
-            cost = _AUTO_COST / float(np.median(euclidean[euclidean > 0]))
+            cost = _TOTAL_SLACK_COST / len(offsets) / float(np.median(euclidean[euclidean > 0]))
         else:
             cost = constraints.unscaled(self.slack_cost)
         self.slack_cost_ = float(cost) * constraints.scale * constraints.scale
@@ -74,10 +75,7 @@ class _General(ConstrainedMetric):
     def _check_settings(self) -> None:
         super()._check_settings()
         check_choice("regularizer", self.regularizer, ["identity", "frobenius", "trace"])
-        if isinstance(self.slack_cost, str):
-            check_choice("slack_cost", self.slack_cost, ["auto"])
-        else:
-            check_positive("slack_cost", self.slack_cost, may_be_infinite=True)
+        check_slack_cost(self.slack_cost, may_be_infinite=True)
 
 
 class PairMetric(PairLearner, _General):
@@ -92,9 +90,9 @@ class PairMetric(PairLearner, _General):
         The most squared distance for a similar pair, and the least for a dissimilar one. By
         default, the lower quartile and the median of the pairs' squared Euclidean distances.
     slack_cost : float or "auto", default="auto"
-        The cost of each unit by which a bound is missed. "auto" is one over the pairs' median
-        squared distance. ``float("inf")`` makes the bounds hard: they all hold, or ``fit`` raises
-        a ``ValueError``.
+        The cost of each unit by which a bound is missed. "auto" is 1,000 over the number of pairs
+        and over their median squared distance. ``float("inf")`` makes the bounds hard: they all
+        hold, or ``fit`` raises a ``ValueError``.
     n_components : int, optional
         Keep only this many of the widest outputs.
     form : {"full", "diagonal"}, default="full"
@@ -153,7 +151,7 @@ class PairMetric(PairLearner, _General):
     def _solve(self, constraints: Constraints, advance: Advance) -> Solution:
         if self.bounds is None:
             D = constraints.differences.squared()
-            near, far = np.percentile(D[D > 0], _PERCENTILES)
+            near, far = np.percentile(D[D > 0], [25, 50])
         else:
             near, far = constraints.scaled(self.bounds, "bounds")
         self.bounds_ = np.array([constraints.unscaled(near), constraints.unscaled(far)])
@@ -172,8 +170,8 @@ class TripletMetric(TripletLearner, _General):
     Parameters
     ----------
     margin : float, optional
-        In squared distance. By default, a quarter of the median squared Euclidean distance from
-        an anchor to its two rows.
+        In squared distance. By default, the median squared Euclidean distance from an anchor to
+        its two rows.
     n_triplets : int, default=10000
         How many triplets ``fit`` draws from labels.
     regularizer, slack_cost, n_components, form, max_iter, tol, verbose, random_state
@@ -215,7 +213,7 @@ class TripletMetric(TripletLearner, _General):
     def _solve(self, constraints: Constraints, advance: Advance) -> Solution:
         if self.margin is None:
             D = constraints.differences.squared()
-            margin = _MARGIN * float(np.median(D[D > 0]))
+            margin = float(np.median(D[D > 0]))
         else:
             margin = float(constraints.scaled(self.margin, "margin"))
         self.margin_ = constraints.unscaled(margin)

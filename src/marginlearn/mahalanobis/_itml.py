@@ -12,14 +12,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats
-from marginlearn._base.checks import check_choice, check_positive
+from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._scatter import psd_factor
-from marginlearn.mahalanobis._constrained import Constraints, PairLearner, check_bounds
+from marginlearn.mahalanobis._constrained import (
+    Constraints,
+    PairLearner,
+    check_bounds,
+    check_slack_cost,
+)
 from marginlearn.mahalanobis._differences import Differences, compose
 from marginlearn.mahalanobis._lbfgs import Solution, minimise
 from marginlearn.mahalanobis._span import Span
+
+# What ``slack_cost="auto"`` shares among the pairs, so that many do not drown the prior.
+_TOTAL_SLACK_COST = 100
 
 
 class ITML(PairLearner):
@@ -37,8 +45,9 @@ class ITML(PairLearner):
     bounds : (near, far), optional
         The most squared distance for a similar pair, and the least for a dissimilar one. By
         default, the 5th and 95th percentiles of the pairs' squared distances under the prior.
-    slack_cost : float, default=1.0
-        The paper's γ: how much the bounds count against the prior.
+    slack_cost : float or "auto", default="auto"
+        The paper's γ: how much each bound counts against the prior. "auto" is 100 over the number
+        of pairs.
     n_pairs : int, default=10000
         How many pairs ``fit`` draws from labels.
     max_iter : int, default=1000
@@ -52,6 +61,7 @@ class ITML(PairLearner):
     ----------
     components_ : ndarray of shape (n_components, n_features)
     bounds_ : ndarray of shape (2,)
+    slack_cost_ : float
     objective_ : float
         The divergence from the prior plus the cost of slack, before any outputs are dropped.
     """
@@ -63,7 +73,7 @@ class ITML(PairLearner):
         form: str = "full",
         prior: str | ArrayLike = "identity",
         bounds: tuple[float, float] | None = None,
-        slack_cost: float = 1.0,
+        slack_cost: float | str = "auto",
         n_pairs: int = 10_000,
         max_iter: int = 1000,
         tol: float = 1e-6,
@@ -92,6 +102,8 @@ class ITML(PairLearner):
         else:
             bounds = constraints.scaled(self.bounds, "bounds")
         self.bounds_ = np.array([constraints.unscaled(bound) for bound in bounds])
+        cost = self.slack_cost
+        self.slack_cost_ = _TOTAL_SLACK_COST / len(D) if isinstance(cost, str) else float(cost)
 
         span = Span.of(differences.points, self.form == "diagonal")
         differences = differences.mapped(span.whitener)
@@ -104,7 +116,7 @@ class ITML(PairLearner):
         self, white: Differences, is_near: Bools, bounds: Floats, prior: Floats, advance: Advance
     ) -> Solution:
         """``prior`` is the diagonal of the prior's map in the coordinates of ``white``."""
-        diagonal, cost = self.form == "diagonal", float(self.slack_cost)
+        diagonal, cost = self.form == "diagonal", self.slack_cost_
         # The terms that are linear in M are whitened too. They are what holds the answer in.
         linear = white.scatter(cost * is_near / bounds, diagonal)
         if diagonal:
@@ -145,4 +157,4 @@ class ITML(PairLearner):
         if isinstance(self.prior, str):
             check_choice("prior", self.prior, ["identity"])
         check_bounds(self.bounds)
-        check_positive("slack_cost", self.slack_cost)
+        check_slack_cost(self.slack_cost)

@@ -28,6 +28,7 @@ _N_TASKS = 16
 # float32 serves from this many rows on, while squared norms leave it three decimals.
 _FLOAT32_ROWS = 2000
 _FLOAT32_NORM = 1e4
+# The mean squared norm to start from: a row then has a few likely neighbours, not one or all.
 _START = 8.0
 
 
