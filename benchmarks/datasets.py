@@ -54,7 +54,7 @@ def orl(data: Path) -> Split:
 def rings() -> Split:
     """Rings of radius 1 and 2 beside standard normal noise: 1,000 rows on each side."""
     random = np.random.default_rng(0)
-    y, angles = np.arange(2000) % 2, random.uniform(0, 2 * np.pi, 2000)
+    y, angles = random.integers(2, size=2000), random.uniform(0, 2 * np.pi, 2000)
     radii, noise = 1 + y + 0.15 * random.standard_normal(2000), random.standard_normal((2000, 8))
     X = np.column_stack([radii * np.cos(angles), radii * np.sin(angles), noise])
     return Split(X[:1000], y[:1000], X[1000:], y[1000:])

@@ -81,7 +81,8 @@ def seconds(result: Result) -> str:
 
 
 def times_faster(ours: Result, peer: Result) -> str:
-    return f"{peer.seconds / ours.seconds:.3g} times faster"
+    ratio = peer.seconds / ours.seconds
+    return f"{ratio:.3g} times faster" if ratio < 100 else f"{ratio:,.0f} times faster"
 
 
 def _python_of(name: str) -> Path:

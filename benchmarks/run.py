@@ -42,11 +42,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         harness = Harness(Path(scratch), options.threads)
         compile_seconds = {side: harness.compile_seconds(side) for side in ["lmnn", "svc"]}
-        rows = [row for name in options.only for row in SUITES[name](harness, options.data)]
+        print("| Task | marginlearn | Peer | Ratio |\n|---|---|---|---|")
+        for name in options.only:
+            for row in SUITES[name](harness, options.data):
+                print(f"| {' | '.join(row)} |", flush=True)
 
-    print("| Task | marginlearn | Peer | Ratio |\n|---|---|---|---|")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
     versions = ", ".join(f"{name} {version(name)}" for name in ["numpy", "numba", "scikit-learn"])
     print(
         f"\n{options.threads} threads on {os.cpu_count()} {platform.machine()} cores; "
