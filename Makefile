@@ -1,5 +1,6 @@
 PYTHON ?= python3
 DATA ?= data
+TORCH ?= torch==2.13.0
 
 .PHONY: help demo test lint bench clean
 
@@ -19,6 +20,7 @@ lint: .venv-test/installed ## Check style, types and the import layers
 	.venv-test/bin/lint-imports
 
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)"
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
@@ -27,7 +29,8 @@ clean: ## Remove compiled kernels and other caches
 
 .venv/installed: EXTRAS =
 .venv-test/installed: EXTRAS = [test]
+.venv-test/installed: PINS = "$(TORCH)"
 .venv/installed .venv-test/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(PINS) --editable ".$(EXTRAS)"
 	@touch $@

@@ -51,6 +51,7 @@ class Result:
 class Harness:
     scratch: Path
     threads: int
+    device: str
 
     def run(self, side: str, data: Split, /, **settings: Any) -> Result:
         """``side`` names a function in sides.py."""
@@ -60,6 +61,8 @@ class Harness:
         limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
         environment = dict.fromkeys(limits, str(self.threads))
         environment["NUMBA_CACHE_DIR"] = str(self.scratch / "kernels")
+        if side == "pml_triplet":
+            environment["PYTHONPATH"] = os.pathsep.join([str(_pml_folder()), *sys.path])
         python = _python_of(_ENVIRONMENT_OF[side]) if side in _ENVIRONMENT_OF else sys.executable
         command = [python, _HERE / "sides.py", side, json.dumps(settings), given, found]
         subprocess.run(command, env=os.environ | environment, check=True)
@@ -94,3 +97,13 @@ def _python_of(name: str) -> Path:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.touch()
     return python
+
+
+def _pml_folder() -> Path:
+    """It lies beside our own environment and not in another, so both sides have the same torch."""
+    folder = _HERE.parent / ".venv-pml"
+    if not folder.exists():
+        options = ["--quiet", "--no-deps", "--target", folder]
+        packages = ["pytorch-metric-learning==2.9.0", "tqdm"]
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, *packages], check=True)
+    return folder

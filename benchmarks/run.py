@@ -8,6 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import deep
 import knn
 import learners
 import lmnn
@@ -27,6 +28,8 @@ SUITES = {
     "svc-small": svm.small,
     "svc-mnist": svm.mnist,
     "linear-svc": svm.linear,
+    "triplet": deep.triplet,
+    "deep-letter": deep.letter,
 }
 
 
@@ -35,19 +38,22 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--threads", type=int, default=2, help="for every side (default 2)")
+    parser.add_argument("--device", default="cpu", help="for the deep suites (default cpu)")
     options = parser.parse_args()
     if not options.data.is_dir():
         parser.error(f"there is no folder {options.data}; docs/benchmarks.md says what it holds")
 
     with tempfile.TemporaryDirectory() as scratch:
-        harness = Harness(Path(scratch), options.threads)
+        harness = Harness(Path(scratch), options.threads, options.device)
         compile_seconds = {side: harness.compile_seconds(side) for side in ["lmnn", "svc"]}
         print("| Task | marginlearn | Peer | Ratio |\n|---|---|---|---|")
         for name in options.only:
             for row in SUITES[name](harness, options.data):
                 print(f"| {' | '.join(row)} |", flush=True)
 
-    versions = ", ".join(f"{name} {version(name)}" for name in ["numpy", "numba", "scikit-learn"])
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ["numpy", "numba", "scikit-learn", "torch"]
+    )
     print(
         f"\n{options.threads} threads on {os.cpu_count()} {platform.machine()} cores; "
         f"Python {sys.version.split()[0]}, {versions}. "

@@ -190,12 +190,48 @@ def linear_svc(
     }
 
 
-def _peak_bytes() -> float:
-    """Only Linux tells. getrusage would count the parent's peak too."""
+def triplet(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -> dict[str, Any]:
+    from marginlearn.deep import TripletLoss
+
+    return _forward_and_backward(TripletLoss(0.2, "semihard"), X, y, device)
+
+
+def pml_triplet(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -> dict[str, Any]:
+    from pytorch_metric_learning import distances, losses, miners
+
+    squared = distances.LpDistance(power=2)
+    miner = miners.TripletMarginMiner(0.2, "semihard", distance=squared)
+    loss = losses.TripletMarginLoss(0.2, distance=squared)
+    return _forward_and_backward(lambda X, y: loss(X, y, miner(X, y)), X, y, device)
+
+
+def _forward_and_backward(loss: Any, X: np.ndarray, y: np.ndarray, device: str) -> dict[str, Any]:
+    import torch
+
+    embeddings = torch.tensor(X, dtype=torch.float32, device=device, requires_grad=True)
+    labels, is_gpu = torch.tensor(y, device=device), embeddings.is_cuda
+    before = torch.cuda.memory_allocated() if is_gpu else _memory("VmRSS")
+    start = time.perf_counter()
+    (value := loss(embeddings, labels)).backward()
+    found = {"answer": embeddings.grad.cpu().numpy(), "all_seconds": time.perf_counter() - start}
+    peak = torch.cuda.max_memory_allocated() if is_gpu else _memory("VmHWM")
+    return found | {"loss": value.item(), "added_bytes": peak - before}
+
+
+def deep_metric(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -> np.ndarray:
+    from marginlearn import NeighborsClassifier
+    from marginlearn.deep import DeepMetric
+
+    embed = DeepMetric(device=device).fit(X, y).transform
+    return NeighborsClassifier(1).fit(embed(X), y).predict(embed(X_test))
+
+
+def _memory(name: str) -> float:
+    """In bytes. Only Linux tells. getrusage would count the parent's peak too."""
     status = Path("/proc/self/status")
     if not status.exists():
         return np.nan
-    return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
+    return 1024 * int(status.read_text().partition(f"{name}:")[2].split()[0])
 
 
 def main(name: str, settings: str, given: str, found: str) -> None:
@@ -210,7 +246,7 @@ def main(name: str, settings: str, given: str, found: str) -> None:
         return {"all_seconds": time.perf_counter() - start} | details
 
     # Our SVM takes another path from 2,000 rows on, and that one needs warming up too.
-    n_rows = 2500 if "svc" in name else _WARM_UP_ROWS
+    n_rows = 2500 if "svc" in name else 100 if "triplet" in name else _WARM_UP_ROWS
     warm_up = timed(slice(None, None, max(1, len(arrays[0]) // n_rows)))["all_seconds"]
     runs: list[dict[str, Any]] = []
     start = time.perf_counter()
@@ -219,7 +255,7 @@ def main(name: str, settings: str, given: str, found: str) -> None:
     times = {
         key: statistics.median(run[key] for run in runs) for key in runs[0] if "seconds" in key
     }
-    np.savez(found, **runs[0] | times, figures=[times["all_seconds"], warm_up, _peak_bytes()])
+    np.savez(found, **runs[0] | times, figures=[times["all_seconds"], warm_up, _memory("VmHWM")])
 
 
 if __name__ == "__main__":

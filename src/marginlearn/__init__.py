@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marginlearn import constraints, distances, evaluation, report
+    from marginlearn import constraints, deep, distances, evaluation, report
     from marginlearn.mahalanobis import (
         ITML,
         LFDA,
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         TripletMetric,
     )
     from marginlearn.model import Model
-    from marginlearn.neighbors import NeighborsClassifier
+    from marginlearn.neighbors import NearestClusterClassifier, NeighborsClassifier, Verifier
     from marginlearn.svm import SVC, LinearSVC, NotSeparableError
 
 __version__ = "0.1.0"
@@ -36,11 +36,14 @@ __all__ = [
     "LinearSVC",
     "Model",
     "MultiMetricLMNN",
+    "NearestClusterClassifier",
     "NeighborsClassifier",
     "NotSeparableError",
     "PairMetric",
     "TripletMetric",
+    "Verifier",
     "constraints",
+    "deep",
     "distances",
     "evaluation",
     "report",
@@ -60,7 +63,9 @@ _PACKAGE_OF = {
     "PairMetric": "mahalanobis",
     "TripletMetric": "mahalanobis",
     "Model": "model",
+    "NearestClusterClassifier": "neighbors",
     "NeighborsClassifier": "neighbors",
+    "Verifier": "neighbors",
     "LinearSVC": "svm",
     "NotSeparableError": "svm",
     "SVC": "svm",

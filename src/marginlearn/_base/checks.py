@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import validate_data
 
-from marginlearn._base.arrays import Ints, Labels
+from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, TooLittleDataError, quoted, suggestion
 
 
@@ -84,3 +85,17 @@ def check_several_classes(classes: Labels) -> None:
             f"The labels hold only one class, {quoted(classes[0])}; "
             "add rows of another class, so that there is something to tell apart."
         )
+
+
+def checked_rows(estimator: Any, X: Any) -> Floats:
+    """For a fit without labels, which ``validate_data`` alone would refuse."""
+    validate_data(estimator, X, X, skip_check_array=True)
+    return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
+
+
+def paired_differences(A: Floats, B: Floats) -> Floats:
+    if len(A) != len(B):
+        raise InputError(
+            f"A has {len(A)} rows and B has {len(B)}; give one row of B for each row of A."
+        )
+    return A - B

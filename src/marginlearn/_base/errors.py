@@ -16,6 +16,10 @@ class NotSeparableError(InputError):
     """A hard margin was asked for, and the classes have none."""
 
 
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed. The message gives the command that installs it."""
+
+
 class SmallClassWarning(UserWarning):
     """A class has fewer rows than a learner would like."""
 

@@ -15,16 +15,22 @@ class UnknownKindError(LookupError):
     """The state names a class that the codec was not given."""
 
 
+class NotSuppliedError(LookupError):
+    """The state names an object of the caller's own, and the codec was not given it."""
+
+
 @dataclass
 class StateCodec:
     """Turns values into JSON and back, keeping their arrays aside in ``arrays``.
 
     Only the classes in ``kinds`` can be stored or built, each under its name there. Their state
     is what ``__getstate__`` gives, so renaming such an attribute changes the file format.
+    Of the objects in ``supplied`` only the name is stored, so decoding needs them again.
     """
 
     kinds: Mapping[str, type]
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    supplied: Mapping[str, Any] = field(default_factory=dict)
 
     def encode(self, value: Any, place: str) -> Any:
         """``place`` is the value's path from the top, and names its arrays."""
@@ -41,6 +47,9 @@ class StateCodec:
             return {"array": place}
         if isinstance(value, dict):
             return {"mapping": self._encode_items(value, place)}
+        for name, known in self.supplied.items():
+            if value is known:
+                return {"supplied": name}
         for name, kind in self.kinds.items():
             if type(value) is kind:
                 state: Any = value.__getstate__()
@@ -60,6 +69,10 @@ class StateCodec:
                 return np.array(self.decode(items), dtype=object)
             case {"mapping": items}:
                 return {key: self.decode(item) for key, item in items.items()}
+            case {"supplied": name}:
+                if self.supplied.get(name) is None:
+                    raise NotSuppliedError(name)
+                return self.supplied[name]
             case {"kind": name, "state": items}:
                 if name not in self.kinds:
                     raise UnknownKindError(quoted(name))

@@ -84,8 +84,9 @@ def fit(
             "Learning",
             "NAME",
             "auto (default), a metric, a head, or metric+head. Metrics: none, covariance, lmnn, "
-            "mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn. "
-            "Heads: knn, energy, multi-metric, svm, linear-svm.",
+            "mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn, and the neural "
+            "contrastive, ddml, triplet, magnet, supcon, cosent. "
+            "Heads: knn, energy, multi-metric, clusters, svm, linear-svm.",
         ),
     ] = "auto",
     dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,
@@ -98,6 +99,9 @@ def fit(
     ] = 60,
     seed: Annotated[int | None, option("Learning", "N", "Seeds every random choice.")] = None,
     jobs: Annotated[int | None, option("Learning", "N", "Threads (default: all cores).")] = None,
+    device: Annotated[
+        str, option("Learning", "NAME", "For a neural method: auto (default), cpu or cuda.")
+    ] = "auto",
     **reading: Any,
 ) -> None:
     """Learn from a labelled table, and score the model beside the unlearned baseline."""
@@ -115,6 +119,7 @@ def fit(
         dimensions=dimensions,
         set=settings,
         jobs=jobs,
+        device=device,
         verbose=sys.stderr.isatty(),
         **reading,
     )

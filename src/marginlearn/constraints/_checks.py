@@ -3,23 +3,37 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marginlearn._base.arrays import Bools, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn._base.errors import InputError, listed
 
 
 def check_pairs(pairs: ArrayLike, similar: ArrayLike, n_rows: int) -> tuple[Ints, Bools]:
-    """``similar`` holds booleans, or 1 for similar with either 0 or -1 for dissimilar."""
-    rows, flags = _checked_rows("pair", pairs, 2, n_rows), np.asarray(similar)
-    if flags.shape != (len(rows),):
+    rows = _checked_rows("pair", pairs, 2, n_rows)
+    return rows, check_similar(similar, len(rows))
+
+
+def check_graded_pairs(pairs: ArrayLike, grades: ArrayLike, n_rows: int) -> tuple[Ints, Floats]:
+    rows, values = _checked_rows("pair", pairs, 2, n_rows), np.asarray(grades)
+    is_numeric = values.dtype.kind in "biuf" and np.isfinite(values).all()
+    if values.shape != (len(rows),) or not is_numeric:
         raise InputError(
-            f"similar has shape {flags.shape}; give True or False for each of {len(rows)} pairs."
+            f"similar must hold True, False or a number for each of {len(rows)} pairs."
+        )
+    return rows, values.astype(np.float64)
+
+
+def check_similar(similar: ArrayLike, n_pairs: int) -> Bools:
+    """``similar`` holds booleans, or 1 for similar with either 0 or -1 for dissimilar."""
+    if (flags := np.asarray(similar)).shape != (n_pairs,):
+        raise InputError(
+            f"similar has shape {flags.shape}; give True or False for each of {n_pairs} pairs."
         )
     values = set(flags.tolist())
     if not (values <= {0, 1} or values <= {-1, 1}):
         raise InputError(
             f"similar holds {listed(sorted(values, key=str))}; give True or False for each pair."
         )
-    return rows, flags == 1
+    return flags == 1
 
 
 def check_triplets(triplets: ArrayLike, n_rows: int) -> Ints:

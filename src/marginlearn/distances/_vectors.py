@@ -6,10 +6,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
-from marginlearn._base.arrays import Floats, power_of_two_scale
+from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
 from marginlearn._base.checks import check_positive
 from marginlearn._base.errors import InputError
 from marginlearn.compute._scatter import inverse_covariance_factor, psd_factor
+from marginlearn.compute._threads import row_blocks
 
 
 def minkowski(A: ArrayLike, B: ArrayLike | None = None, *, p: float = 2) -> Floats:
@@ -57,6 +58,17 @@ def checked_rows(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
             f"A has {first.shape[1]} columns and B has {second.shape[1]}; give rows of one length."
         )
     return first, second
+
+
+def lengths(rows: Floats) -> Floats:
+    largest = np.abs(rows).max(axis=1)
+    units = np.ldexp(1.0, np.frexp(largest)[1] - 1)  # so that squares neither overflow nor vanish
+    return units * np.linalg.norm(rows / units[:, None], axis=1)
+
+
+def distances_between(points: Floats, pairs: Ints) -> Floats:
+    blocks = row_blocks(len(pairs), 1 + 2**18 // points.shape[1])
+    return np.concatenate([lengths(np.subtract(*points[pairs[block].T])) for block in blocks])
 
 
 def directions(rows: Floats) -> Floats:

@@ -1,15 +1,56 @@
 """Split labelled rows into parts to fit on and parts to score on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_consistent_length, column_or_1d
 
 from marginlearn._base.arrays import Ints
+from marginlearn._base.checks import check_number, check_several_classes, encode_classes, seeded
+from marginlearn._base.errors import InputError
 
 
 class Split(NamedTuple):
     train: Ints
     test: Ints
+
+
+def class_disjoint_split(
+    y: ArrayLike, test_size: float = 0.5, *, random_state: Any = None
+) -> Split:
+    """Return the rows ``(train, test)``, with that share of the classes only in ``test``.
+
+    Each side gets at least one class. ``random_state=None`` acts as a fixed seed.
+
+    >>> train, test = class_disjoint_split(["a", "b", "a", "b"])
+    >>> train.tolist(), test.tolist()
+    ([0, 2], [1, 3])
+    """
+    check_number("test_size", test_size, 0, 1)
+    names, classes = encode_classes(column_or_1d(y))
+    check_several_classes(names)
+    count = min(max(round(test_size * len(names)), 1), len(names) - 1)
+    is_test = np.isin(classes, seeded(random_state).permutation(len(names))[:count])
+    return Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+
+
+def grouped_split(
+    y: ArrayLike, groups: ArrayLike, test_size: float = 0.2, *, random_state: Any = None
+) -> Split:
+    """Return the rows ``(train, test)``, with no group on both sides and every class in ``train``.
+
+    About ``test_size`` of the groups, up to a half, go to ``test``, spread over the classes.
+    """
+    check_number("test_size", test_size, 0.001, 0.5)
+    check_consistent_length(y, groups)
+    classes, codes = (encode_classes(column_or_1d(each))[1] for each in (y, groups))
+    seed = seeded(random_state).randint(2**31)
+    if not (folds := stratified_folds(classes, codes, round(1 / test_size), seed)):
+        raise InputError(
+            "Holding out any group would take a whole class along; use class_disjoint_split."
+        )
+    return folds[0]
 
 
 def stratified_folds(classes: Ints, groups: Ints | None, n_folds: int, seed: int) -> list[Split]:

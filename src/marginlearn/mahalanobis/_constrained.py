@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints, power_of_two_scale
-from marginlearn._base.checks import check_choice, check_integer, check_number, check_positive
+from marginlearn._base.checks import (
+    check_choice,
+    check_integer,
+    check_number,
+    check_positive,
+    checked_rows,
+)
 from marginlearn._base.errors import InputError, TooLittleDataError, counted
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import start_workers
@@ -16,7 +22,7 @@ from marginlearn.constraints import draw_pairs, draw_triplets
 from marginlearn.constraints._checks import check_pairs, check_triplets
 from marginlearn.mahalanobis._differences import Differences
 from marginlearn.mahalanobis._lbfgs import Solution
-from marginlearn.mahalanobis._linear import LinearMetric, checked_examples, checked_rows
+from marginlearn.mahalanobis._linear import LinearMetric, checked_examples
 
 # How far from the data's own squared distances a caller's bound may lie, as a ratio.
 _FARTHEST_BOUND = 1e60

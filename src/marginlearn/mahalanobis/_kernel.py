@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, power_of_two_scale
-from marginlearn._base.checks import check_integer, check_n_jobs, seeded
+from marginlearn._base.checks import check_integer, check_n_jobs, paired_differences, seeded
 from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.compute._kernel_choice import KernelMixin
 from marginlearn.compute._kernels import (
@@ -25,7 +25,7 @@ from marginlearn.compute._kernels import (
 )
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import row_blocks, start_workers
-from marginlearn.mahalanobis._linear import LinearMetric, paired_differences, tidy_components
+from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
 
 # An eigenvalue this far below the largest would magnify the rounding of new rows' kernel values.
 _NEGLIGIBLE = 1e-10

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginlearn._base.arrays import Floats, Ints, Labels, power_of_two_scale
@@ -16,6 +16,7 @@ from marginlearn._base.checks import (
     check_integer,
     check_several_classes,
     encode_classes,
+    paired_differences,
 )
 from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.compute._scatter import leading_axes
@@ -119,20 +120,6 @@ def checked_examples(estimator: Any, X: Any, y: Any) -> tuple[Floats, Labels, In
             "All rows are equal, so no metric can tell them apart; add features."
         )
     return X, labels, classes
-
-
-def checked_rows(estimator: Any, X: Any) -> Floats:
-    """For a fit without labels, which ``validate_data`` alone would refuse."""
-    validate_data(estimator, X, X, skip_check_array=True)
-    return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
-
-
-def paired_differences(A: Floats, B: Floats) -> Floats:
-    if len(A) != len(B):
-        raise InputError(
-            f"A has {len(A)} rows and B has {len(B)}; give one row of B for each row of A."
-        )
-    return A - B
 
 
 def warn_of_no_convergence(estimator: Any, n_steps: int) -> None:

@@ -102,6 +102,7 @@ class NCA(LinearMetric):
 
 def _start(points: Floats, classes: Ints, n_components: int, diagonal: bool) -> Floats:
     """Euclidean distance on the standardised columns, or on their most telling directions."""
+    L: Floats
     n_features = points.shape[1]
     if diagonal or n_components == n_features:
         L = np.ones(n_features) if diagonal else np.eye(n_features)

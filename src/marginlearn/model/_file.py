@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from marginlearn import __version__
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, MissingExtraError
 from marginlearn._base.files import FilePath, atomic_write
-from marginlearn._base.state import StateCodec, UnknownKindError
+from marginlearn._base.state import NotSuppliedError, StateCodec, UnknownKindError
 from marginlearn.data._encoder import TableEncoder
 from marginlearn.data._schema import Schema
 from marginlearn.model._methods import HEADS, METRICS
@@ -33,7 +33,8 @@ _KINDS = {
 
 
 def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> None:
-    codec = StateCodec(_KINDS)
+    network = getattr(fitted.pipeline.metric, "network", None)
+    codec = StateCodec(_KINDS, supplied={"network": network})
     manifest = {
         "format": _FORMAT_NAME,
         "format_version": FORMAT_VERSION,
@@ -53,31 +54,38 @@ def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> Non
                 np.save(member, array, allow_pickle=False)
 
 
-def read_model(path: FilePath) -> tuple[dict[str, Any], Fitted]:
+def read_model(path: FilePath, network: Any) -> tuple[dict[str, Any], Fitted]:
     with open(path, "rb") as file:  # noqa: PTH123  (keeps the path as typed for OSError's message)
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, path)
-        except _NewerFormatError:
+                return _read_archive(archive, path, network)
+        except (_IntactFileError, MissingExtraError):
             raise
         # Damage can surface as nearly any error, from zipfile, json, NumPy or our own classes.
         except Exception as error:
+            if network is not None:
+                raise InputError(
+                    f"{path} is damaged, or its weights do not fit this network; "
+                    "give a module of the same build as the one that was fitted."
+                ) from error
             raise InputError(
                 f"{path} is damaged or is not a marginlearn model; "
                 "check the name and the order of the files, or fit the model again."
             ) from error
 
 
-class _NewerFormatError(InputError):
-    pass
+class _IntactFileError(InputError):
+    """Something other than damage keeps the file from opening."""
 
 
-def _read_archive(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, Any], Fitted]:
+def _read_archive(
+    archive: zipfile.ZipFile, path: FilePath, network: Any
+) -> tuple[dict[str, Any], Fitted]:
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != _FORMAT_NAME:
         raise ValueError("another program's manifest")
     if manifest["format_version"] > FORMAT_VERSION:
-        raise _NewerFormatError(
+        raise _IntactFileError(
             f"{path} is in model format {manifest['format_version']}, which is newer than this "
             f"release reads ({FORMAT_VERSION}); upgrade marginlearn."
         )
@@ -87,12 +95,17 @@ def _read_archive(archive: zipfile.ZipFile, path: FilePath) -> tuple[dict[str, A
         for name in archive.namelist()
         if name.endswith(".npy")
     }
-    codec = StateCodec(_KINDS, arrays)
+    codec = StateCodec(_KINDS, arrays, {"network": network})
     try:
         fitted = codec.decode(manifest["model"])
     except UnknownKindError as error:
-        raise _NewerFormatError(
+        raise _IntactFileError(
             f"{path} holds a {error}, which this release does not know; upgrade marginlearn."
+        ) from None
+    except NotSuppliedError:
+        raise _IntactFileError(
+            f"{path} holds the weights of a network of your own; "
+            "open it in Python, with Model.load(path, network=module)."
         ) from None
     _check_consistent(fitted)
     return codec.decode(manifest["settings"]), fitted

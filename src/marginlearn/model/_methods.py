@@ -8,6 +8,7 @@ from typing import Any, Self
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, quoted, suggestion
+from marginlearn.deep import DeepMetric
 from marginlearn.mahalanobis import (
     ITML,
     LFDA,
@@ -23,7 +24,7 @@ from marginlearn.mahalanobis import (
 )
 from marginlearn.model import _costs as costs
 from marginlearn.model import _heads as heads
-from marginlearn.neighbors import NeighborsClassifier
+from marginlearn.neighbors import NearestClusterClassifier, NeighborsClassifier
 from marginlearn.svm import SVC, LinearSVC
 
 
@@ -33,10 +34,11 @@ class Method:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     cost: Callable[[costs.Shape], float] = costs.nothing  # of one fit, for those that `auto` tries
     inner: type | None = None  # an estimator that is the first argument, and shares the settings
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # what makes it this method
 
     @property
     def setting_names(self) -> list[str]:
-        return list(flat_settings(self.build({})))
+        return [name for name in flat_settings(self.build({})) if name not in self.fixed]
 
     def build(self, settings: Mapping[str, Any]) -> Any:
         """Make the estimator, with those of the settings that it takes."""
@@ -45,7 +47,7 @@ class Method:
         inner = [Method(self.inner).build(settings)] if self.inner else []
         names = list(signature(self.estimator).parameters)[len(inner) :]
         own = {name: settings[name] for name in names if name in settings}
-        return self.estimator(*inner, **{**self.defaults, **own})
+        return self.estimator(*inner, **{**self.defaults, **own, **self.fixed})
 
 
 def flat_settings(estimator: Any) -> dict[str, Any]:
@@ -86,11 +88,16 @@ METRICS = {
     "pair-metric": Metric(PairMetric),
     "triplet-metric": Metric(TripletMetric),
     "kernel-lmnn": Metric(KernelMetric, inner=LMNN),
+    **{
+        loss: Metric(DeepMetric, fixed={"loss": loss})
+        for loss in ["contrastive", "ddml", "triplet", "magnet", "supcon", "cosent"]
+    },
 }
 HEADS = {
     "knn": Head(NeighborsClassifier),
     "energy": Head(EnergyClassifier, inner=LMNN, answer=heads.answer_by_scores),
     "multi-metric": Head(MultiMetricLMNN),
+    "clusters": Head(NearestClusterClassifier),
     "svm": Head(
         SVC,
         cost=costs.svm,
@@ -112,8 +119,16 @@ _AUTO = ["none", "covariance", "lmnn", "linear-svm", "svm", "lmnn+svm"]
 BASELINE = "none"
 DEFAULT_HEAD = "knn"
 
-# These follow from other flags, or mean nothing for a model that is fitted once.
-NOT_SETTABLE = {"n_components", "n_jobs", "random_state", "verbose", "warm_start"}
+# These follow from other flags, or would carry over from one of a model's fits to the next.
+NOT_SETTABLE = {
+    "checkpoint",
+    "device",
+    "n_components",
+    "n_jobs",
+    "random_state",
+    "verbose",
+    "warm_start",
+}
 
 
 @dataclass(frozen=True)
@@ -135,7 +150,7 @@ class Recipe:
 
 
 def candidate_recipes(
-    method: str, settings: Mapping[str, Any], dimensions: int | None, seed: int
+    method: str, settings: Mapping[str, Any], dimensions: int | None, seed: int, device: str
 ) -> list[Recipe]:
     """What ``method`` stands for: one recipe, or for "auto" all that could apply."""
     name = str(method).strip().lower()
@@ -156,7 +171,7 @@ def candidate_recipes(
             raise InputError(
                 f"A model cannot take {name}={value!r}; use the estimator itself for that."
             )
-    settings = {**settings, "n_components": dimensions, "random_state": seed}
+    settings = {**settings, "n_components": dimensions, "random_state": seed, "device": device}
     return [Recipe(metric, head, settings) for metric, head in pairs]
 
 

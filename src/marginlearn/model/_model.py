@@ -44,7 +44,8 @@ class Model:
     ----------
     method : str, default="auto"
         A metric ("none", "covariance", "lmnn", "mmc", "nca", "itml", "lfda", "pair-metric",
-        "triplet-metric", "kernel-lmnn"), a head ("knn", "energy", "multi-metric", "svm",
+        "triplet-metric", "kernel-lmnn", or the neural "contrastive", "ddml", "triplet", "magnet",
+        "supcon", "cosent"), a head ("knn", "energy", "multi-metric", "clusters", "svm",
         "linear-svm"), both as in "lmnn+svm", or "auto" for the best of several on validation rows.
     time_budget : float, default=60
         About how many seconds choosing may take. It is judged from the data's shape and not by
@@ -86,6 +87,7 @@ class Model:
         set: Mapping[str, Any] | None = None,
         seed: int | None = None,
         jobs: int | None = None,
+        device: str = "auto",
         verbose: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Self:
@@ -112,6 +114,8 @@ class Model:
             Replaces ``random_state`` for this fit.
         jobs : int
             Threads. The result does not depend on it.
+        device : str
+            Where a neural method trains, such as "cpu" or "cuda". "auto" takes a GPU if it can.
         verbose : bool
             Show progress.
         """
@@ -122,7 +126,7 @@ class Model:
         check_n_jobs(jobs)
         if dimensions is not None:
             check_integer("--dimensions", dimensions, 1)
-        recipes = candidate_recipes(self.method, set or {}, dimensions, seed)
+        recipes = candidate_recipes(self.method, set or {}, dimensions, seed, device)
 
         with start_workers(jobs), progress("Fitting", show=verbose) as advance:
             advance("reading")
@@ -209,9 +213,13 @@ class Model:
         write_model(path, self._settings(), self._fitted)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
-        """Open a file that ``save`` wrote. It holds no pickle, so this runs no code from it."""
-        settings, fitted = read_model(path)
+    def load(cls, path: FilePath, *, network: Any = None) -> Self:
+        """Open a file that ``save`` wrote. It holds no pickle, so this runs no code from it.
+
+        Of a module given as ``set={"network": module}``, only the weights are stored. Give one of
+        the same build as ``network``, and a copy of it gets them.
+        """
+        settings, fitted = read_model(path, network)
         model = cls(**{name: settings[name] for name in cls()._settings() if name in settings})
         model._state = fitted
         return model

@@ -1,0 +1,67 @@
+"""The examples' arguments and image sets. docs/benchmarks.md says what the folder holds."""
+
+import argparse
+import tarfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def arguments(description: str, steps: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    parser.add_argument("--out", type=Path, default=Path(), help="where the picture goes")
+    parser.add_argument("--steps", type=int, default=steps, help=f"of training (default {steps})")
+    return parser.parse_args()
+
+
+def mnist(data: Path) -> list[np.ndarray]:
+    """The training images and digits, and then the test ones."""
+    with np.load(data / "mnist" / "mnist.npz") as file:
+        return [file[name] for name in ["x_train", "y_train", "x_test", "y_test"]]
+
+
+def orl(data: Path) -> tuple[np.ndarray, np.ndarray]:
+    """400 faces at half size, and who each shows, from 0 to 39."""
+    faces = _read(data / "orl" / "orl.tar.gz", ".pgm", (46, 56))
+    names = [f"s{person}/{number}.pgm" for person in range(1, 41) for number in range(1, 11)]
+    return np.array([faces[name] for name in names]), np.arange(400) // 10
+
+
+def omniglot(data: Path, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The drawings of ``background_small1``, and the numbers of their characters and alphabets."""
+    drawings = _read(data / "omniglot" / "background_small1.tar.gz", ".png", (side, side))
+    names = sorted(drawings)
+    characters, alphabets = (
+        np.unique([name.rsplit("/", depth)[0] for name in names], return_inverse=True)[1]
+        for depth in (1, 2)
+    )
+    return 1 - np.array([drawings[name] for name in names]), characters, alphabets
+
+
+def one_shot_runs(data: Path, side: int) -> np.ndarray:
+    """Of shape (20 runs, 2, 20, side, side): the known drawings, and their matches in order."""
+    path = data / "omniglot" / "one_shot_runs.tar.gz"
+    drawings = _read(path, ".png", (side, side))
+    with tarfile.open(path) as archive:
+        lists = [
+            archive.extractfile(f"run{run:02}/class_labels.txt").read() for run in range(1, 21)
+        ]
+    pairs = np.array([text.decode().split() for text in lists]).reshape(20, 20, 2)
+    names = pairs.transpose(0, 2, 1)[:, ::-1]
+    return 1 - np.array([drawings[name] for name in names.ravel()]).reshape(
+        *names.shape, side, side
+    )
+
+
+def _read(path: Path, suffix: str, size: tuple[int, int]) -> dict[str, np.ndarray]:
+    with tarfile.open(path) as archive:
+        return {
+            member.name: np.float32(
+                Image.open(archive.extractfile(member)).convert("L").resize(size)
+            )
+            / 255
+            for member in archive
+            if member.name.endswith(suffix)
+        }

@@ -1,0 +1,60 @@
+"""Deep metric learning on PyTorch: losses, miners, samplers, and one training loop for them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from marginlearn.deep._estimator import DeepMetric
+from marginlearn.deep._extra import require_torch
+
+if TYPE_CHECKING:
+    from marginlearn.deep._augmentation import Augmentation
+    from marginlearn.deep._losses.magnet import MagnetLoss
+    from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
+    from marginlearn.deep._losses.triplet import TripletLoss, TripletMiner
+    from marginlearn.deep._sampling.balanced import ClassBalancedSampler
+    from marginlearn.deep._sampling.hard import HardTripletSampler
+    from marginlearn.deep._sampling.magnet import MagnetSampler
+    from marginlearn.deep._sampling.reservoir import ReservoirTripletSampler
+
+__all__ = [
+    "Augmentation",
+    "ClassBalancedSampler",
+    "CoSENTLoss",
+    "ContrastiveLoss",
+    "DDMLLoss",
+    "DeepMetric",
+    "HardTripletSampler",
+    "MagnetLoss",
+    "MagnetSampler",
+    "ReservoirTripletSampler",
+    "SupConLoss",
+    "TripletLoss",
+    "TripletMiner",
+]
+
+# `Model` lists `DeepMetric` among its methods, and must work without torch.
+_MODULE_OF = {
+    "Augmentation": "_augmentation",
+    "ClassBalancedSampler": "_sampling.balanced",
+    "CoSENTLoss": "_losses.pairs",
+    "ContrastiveLoss": "_losses.pairs",
+    "DDMLLoss": "_losses.pairs",
+    "HardTripletSampler": "_sampling.hard",
+    "MagnetLoss": "_losses.magnet",
+    "MagnetSampler": "_sampling.magnet",
+    "ReservoirTripletSampler": "_sampling.reservoir",
+    "SupConLoss": "_losses.pairs",
+    "TripletLoss": "_losses.triplet",
+    "TripletMiner": "_losses.triplet",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_torch()
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,56 @@
+"""A training run's state on disk, tied to the data and settings that it came from."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from marginlearn._base.errors import InputError
+from marginlearn._base.files import FilePath, atomic_write, check_writable
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: FilePath
+    run: str
+
+    @classmethod
+    def of(cls, path: FilePath, settings: dict[str, Any], arrays: list[Any]) -> Self:
+        check_writable(path)
+        digest = hashlib.sha256(repr({name: _plain(v) for name, v in settings.items()}).encode())
+        for array in arrays:
+            digest.update(np.asarray(array).tobytes())
+        return cls(path, digest.hexdigest())
+
+    def read(self) -> dict[str, Any] | None:
+        if not Path(self.path).exists():
+            return None
+        try:
+            # With ``weights_only``, torch builds tensors and plain values, and runs no code.
+            stored = torch.load(Path(self.path), map_location="cpu", weights_only=True)
+            run, state = stored["run"], stored["state"]
+        except Exception as error:  # Damage can surface as nearly any error.
+            raise InputError(
+                f"{self.path} is damaged or is not a checkpoint; delete it, or name another file."
+            ) from error
+        if run != self.run:
+            raise InputError(
+                f"{self.path} is the checkpoint of a fit with other data or settings; "
+                "delete it, or name another file."
+            )
+        return state
+
+    def write(self, state: dict[str, Any]) -> None:
+        with atomic_write(self.path) as file:
+            torch.save({"run": self.run, "state": state}, file)
+
+
+def _plain(value: Any) -> Any:
+    """A description that is the same in the next process, as an object's address is not."""
+    if isinstance(value, torch.nn.Module):
+        own = {k: v for k, v in vars(value).items() if isinstance(v, float | str) or type(v) is int}
+        return repr(value), own
+    return getattr(value, "__qualname__", type(value).__name__) if callable(value) else value

@@ -1,0 +1,1 @@
+"""Losses and miners, called as those of pytorch-metric-learning are."""

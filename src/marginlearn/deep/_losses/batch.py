@@ -1,0 +1,149 @@
+"""What every loss shares: one way to be called, and a batch's pairs as matrices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marginlearn._base.checks import encode_classes
+from marginlearn._base.errors import InputError
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Anchors, the references that they are compared with, and what is known of the two."""
+
+    anchors: Tensor
+    references: Tensor  # the same object as ``anchors``, unless the caller gave others
+    labels: Any
+    reference_labels: Any
+    indices: tuple[Tensor, ...] | None
+
+    @classmethod
+    def of(
+        cls, embeddings: Tensor, labels: Any, indices: Any, ref_emb: Tensor | None, ref_labels: Any
+    ) -> "Batch":
+        anchors = _widened(embeddings)
+        is_own = ref_emb is None or ref_emb is embeddings
+        references = anchors if ref_emb is None or is_own else _widened(ref_emb).to(anchors.dtype)
+        if labels is None and indices is None:
+            raise InputError("Nothing says which rows are similar; give labels or indices_tuple.")
+        if indices is not None:
+            indices = tuple(torch.as_tensor(each, device=anchors.device).long() for each in indices)
+        return cls(anchors, references, labels, labels if is_own else ref_labels, indices)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether ``pairs`` holds each pair twice, once in each order."""
+        return self.indices is None and self.references is self.anchors
+
+    def pairs(self) -> tuple[Tensor, Tensor]:
+        """How often each (anchor, reference) is a similar pair, and how often a dissimilar one."""
+        match self.indices:
+            case None:
+                own, others = self.classes()
+                positive = own[:, None] == others
+                negative = ~positive
+                return positive.fill_diagonal_(False) if self.is_symmetric else positive, negative
+            case (anchors, closer, farther):
+                return self.tally(anchors, closer), self.tally(anchors, farther)
+            case (anchors, closer, other_anchors, farther):
+                return self.tally(anchors, closer), self.tally(other_anchors, farther)
+        raise InputError(
+            "indices_tuple must be (anchors, positives, negatives) or "
+            "(anchors, positives, anchors, negatives)."
+        )
+
+    def tally(self, anchors: Tensor, references: Tensor) -> Tensor:
+        counts = self.anchors.new_zeros(len(self.anchors), len(self.references))
+        return counts.index_put_((anchors, references), counts.new_ones(()), accumulate=True)
+
+    def classes(self) -> Sequence[Tensor]:
+        """The classes of the anchors and of the references, as numbers."""
+        given = [self.labels, self.reference_labels]
+        for name, labels, rows in zip(
+            ["labels", "ref_labels"], given, [self.anchors, self.references], strict=True
+        ):
+            if tuple(np.shape(labels)) != (len(rows),):
+                raise InputError(f"{name} must hold one class for each of {len(rows)} embeddings.")
+        return as_numbers(given, self.anchors.device)
+
+    def squared_distances(self, normalize: bool = False) -> Tensor:
+        left, right = self.anchors, self.references
+        if normalize:
+            left, right = on_sphere(left), on_sphere(right)
+        # Far from the origin, the norms would swallow the distances.
+        centre = right.detach().mean(dim=0)
+        left, right = left - centre, right - centre
+        norms = left.square().sum(dim=1, keepdim=True) + right.square().sum(dim=1)
+        return torch.addmm(norms, left, right.T, alpha=-2)
+
+    def cosines(self) -> Tensor:
+        return on_sphere(self.anchors) @ on_sphere(self.references).T
+
+
+class Loss(nn.Module):
+    """A loss is computed in float32 at least, whatever the embeddings' type or autocast's."""
+
+    def forward(
+        self,
+        embeddings: Tensor,
+        labels: Any = None,
+        indices_tuple: Sequence[Any] | None = None,
+        ref_emb: Tensor | None = None,
+        ref_labels: Any = None,
+    ) -> Tensor:
+        """Return the loss of a batch. With nothing to learn, it is a zero that has a gradient.
+
+        Parameters
+        ----------
+        embeddings : Tensor of shape (n, d)
+        labels : Tensor or sequence of shape (n,)
+            Classes, as numbers or text. Every pair of rows then counts.
+        indices_tuple : tuple of Tensor
+            Only these count: (anchors, positives, negatives) for triplets, or (anchors,
+            positives, anchors, negatives) for similar and dissimilar pairs.
+        ref_emb, ref_labels
+            Positives and negatives come from these rows, and not from ``embeddings``.
+        """
+        batch = Batch.of(embeddings, labels, indices_tuple, ref_emb, ref_labels)
+        with torch.autocast(embeddings.device.type, enabled=False):
+            return self._compute(batch)
+
+    def _compute(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+
+def as_numbers(labellings: list[Any], device: torch.device) -> Sequence[Tensor]:
+    """Equal labels get equal numbers, in all of the labellings."""
+    if all(isinstance(each, Tensor) for each in labellings):
+        return [each.to(device) for each in labellings]
+    joined = np.concatenate(
+        [each.cpu() if isinstance(each, Tensor) else each for each in labellings]
+    )
+    codes = torch.as_tensor(encode_classes(joined)[1], device=device)
+    return codes.split([len(each) for each in labellings])
+
+
+def on_sphere(rows: Tensor) -> Tensor:
+    """A row of zeros stays one. Dividing it by an epsilon would overflow a float16 gradient."""
+    norms = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    return rows / torch.where(norms > 0, norms, 1)
+
+
+def root(squares: Tensor) -> Tensor:
+    """A square root whose gradient at zero is zero."""
+    is_zero = squares <= 0
+    return squares.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
+
+
+def _widened(embeddings: Any) -> Tensor:
+    if not isinstance(embeddings, Tensor) or embeddings.ndim != 2 or not len(embeddings):
+        raise InputError(
+            f"The embeddings are a {type(embeddings).__name__} of shape "
+            f"{tuple(np.shape(embeddings))}; give a tensor with one row for each item."
+        )
+    return embeddings.to(torch.promote_types(embeddings.dtype, torch.float32))

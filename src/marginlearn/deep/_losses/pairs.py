@@ -1,0 +1,136 @@
+"""The losses that are sums over pairs. ``d`` is the Euclidean distance between two embeddings."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from marginlearn._base.checks import check_number, check_positive
+from marginlearn._base.errors import InputError
+from marginlearn.deep._losses.batch import Batch, Loss, on_sphere, root
+
+# Stands for minus infinity in a softmax, where a row of real infinities would give NaN.
+_LEFT_OUT = -1e30
+
+
+class ContrastiveLoss(Loss):
+    """The mean of ``½d²`` over similar pairs and ``½[margin − d]₊²`` over dissimilar ones.
+
+    This is the Siamese network's loss of Hadsell, Chopra and LeCun (2006).
+    """
+
+    def __init__(self, margin: float = 1.0) -> None:
+        super().__init__()
+        check_positive("margin", margin)
+        self.margin = margin
+
+    def _compute(self, batch: Batch) -> Tensor:
+        (positive, negative), D = batch.pairs(), batch.squared_distances()
+        total = positive * D.relu() + negative * (self.margin - root(D)).relu().square()
+        return total.sum() / (2 * (positive.sum() + negative.sum()).clamp(min=1))
+
+
+class DDMLLoss(Loss):
+    """Discriminative deep metric learning (Hu, Lu and Tan, 2014).
+
+    ``½ Σ g(1 ∓ (threshold − d²)) + ½ weight_decay Σ ‖parameter‖²``, with the minus for similar
+    pairs. ``g`` is a smooth hinge. It is a sum over the pairs, and not a mean.
+
+    Parameters
+    ----------
+    threshold : float, default=3.0
+        The paper's τ, above 1: the squared distance that is to part similar from dissimilar.
+    sharpness : float, default=1.0
+        The β of ``g(z) = log(1 + exp(βz))/β``.
+    weight_decay : float, default=0.01
+    parameters : iterable of Tensor
+        What ``weight_decay`` applies to, such as ``network.parameters()``. By default, nothing.
+    """
+
+    def __init__(
+        self,
+        threshold: float = 3.0,
+        sharpness: float = 1.0,
+        weight_decay: float = 0.01,
+        parameters: Iterable[Tensor] = (),
+    ) -> None:
+        super().__init__()
+        check_number("threshold", threshold, 1)
+        check_positive("sharpness", sharpness)
+        check_number("weight_decay", weight_decay, 0)
+        self.threshold, self.sharpness, self.weight_decay = threshold, sharpness, weight_decay
+        self._decayed = list(parameters)
+
+    def _compute(self, batch: Batch) -> Tensor:
+        (positive, negative), excess = batch.pairs(), batch.squared_distances() - self.threshold
+        pulls, pushes = (softplus(1 + sign * excess, self.sharpness) for sign in (1, -1))
+        total = (positive * pulls + negative * pushes).sum() / (2 if batch.is_symmetric else 1)
+        return (total + self.weight_decay * sum(each.square().sum() for each in self._decayed)) / 2
+
+
+class SupConLoss(Loss):
+    """Supervised contrastive loss (Khosla et al., 2020).
+
+    For each anchor that has positives, the mean over them of ``−log softmax`` of cosine similarity
+    over ``temperature``, among all of its positives and negatives.
+    """
+
+    def __init__(self, temperature: float = 0.1) -> None:
+        super().__init__()
+        check_positive("temperature", temperature)
+        self.temperature = temperature
+
+    def _compute(self, batch: Batch) -> Tensor:
+        positive, negative = (each.bool() for each in batch.pairs())
+        logits = (batch.cosines() / self.temperature).masked_fill(~(positive | negative), _LEFT_OUT)
+        counts = positive.sum(dim=1)
+        losses = -logits.log_softmax(dim=1).masked_fill(~positive, 0).sum(dim=1)
+        return (losses / counts.clamp(min=1)).sum() / (counts > 0).sum().clamp(min=1)
+
+
+class CoSENTLoss(Loss):
+    """For graded pairs: ``log(1 + Σ exp(scale · (cos_b − cos_a)))``, where a is graded above b.
+
+    Give one grade for each pair as ``labels``, and the pairs as ``indices_tuple=(firsts, seconds)``
+    or as the matching rows of ``embeddings`` and ``ref_emb``. Called as the other losses are, it
+    grades similar pairs above dissimilar ones.
+
+    Examples
+    --------
+    >>> left, right = torch.tensor([[1.0, 0], [1, 0]]), torch.tensor([[1.0, 0], [0, 1]])
+    >>> CoSENTLoss()(left, [0.5, 4.0], ref_emb=right)
+    tensor(20.)
+    """
+
+    def __init__(self, scale: float = 20.0) -> None:
+        super().__init__()
+        check_positive("scale", scale)
+        self.scale = scale
+
+    def _compute(self, batch: Batch) -> Tensor:
+        cosines, grades = _graded_cosines(batch)
+        grades, order = grades.sort(stable=True)
+        # In order of grade, the sum over all lower pairs is a running one.
+        logits, n_below = self.scale * cosines[order], torch.searchsorted(grades, grades)
+        has_lower = n_below > 0
+        terms = logits.logcumsumexp(dim=0)[n_below[has_lower] - 1] - logits[has_lower]
+        return torch.cat([terms.new_zeros(1), terms]).logsumexp(dim=0)
+
+
+def _graded_cosines(batch: Batch) -> tuple[Tensor, Tensor]:
+    left, right = batch.anchors, batch.references
+    if batch.indices is not None and len(batch.indices) == 2:
+        left, right = left[batch.indices[0]], right[batch.indices[1]]
+    elif batch.indices is not None or batch.reference_labels is not None:
+        masks = [
+            each.bool().triu() if batch.is_symmetric else each.bool() for each in batch.pairs()
+        ]
+        cosines = batch.cosines()
+        similar, dissimilar = (cosines[mask] for mask in masks)
+        grades = torch.cat([torch.zeros_like(dissimilar), torch.ones_like(similar)])
+        return torch.cat([dissimilar, similar]), grades
+    grades = torch.as_tensor(() if batch.labels is None else batch.labels).to(left)
+    if not grades.shape == (len(left),) == (len(right),) or grades.isnan().any():
+        raise InputError(f"labels must hold a number that grades each of the {len(left)} pairs.")
+    return (on_sphere(left) * on_sphere(right)).sum(dim=1), grades

@@ -1,0 +1,181 @@
+"""The built-in networks. Their layers' names are part of the model file."""
+
+import copy
+from collections.abc import Sequence
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marginlearn._base.arrays import Floats
+from marginlearn._base.errors import InputError
+from marginlearn.compute._scatter import leading_axes, standardize
+from marginlearn.deep._losses.batch import on_sphere
+
+_N_COMPONENTS = 64
+_MLP_WIDTHS = (512, 512)
+_CONV_WIDTHS = (32, 64, 64, 64)
+# A feature map is averaged down to at most this many cells a side before the linear layer.
+_GRID = 4
+# A nearly constant column, such as a pixel at the edge, is not blown up past this share.
+_LEAST_DEVIATION = 0.1
+
+
+def build_network(
+    kind: str | nn.Module,
+    shape: Sequence[int],
+    n_components: int | None,
+    hidden: Sequence[int] | None,
+    normalize: bool,
+) -> nn.Sequential:
+    """From items as `Items` gives them to embeddings. ``adapt`` then fits it to the data."""
+    layers: list[nn.Module]
+    width, size = prod(shape), n_components or _N_COMPONENTS
+    if isinstance(kind, nn.Module):
+        layers = [_Cast(), copy.deepcopy(kind), nn.Flatten()]
+    elif kind == "adapter":
+        layers = [nn.Flatten(), _Cast(), Adapter(width, n_components or width)]
+    elif kind == "mlp":
+        layers = [nn.Flatten(), _Scale(width), _Cast(), _mlp(width, hidden or _MLP_WIDTHS, size)]
+    elif kind == "tanh":
+        wide = max(width, 2 * _N_COMPONENTS)
+        body = _tanh([width, *(hidden or [wide]), n_components or wide])
+        layers = [nn.Flatten(), _Scale(width, spread=width**-0.5), _Cast(), body]
+    elif len(shape) == 1:
+        raise InputError(f"network={kind!r} takes images, and these are vectors; use 'mlp'.")
+    else:
+        build = _conv if kind == "conv" else _Multiscale
+        layers = [_Scale(shape[0], 1, 1), _Cast(), build(shape, hidden or _CONV_WIDTHS, size)]
+    return nn.Sequential(*layers, *[_Sphere()] * normalize)
+
+
+def adapt(network: nn.Sequential, sample: Floats) -> None:
+    for layer in network:
+        if isinstance(layer, _Scale | Adapter):
+            layer.adapt(sample)
+
+
+class Adapter(nn.Module):
+    """A linear map that starts as the identity or, if narrower, as the leading axes."""
+
+    start: Tensor
+
+    def __init__(self, n_features: int, n_components: int) -> None:
+        super().__init__()
+        self.register_buffer("start", torch.eye(n_components, n_features), persistent=False)
+        self.weight = nn.Parameter(self.start.clone())
+
+    def adapt(self, sample: Floats) -> None:
+        if len(self.start) < self.start.shape[1]:
+            axes = leading_axes(sample.reshape(len(sample), -1), len(self.start))
+            self.weight.data.copy_(self.start.copy_(torch.from_numpy(axes.copy())))
+
+    def drift(self) -> Tensor:
+        return (self.weight - self.start).square().sum()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows @ self.weight.T
+
+
+class _Scale(nn.Module):
+    """Centre and scale each column or channel. Columns keep float64 until they are near zero."""
+
+    centre: Tensor
+    unit: Tensor
+
+    def __init__(self, *shape: int, spread: float = 1.0) -> None:
+        super().__init__()
+        self.spread, dtype = spread, torch.float64 if len(shape) == 1 else torch.float32
+        self.register_buffer("centre", torch.zeros(shape, dtype=dtype))
+        self.register_buffer("unit", torch.ones(shape, dtype=dtype))
+
+    def adapt(self, sample: Floats) -> None:
+        values = sample if self.centre.ndim == 1 else np.moveaxis(sample, 1, -1)
+        columns = values.reshape(-1, len(self.centre)).astype(np.float64)
+        deviations = standardize(columns)[1]
+        least = _LEAST_DEVIATION * np.median(deviations[deviations > 0]) if deviations.any() else 1
+        units = np.maximum(deviations, least) / self.spread
+        for buffer, found in [(self.centre, columns.mean(axis=0)), (self.unit, units)]:
+            buffer.copy_(torch.from_numpy(found).view_as(buffer))
+
+    def forward(self, items: Tensor) -> Tensor:
+        return (items - self.centre) / self.unit
+
+
+class _Cast(nn.Module):
+    """To float32, or to whichever type the whole network has since been given."""
+
+    like: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("like", torch.empty(0), persistent=False)
+
+    def forward(self, items: Tensor) -> Tensor:
+        return items.to(self.like)
+
+
+class _Sphere(nn.Module):
+    def forward(self, rows: Tensor) -> Tensor:
+        return on_sphere(rows)
+
+
+class _ChannelsLast(nn.Module):
+    """Convolutions and pooling are much faster in this layout, which each then hands on."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        # ``contiguous`` would take a single channel to be in that layout already.
+        return torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
+
+
+def _mlp(n_features: int, hidden: Sequence[int], n_components: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for before, after in pairwise([n_features, *hidden]):
+        layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(hidden[-1], n_components))
+
+
+def _tanh(widths: Sequence[int]) -> nn.Sequential:
+    """DDML's network. Like the paper's, it starts out nearly keeping distances."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise(widths):
+        layers += [linear := nn.Linear(before, after), nn.Tanh()]
+        nn.init.orthogonal_(linear.weight)
+        nn.init.zeros_(linear.bias)
+    return nn.Sequential(*layers)
+
+
+def _conv(shape: Sequence[int], hidden: Sequence[int], n_components: int) -> nn.Sequential:
+    features, width = _features(shape, hidden)
+    return nn.Sequential(features, nn.Linear(width, n_components))
+
+
+def _features(shape: Sequence[int], hidden: Sequence[int], shrink: int = 1) -> tuple[Any, int]:
+    """Blocks that each halve the image, and how many numbers come out of them."""
+    sides = [-(-side // shrink) for side in shape[1:]]
+    layers: list[nn.Module] = [nn.AdaptiveAvgPool2d((sides[0], sides[1]))] * (shrink > 1)
+    layers += [_ChannelsLast()]
+    for before, after in pairwise([shape[0], *hidden]):
+        layers += [nn.Conv2d(before, after, 3, padding=1, bias=False)]
+        if min(sides) > _GRID:  # Pooling first leaves the next two layers a quarter of the work.
+            layers, sides = [*layers, nn.MaxPool2d(2, ceil_mode=True)], [-(-s // 2) for s in sides]
+        layers += [nn.BatchNorm2d(after), nn.ReLU()]
+    height, width = (min(side, _GRID) for side in sides)
+    layers += [nn.AdaptiveAvgPool2d((height, width))] * (max(sides) > _GRID)
+    return nn.Sequential(*layers, nn.Flatten()), hidden[-1] * height * width
+
+
+class _Multiscale(nn.Module):
+    """Deep Ranking's: a deep path, and two shallow ones on copies of a half and a quarter size."""
+
+    def __init__(self, shape: Sequence[int], hidden: Sequence[int], n_components: int) -> None:
+        super().__init__()
+        built = [_features(shape, hidden), *(_features(shape, hidden[:1], k) for k in (2, 4))]
+        self.paths = nn.ModuleList(path for path, _ in built)
+        self.join = nn.Linear(sum(width for _, width in built), n_components)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.join(torch.cat([on_sphere(path(images)) for path in self.paths], dim=1))

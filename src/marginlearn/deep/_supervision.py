@@ -1,0 +1,129 @@
+"""Check what the caller knows of the items, and choose the loss, batches and validation for it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from marginlearn._base.checks import check_several_classes, encode_classes
+from marginlearn._base.errors import InputError
+from marginlearn.constraints._checks import check_graded_pairs, check_triplets
+from marginlearn.deep import _feeds as feeds
+from marginlearn.deep._items import Items
+from marginlearn.deep._losses.magnet import MagnetLoss
+from marginlearn.deep._losses.pairs import CoSENTLoss, SupConLoss
+from marginlearn.deep._losses.triplet import TripletLoss
+from marginlearn.deep._validation import (
+    Validation,
+    split_items,
+    split_pairs,
+    split_rows,
+    split_triplets,
+)
+
+if TYPE_CHECKING:
+    from marginlearn.deep._estimator import DeepMetric
+
+
+@dataclass(frozen=True)
+class Supervision:
+    loss: Any  # a name, or the caller's module
+    feed: feeds.Feed
+    validation: Validation | None
+    given: list[Any]  # the arrays that a checkpoint must have been made from
+
+
+def from_labels(metric: "DeepMetric", items: Items, seed: int, y: Any) -> Supervision:
+    if y is None and (y := items.own_labels()) is None:
+        raise InputError("DeepMetric requires y to be passed, but the target y is None.")
+    names, classes = encode_classes(_one_each("y", y, items))
+    check_several_classes(names)
+    rows, validation = split_rows(classes, metric.validation_fraction, metric.open_set, seed)
+    loss, size = _chosen(metric, "triplet"), metric.batch_size
+    if _is(loss, "magnet", MagnetLoss):
+        period = metric.mine_every or metric.check_every
+        feed = feeds.neighborhoods(rows, classes, size, metric.per_class, metric.n_clusters, period)
+    elif metric.mine_every:
+        feed = feeds.mined(rows, classes, size, metric.mine_every)
+    else:
+        feed = feeds.balanced(rows, classes, size, metric.per_class)
+    return Supervision(loss, feed, validation, [classes])
+
+
+def from_triplets(metric: "DeepMetric", items: Items, seed: int, triplets: Any) -> Supervision:
+    _refuse_what_needs_labels(metric)
+    triplets = check_triplets(triplets, len(items))
+    kept, validation = split_triplets(triplets, metric.validation_fraction, seed)
+    feed = feeds.given_triplets(triplets[kept], metric.batch_size)
+    return Supervision(_chosen(metric, "triplet"), feed, validation, [triplets])
+
+
+def from_pairs(
+    metric: "DeepMetric", items: Items, seed: int, pairs: Any, similar: Any, categories: Any
+) -> Supervision:
+    _refuse_what_needs_labels(metric)
+    pairs, grades = check_graded_pairs(pairs, similar, len(items))
+    if categories is not None:
+        return _from_relevance(
+            metric, seed, pairs, grades, _one_each("categories", categories, items)
+        )
+    if (n_grades := len(np.unique(grades))) == 1:
+        raise InputError("All pairs are equally similar; add pairs of another kind or grade.")
+    kept, validation = split_pairs(pairs, grades, metric.validation_fraction, seed)
+    loss, size = _chosen(metric, "contrastive" if n_grades == 2 else "cosent"), metric.batch_size
+    if _is(loss, "triplet", TripletLoss) or _is(loss, "supcon", SupConLoss):
+        feed = feeds.triplets_of_pairs(pairs[kept], grades[kept], size)
+    elif n_grades == 2:
+        feed = feeds.given_pairs(pairs[kept], grades[kept] == grades.max(), size)
+    elif _is(loss, "cosent", CoSENTLoss):
+        feed = feeds.graded_pairs(pairs[kept], grades[kept], size)
+    else:
+        raise InputError(
+            f"The pairs have {n_grades:,} grades, and this loss knows only similar and "
+            "dissimilar; use loss='cosent' or 'triplet'."
+        )
+    return Supervision(loss, feed, validation, [pairs, grades])
+
+
+def _from_relevance(
+    metric: "DeepMetric", seed: int, pairs: Any, scores: Any, names: Any
+) -> Supervision:
+    categories = encode_classes(names)[1]
+    if len(across := np.flatnonzero(np.ptp(categories[pairs], axis=1))):
+        raise InputError(
+            f"Pair {across[0]} joins two categories; give relevance only within a category."
+        )
+    if scores.min() < 0:
+        raise InputError(f"Pair {scores.argmin()} has a negative relevance; start the scale at 0.")
+    kept, validation = split_items(pairs, scores, metric.validation_fraction, seed)
+    sizes = metric.batch_size, metric.out_of_category, metric.check_every
+    feed = feeds.by_relevance(pairs[kept], scores[kept], categories, *sizes)
+    return Supervision(_chosen(metric, "triplet"), feed, validation, [pairs, scores, categories])
+
+
+def _chosen(metric: "DeepMetric", default: str) -> Any:
+    return default if metric.loss == "auto" else metric.loss
+
+
+def _is(loss: Any, name: str, kind: type) -> bool:
+    return loss == name or isinstance(loss, kind)
+
+
+def _one_each(name: str, values: Any, items: Items) -> Any:
+    column = column_or_1d(values, warn=True)
+    if len(column) != len(items):
+        raise InputError(
+            f"{name} has {len(column):,} values for {len(items):,} items; give one for each."
+        )
+    return column
+
+
+def _refuse_what_needs_labels(metric: "DeepMetric") -> None:
+    for name, is_asked in [
+        ("Magnet loss", _is(metric.loss, "magnet", MagnetLoss)),
+        ("mine_every", metric.mine_every),
+        ("open_set", metric.open_set),
+    ]:
+        if is_asked:
+            raise InputError(f"{name} needs class labels; call fit(X, y), or leave it out.")
