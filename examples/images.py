@@ -2,10 +2,11 @@
 
 import argparse
 import tarfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 
 def arguments(description: str, steps: int) -> argparse.Namespace:
@@ -24,44 +25,46 @@ def mnist(data: Path) -> list[np.ndarray]:
 
 def orl(data: Path) -> tuple[np.ndarray, np.ndarray]:
     """400 faces at half size, and who each shows, from 0 to 39."""
-    faces = _read(data / "orl" / "orl.tar.gz", ".pgm", (46, 56))
+    faces = _read(data / "orl" / "orl.tar.gz", ".pgm", lambda image: image.resize((46, 56)))
     names = [f"s{person}/{number}.pgm" for person in range(1, 41) for number in range(1, 11)]
     return np.array([faces[name] for name in names]), np.arange(400) // 10
 
 
 def omniglot(data: Path, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The drawings of ``background_small1``, and the numbers of their characters and alphabets."""
-    drawings = _read(data / "omniglot" / "background_small1.tar.gz", ".png", (side, side))
+    path = data / "omniglot" / "background_small1.tar.gz"
+    drawings = _read(path, ".png", lambda image: _centred_ink(image, side))
     names = sorted(drawings)
     characters, alphabets = (
         np.unique([name.rsplit("/", depth)[0] for name in names], return_inverse=True)[1]
         for depth in (1, 2)
     )
-    return 1 - np.array([drawings[name] for name in names]), characters, alphabets
+    return np.array([drawings[name] for name in names]), characters, alphabets
 
 
 def one_shot_runs(data: Path, side: int) -> np.ndarray:
     """Of shape (20 runs, 2, 20, side, side): the known drawings, and their matches in order."""
     path = data / "omniglot" / "one_shot_runs.tar.gz"
-    drawings = _read(path, ".png", (side, side))
+    drawings = _read(path, ".png", lambda image: _centred_ink(image, side))
     with tarfile.open(path) as archive:
         lists = [
             archive.extractfile(f"run{run:02}/class_labels.txt").read() for run in range(1, 21)
         ]
     pairs = np.array([text.decode().split() for text in lists]).reshape(20, 20, 2)
     names = pairs.transpose(0, 2, 1)[:, ::-1]
-    return 1 - np.array([drawings[name] for name in names.ravel()]).reshape(
-        *names.shape, side, side
-    )
+    return np.array([drawings[name] for name in names.ravel()]).reshape(*names.shape, side, side)
 
 
-def _read(path: Path, suffix: str, size: tuple[int, int]) -> dict[str, np.ndarray]:
+def _centred_ink(image: Image.Image, side: int) -> Image.Image:
+    """White on black, in a square around the ink, so that place and size do not count."""
+    ink = ImageOps.invert(image)
+    left, top, right, bottom = ink.getbbox()
+    x, y, half = (left + right) / 2, (top + bottom) / 2, 0.65 * max(right - left, bottom - top)
+    return ink.crop((x - half, y - half, x + half, y + half)).resize((side, side))
+
+
+def _read(path: Path, suffix: str, prepare: Callable) -> dict[str, np.ndarray]:
     with tarfile.open(path) as archive:
-        return {
-            member.name: np.float32(
-                Image.open(archive.extractfile(member)).convert("L").resize(size)
-            )
-            / 255
-            for member in archive
-            if member.name.endswith(suffix)
-        }
+        files = {m.name: archive.extractfile(m) for m in archive if m.name.endswith(suffix)}
+        grey = {name: prepare(Image.open(file).convert("L")) for name, file in files.items()}
+    return {name: np.float32(image) / 255 for name, image in grey.items()}

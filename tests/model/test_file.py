@@ -9,9 +9,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
+from marginlearn._base.state import StateCodec
+from marginlearn.deep import DeepMetric
 from marginlearn.model._file import FORMAT_VERSION
 from marginlearn.model._methods import DEFAULT_HEAD, HEADS, METRICS
 
@@ -45,7 +48,9 @@ def npy(array):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_loaded_model_is_the_saved_one(method, tmp_path):
-    model, new = Model(method, time_budget=5, random_state=3).fit(fruit(), "kind"), fruit(seed=1)
+    is_deep = method in METRICS and "max_steps" in METRICS[method].setting_names
+    model, new = Model(method, time_budget=5, random_state=3), fruit(seed=1)
+    model.fit(fruit(), "kind", set={"max_steps": 5} if is_deep else {})
     model.save(tmp_path / "a")
     for twin in [Model.load(tmp_path / "a"), pickle.loads(pickle.dumps(model))]:
         assert (repr(twin), twin.info()) == (repr(model), model.info())
@@ -64,6 +69,26 @@ def test_a_file_of_every_format_version_gives_the_answers_it_gave_when_written(v
     np.testing.assert_allclose(model.embed(FORMATS / "rows.csv"), expected["embed"], atol=1e-9)
     assert model.evaluate(FORMATS / "rows.csv")["baseline"] == pytest.approx(expected["baseline"])
     assert model.info()["method"] == method
+
+
+@pytest.mark.parametrize("network", ["mlp", "tanh", "adapter", "conv", "multiscale"])
+def test_stored_weights_of_every_network_give_the_embeddings_they_gave_when_written(network):
+    with np.load(FORMATS / f"v1-network-{network}.npz") as file:
+        arrays = dict(file)
+    codec = StateCodec({"DeepMetric": DeepMetric}, arrays)
+    metric = codec.decode(json.loads(arrays["state"].item()))
+    np.testing.assert_allclose(metric.transform(arrays["images"]), arrays["embedded"], atol=1e-5)
+
+
+def test_of_a_users_own_network_only_the_weights_are_stored(tmp_path):
+    settings, path = {"network": nn.Linear(4, 3), "max_steps": 5}, tmp_path / "own.model"
+    (model := Model("triplet").fit(fruit(), "kind", set=settings)).save(path)
+    twin = Model.load(path, network=nn.Linear(4, 3))
+    np.testing.assert_array_equal(twin.embed(fruit()), model.embed(fruit()))
+    with pytest.raises(InputError, match=r"Model.load\(path, network=module\)"):
+        Model.load(path)
+    with pytest.raises(InputError, match="do not fit this network"):
+        Model.load(path, network=nn.Linear(4, 2))
 
 
 @given(st.data())

@@ -41,6 +41,16 @@ def test_each_method_finds_the_one_column_that_matters(method):
     assert scores["model"]["accuracy"] > 0.85 > 0.75 > scores["baseline"]["accuracy"]
 
 
+@pytest.mark.parametrize(
+    "method", ["contrastive", "ddml", "triplet+linear-svm", "magnet+clusters", "supcon", "cosent"]
+)
+def test_each_loss_is_a_method(method):
+    settings = {"hidden": 32, "max_steps": 200, "batch_size": 64, "learning_rate": 0.01}
+    model = Model(method).fit(*signal_among_noise(), test=signal_among_noise(seed=1), set=settings)
+    assert model.info()["test"]["model"]["accuracy"] > 0.9
+    assert model.info()["settings"]["loss"] == method.partition("+")[0]
+
+
 def test_settings_reach_a_learner_and_the_one_inside_a_head():
     X, y = blobs(apart=0.7)
     centred = X - X.mean(axis=0)

@@ -92,8 +92,8 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     history_ : dict of ndarray
         At the start and at each check: ``step``, the mean ``loss`` since the last one, the mean
         ``n_active`` triplets, and the held-out ``score``. For labels that is the mean of
-        ``precision_at_1`` and ``map_at_r``, which are there too. Otherwise it is the share of
-        triplets, or of pairs of pairs, in the right order.
+        ``precision_at_1`` and ``map_at_r``, which are there too, or for Magnet loss the first
+        alone. Otherwise it is the share of triplets, or of pairs of pairs, in the right order.
     n_iter_, best_step_ : int
         The steps taken, and the one whose weights were kept.
 

@@ -39,9 +39,10 @@ def from_labels(metric: "DeepMetric", items: Items, seed: int, y: Any) -> Superv
         raise InputError("DeepMetric requires y to be passed, but the target y is None.")
     names, classes = encode_classes(_one_each("y", y, items))
     check_several_classes(names)
-    rows, validation = split_rows(classes, metric.validation_fraction, metric.open_set, seed)
     loss, size = _chosen(metric, "triplet"), metric.batch_size
-    if _is(loss, "magnet", MagnetLoss):
+    is_magnet, fraction = _is(loss, "magnet", MagnetLoss), metric.validation_fraction
+    rows, validation = split_rows(classes, fraction, metric.open_set, is_magnet, seed)
+    if is_magnet:
         period = metric.mine_every or metric.check_every
         feed = feeds.neighborhoods(rows, classes, size, metric.per_class, metric.n_clusters, period)
     elif metric.mine_every:

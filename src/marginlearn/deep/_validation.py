@@ -22,14 +22,14 @@ class Validation(NamedTuple):
 
 
 def split_rows(
-    classes: Ints, fraction: float, open_set: bool, seed: int
+    classes: Ints, fraction: float, open_set: bool, is_local: bool, seed: int
 ) -> tuple[Ints, Validation | None]:
     """Return the rows to train on. Held-out ones are queries against a sample of those."""
     everything, random = np.arange(len(classes)), np.random.default_rng(seed)
     if not fraction:
         return everything, None
     if open_set:
-        return _split_classes(classes, fraction, seed)
+        return _split_classes(classes, fraction, is_local, seed)
     folds = stratified_folds(classes, None, round(1 / fraction), seed)
     held = random.permutation(folds[0].test)[:_MOST] if folds else everything[:0]
     left = np.bincount(classes) - np.bincount(classes[held], minlength=classes.max() + 1)
@@ -41,12 +41,14 @@ def split_rows(
 
     def score(embedded: Floats) -> dict[str, float]:
         queries, references = np.split(embedded, [len(held)])
-        return _retrieval(queries, classes[held], references, classes[gallery])
+        return _retrieval(is_local, queries, classes[held], references, classes[gallery])
 
     return kept, Validation(np.concatenate([held, gallery]), score)
 
 
-def _split_classes(classes: Ints, fraction: float, seed: int) -> tuple[Ints, Validation]:
+def _split_classes(
+    classes: Ints, fraction: float, is_local: bool, seed: int
+) -> tuple[Ints, Validation]:
     paired = np.flatnonzero(np.bincount(classes)[classes] > 1)
     if (n_classes := len(np.unique(classes[paired]))) < 4:
         raise InputError(
@@ -57,15 +59,15 @@ def _split_classes(classes: Ints, fraction: float, seed: int) -> tuple[Ints, Val
     # Whole classes are left out of a large part, and rows of those that remain.
     rows = held[np.isin(classes[held], np.unique(classes[held])[: _MOST // 2])]
     rows = np.random.default_rng(seed).permutation(rows)[: _MOST + _GALLERY_ROWS]
-    validation = Validation(rows, lambda embedded: _retrieval(embedded, classes[rows]))
+    validation = Validation(rows, lambda embedded: _retrieval(is_local, embedded, classes[rows]))
     return np.setdiff1d(np.arange(len(classes)), held), validation
 
 
-def _retrieval(*arguments: Floats | Ints) -> dict[str, float]:
-    """Precision alone soon saturates, and MAP@R alone punishes a class of several clusters."""
+def _retrieval(is_local: bool, *arguments: Floats | Ints) -> dict[str, float]:
+    """Precision soon saturates, so MAP@R counts too, unless a class may keep several clusters."""
     found = retrieval_scores(*arguments, recall_at=())
     scores = {name: found[name] for name in ["precision_at_1", "map_at_r"]}
-    return {"score": sum(scores.values()) / 2, **scores}
+    return {"score": scores["precision_at_1"] if is_local else sum(scores.values()) / 2, **scores}
 
 
 def split_triplets(triplets: Ints, fraction: float, seed: int) -> tuple[Ints, Validation | None]:
