@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import pyplot as plt
 from sklearn.cluster import AgglomerativeClustering
+from sklearn.manifold import TSNE
 
 from marginlearn.deep import Augmentation, DeepMetric
 from marginlearn.evaluation import class_disjoint_split, nmi
@@ -23,21 +24,27 @@ facenet = DeepMetric(
     verbose=True,
 )
 
-figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-# The score depends much on which ten people are drawn.
+# The score depends much on which ten people are drawn, so there are six draws.
+scores: dict[str, list[float]] = {"Pixels": [], "Triplet loss": []}
+figure, (dots, *maps) = plt.subplots(1, 3, figsize=(10, 3.3), layout="constrained")
 for seed in range(6):
     train, test = class_disjoint_split(people, 1 / 4, random_state=seed)
-    new, truth = faces[test], people[test]
-    embedded = facenet.fit(faces[train], people[train]).transform(new)
-    spaces = {"Pixels": new.reshape(len(new), -1), "Triplet loss": embedded}
-    for ax, (name, space) in zip(axes, spaces.items(), strict=True):
-        clusters = AgglomerativeClustering(10).fit_predict(space)
-        print(title := f"{name}: NMI {nmi(truth, clusters):.2f}")
+    new, truth = faces[test], np.unique(people[test], return_inverse=True)[1]
+    spaces = [new.reshape(len(new), -1), facenet.fit(faces[train], people[train]).transform(new)]
+    for ax, name, space in zip(maps, scores, spaces, strict=True):
+        scores[name].append(nmi(truth, AgglomerativeClustering(10).fit_predict(space)))
         if seed == 0:
-            sheet = np.ones((10, np.bincount(clusters).max(), *new.shape[1:]))
-            for cluster, row in enumerate(sheet):
-                row[: np.sum(clusters == cluster)] = new[clusters == cluster]
-            ax.imshow(np.vstack([np.hstack(row) for row in sheet]), cmap="gray")
-            ax.set_title(f"{title}, a cluster in each row")
-            ax.set_axis_off()
+            ax.scatter(
+                *TSNE(perplexity=15, random_state=0).fit_transform(space).T,
+                c=truth,
+                s=12,
+                cmap="tab10",
+            )
+            ax.set(title=f"{name}: t-SNE of draw 1", xticks=[], yticks=[])
+
+for name, found in scores.items():
+    print(f"{name}: mean NMI {np.mean(found):.3f}, from {min(found):.2f} to {max(found):.2f}")
+    dots.plot(range(1, 7), found, "o", label=name)
+dots.set(title="NMI of ten clusters", xlabel="draw of ten unseen people")
+dots.legend()
 figure.savefig(options.out / "cluster_faces.png", dpi=80)

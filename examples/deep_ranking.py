@@ -49,7 +49,7 @@ tasks = {
     "alphabet before rest": draw_triplets(1, 0),
 }
 queries = random.choice(len(test), 6, replace=False)
-figure, axes = plt.subplots(1, 3, figsize=(10, 2.9), layout="constrained")
+figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), layout="constrained")
 for ax, (name, space) in zip(axes, spaces.items(), strict=True):
     scores = [f"{task} {triplet_accuracy(space, rows):.1%}" for task, rows in tasks.items()]
     print(f"{name}: {', '.join(scores)}")

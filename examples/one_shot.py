@@ -1,4 +1,4 @@
-"""FaceNet-style training on five alphabets, and one-shot recognition in others that it never saw."""
+"""FaceNet-style training on five alphabets, and one-shot recognition in unseen ones."""
 
 import time
 

@@ -110,8 +110,7 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     history_: dict[str, Any]
     n_iter_: int
     best_step_: int
-    _item_shape: list[int]
-    _normalized: bool
+    _layout: dict[str, Any]
     _n_features_out: int
 
     def __init__(

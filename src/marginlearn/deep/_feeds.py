@@ -60,7 +60,9 @@ def mined(rows: Ints, classes: Ints, batch_size: int, period: int) -> Feed:
 def neighborhoods(
     rows: Ints, classes: Ints, batch_size: int, per_cluster: int, n_clusters: int, period: int
 ) -> Feed:
-    sampler = MagnetSampler(classes[rows], n_clusters, batch_size // per_cluster, per_cluster)
+    sampler = MagnetSampler(
+        classes[rows], n_clusters, max(2, batch_size // per_cluster), per_cluster
+    )
     latest = rows
 
     def draw(random: Random) -> Step:
@@ -85,10 +87,11 @@ def given_triplets(triplets: Ints, batch_size: int) -> Feed:
 def given_pairs(pairs: Ints, similar: Bools, batch_size: int) -> Feed:
     """As many similar pairs as dissimilar ones, however rare either are."""
     kinds = np.flatnonzero(similar), np.flatnonzero(~similar)
-    count = min(batch_size // 4, *map(len, kinds))
+    count = min(batch_size // 4, max(map(len, kinds)))
 
     def draw(random: Random) -> Step:
-        chosen = np.concatenate([pairs[some_of(kind, count, random)].T for kind in kinds])
+        numbers = [np.resize(some_of(kind, count, random), count) for kind in kinds]
+        chosen = np.concatenate([pairs[each].T for each in numbers])
         return Step(chosen.ravel(), None, {"indices_tuple": tuple(_places(chosen))})
 
     return Feed(draw)

@@ -21,7 +21,7 @@ from marginlearn.deep._items import Items
 from marginlearn.deep._losses.magnet import MagnetLoss
 from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
 from marginlearn.deep._losses.triplet import TripletLoss
-from marginlearn.deep._networks import Adapter, adapt, build_network
+from marginlearn.deep._networks import Adapter, adapt, build_network, widths_of
 from marginlearn.deep._supervision import Supervision
 from marginlearn.deep._training import Trainer
 
@@ -52,6 +52,13 @@ def fit(metric: "DeepMetric", X: Any, supervise: Callable[..., Supervision], *gi
     items = Items.checked(metric, X, reset=True)
     supervision, sample = supervise(metric, items, seed, *given), items.sample()
     normalize = _is_on_sphere(metric, supervision.loss)
+    hidden, size = widths_of(metric.network, items.shape, metric.n_components, metric.hidden)
+    layout: dict[str, Any] = {
+        "shape": [*items.shape],
+        "hidden": hidden,
+        "size": size,
+        "normalize": normalize,
+    }
     checkpoint = None
     if metric.checkpoint is not None:
         settings = {k: v for k, v in metric.get_params(False).items() if k not in _INCIDENTAL}
@@ -66,7 +73,7 @@ def fit(metric: "DeepMetric", X: Any, supervise: Callable[..., Supervision], *gi
         progress("DeepMetric", show=metric.verbose, total=metric.max_steps) as advance,
     ):
         reseed(device, np.random.default_rng(seed))
-        network = _build(metric, items.shape, normalize)
+        network = build_network(metric.network, **layout)
         adapt(network, sample)
         width = embed(network.to(device), items, np.arange(1)).shape[1]
         if metric.n_components not in (None, width):
@@ -95,19 +102,15 @@ def fit(metric: "DeepMetric", X: Any, supervise: Callable[..., Supervision], *gi
         name: np.array([entry.get(name, np.nan) for entry in log.history])
         for name in log.history[-1]
     }
-    metric._item_shape, metric._normalized, metric._n_features_out = (
-        [*items.shape],
-        normalize,
-        width,
-    )
+    metric._layout, metric._n_features_out = layout, width
 
 
 def transform(metric: "DeepMetric", X: Any) -> Floats:
     items, network = Items.checked(metric, X, reset=False), metric.network_
-    if [*items.shape] != metric._item_shape:
+    if [*items.shape] != (shape := metric._layout["shape"]):
         raise InputError(
             f"An item has the shape {items.shape}, and the network was fitted on "
-            f"{tuple(metric._item_shape)}; give items of that shape."
+            f"{tuple(shape)}; give items of that shape."
         )
     if metric.network in _FOR_VECTORS:  # In float32, a row's embedding would depend on its batch.
         network = copy.deepcopy(network).double()
@@ -120,14 +123,9 @@ def weights_of(network: nn.Module) -> dict[str, Any]:
 
 def restored(metric: "DeepMetric", weights: dict[str, Any]) -> nn.Module:
     with reserved(torch.device("cpu"), 1):
-        network = _build(metric, metric._item_shape, metric._normalized)
+        network = build_network(metric.network, **metric._layout)
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()
-
-
-def _build(metric: "DeepMetric", shape: Any, normalize: bool) -> nn.Sequential:
-    hidden = None if metric.hidden is None else np.atleast_1d(metric.hidden).tolist()
-    return build_network(metric.network, shape, metric.n_components, hidden, normalize)
 
 
 def _is_on_sphere(metric: "DeepMetric", loss: Any) -> bool:

@@ -24,31 +24,40 @@ _GRID = 4
 _LEAST_DEVIATION = 0.1
 
 
+def widths_of(
+    kind: str | nn.Module, shape: Sequence[int], n_components: int | None, hidden: Any
+) -> tuple[list[int], int]:
+    """Fill in the defaults. A model stores these, so the defaults are free to change."""
+    wide = max(prod(shape), 2 * _N_COMPONENTS)
+    defaults: dict[Any, tuple[Sequence[int], int]] = {
+        "adapter": ([], prod(shape)),
+        "mlp": (_MLP_WIDTHS, _N_COMPONENTS),
+        "tanh": ([wide], wide),
+    }
+    usual, size = defaults.get(kind, (_CONV_WIDTHS, _N_COMPONENTS))
+    return np.atleast_1d(usual if hidden is None else hidden).tolist(), n_components or size
+
+
 def build_network(
-    kind: str | nn.Module,
-    shape: Sequence[int],
-    n_components: int | None,
-    hidden: Sequence[int] | None,
-    normalize: bool,
+    kind: str | nn.Module, shape: Sequence[int], hidden: Sequence[int], size: int, normalize: bool
 ) -> nn.Sequential:
     """From items as `Items` gives them to embeddings. ``adapt`` then fits it to the data."""
     layers: list[nn.Module]
-    width, size = prod(shape), n_components or _N_COMPONENTS
+    width = prod(shape)
     if isinstance(kind, nn.Module):
         layers = [_Cast(), copy.deepcopy(kind), nn.Flatten()]
     elif kind == "adapter":
-        layers = [nn.Flatten(), _Cast(), Adapter(width, n_components or width)]
+        layers = [nn.Flatten(), _Cast(), Adapter(width, size)]
     elif kind == "mlp":
-        layers = [nn.Flatten(), _Scale(width), _Cast(), _mlp(width, hidden or _MLP_WIDTHS, size)]
+        layers = [nn.Flatten(), _Scale(width), _Cast(), _mlp(width, hidden, size)]
     elif kind == "tanh":
-        wide = max(width, 2 * _N_COMPONENTS)
-        body = _tanh([width, *(hidden or [wide]), n_components or wide])
+        body = _tanh([width, *hidden, size])
         layers = [nn.Flatten(), _Scale(width, spread=width**-0.5), _Cast(), body]
     elif len(shape) == 1:
         raise InputError(f"network={kind!r} takes images, and these are vectors; use 'mlp'.")
     else:
         build = _conv if kind == "conv" else _Multiscale
-        layers = [_Scale(shape[0], 1, 1), _Cast(), build(shape, hidden or _CONV_WIDTHS, size)]
+        layers = [_Scale(shape[0], 1, 1), _Cast(), build(shape, hidden, size)]
     return nn.Sequential(*layers, *[_Sphere()] * normalize)
 
 
@@ -135,7 +144,7 @@ def _mlp(n_features: int, hidden: Sequence[int], n_components: int) -> nn.Sequen
     layers: list[nn.Module] = []
     for before, after in pairwise([n_features, *hidden]):
         layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(hidden[-1], n_components))
+    return nn.Sequential(*layers, nn.Linear([n_features, *hidden][-1], n_components))
 
 
 def _tanh(widths: Sequence[int]) -> nn.Sequential:
@@ -165,7 +174,7 @@ def _features(shape: Sequence[int], hidden: Sequence[int], shrink: int = 1) -> t
         layers += [nn.BatchNorm2d(after), nn.ReLU()]
     height, width = (min(side, _GRID) for side in sides)
     layers += [nn.AdaptiveAvgPool2d((height, width))] * (max(sides) > _GRID)
-    return nn.Sequential(*layers, nn.Flatten()), hidden[-1] * height * width
+    return nn.Sequential(*layers, nn.Flatten()), [shape[0], *hidden][-1] * height * width
 
 
 class _Multiscale(nn.Module):
