@@ -20,7 +20,7 @@ _BLOCK_VALUES = 2**18
 
 def choose_device(name: str | torch.device) -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         return torch.empty(0, device=name).device
     # torch reports a device that it was built without in any of these ways.
@@ -53,7 +53,7 @@ def reseed(device: torch.device, random: np.random.Generator) -> None:
     seed = int(random.integers(2**63))
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
-        torch.cuda.default_generators[torch.empty(0, device=device).device.index].manual_seed(seed)
+        torch.cuda.default_generators[device.index].manual_seed(seed)
 
 
 def embed(network: nn.Module, items: Items, rows: Ints) -> Floats:
