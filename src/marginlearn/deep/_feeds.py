@@ -81,7 +81,7 @@ def neighborhoods(
 
 def given_triplets(triplets: Ints, batch_size: int) -> Feed:
     numbers = np.arange(len(triplets))
-    return Feed(lambda random: _triplet_step(triplets[some_of(numbers, batch_size // 3, random)]))
+    return Feed(lambda random: _tuple_step(triplets[some_of(numbers, batch_size // 3, random)]))
 
 
 def given_pairs(pairs: Ints, similar: Bools, batch_size: int) -> Feed:
@@ -91,8 +91,7 @@ def given_pairs(pairs: Ints, similar: Bools, batch_size: int) -> Feed:
 
     def draw(random: Random) -> Step:
         numbers = [np.resize(some_of(kind, count, random), count) for kind in kinds]
-        chosen = np.concatenate([pairs[each].T for each in numbers])
-        return Step(chosen.ravel(), None, {"indices_tuple": tuple(_places(chosen))})
+        return _tuple_step(np.hstack([pairs[each] for each in numbers]))
 
     return Feed(draw)
 
@@ -102,8 +101,7 @@ def graded_pairs(pairs: Ints, grades: Floats, batch_size: int) -> Feed:
 
     def draw(random: Random) -> Step:
         chosen = some_of(numbers, batch_size // 2, random)
-        rows = pairs[chosen].T
-        return Step(rows.ravel(), grades[chosen], {"indices_tuple": tuple(_places(rows))})
+        return _tuple_step(pairs[chosen], grades[chosen])
 
     return Feed(draw)
 
@@ -125,7 +123,7 @@ def triplets_of_pairs(pairs: Ints, grades: Floats, batch_size: int) -> Feed:
     def draw(random: Random) -> Step:
         closer = some_of(usable, batch_size // 3, random)
         farther = random.integers(starts[closer], stops[closer])
-        return _triplet_step(np.column_stack([anchors[closer], *partners[[closer, farther]]]))
+        return _tuple_step(np.column_stack([anchors[closer], *partners[[closer, farther]]]))
 
     return Feed(draw)
 
@@ -161,14 +159,12 @@ def by_relevance(
                 "No triplet can be formed: an item needs a relevant one in its category, and a "
                 "less relevant one or another category."
             )
-        return _triplet_step(np.array(found))
+        return _tuple_step(np.array(found))
 
     return Feed(draw, period, refresh)
 
 
-def _triplet_step(triplets: Ints) -> Step:
-    return Step(triplets.T.ravel(), None, {"indices_tuple": tuple(_places(triplets.T))})
-
-
-def _places(rows: Ints) -> Ints:
-    return np.arange(rows.size).reshape(rows.shape)
+def _tuple_step(tuples: Ints, grades: Floats | None = None) -> Step:
+    """Each column of ``tuples`` becomes one entry of ``indices_tuple``, as places in the batch."""
+    places = np.arange(tuples.size).reshape(tuples.T.shape)
+    return Step(tuples.T.ravel(), grades, {"indices_tuple": tuple(places)})

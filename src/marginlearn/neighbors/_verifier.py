@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginlearn._base.arrays import Bools, Floats
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn._base.checks import check_choice, checked_rows, paired_differences
 from marginlearn.constraints import draw_pairs
 from marginlearn.constraints._checks import check_pairs
@@ -64,14 +64,16 @@ class Verifier(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Calibrate on pairs of the embeddings ``X``, drawn from their classes ``y``."""
-        y = validate_data(self, X, y)[1]
-        return self.fit_pairs(X, *draw_pairs(y, self.n_pairs, random_state=self.random_state))
+        points, y = validate_data(self, X, y, dtype=np.float64)
+        return self._calibrate(points, *draw_pairs(y, self.n_pairs, random_state=self.random_state))
 
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
         """Calibrate on (m, 2) row numbers of ``X``, and m booleans that say which are similar."""
-        check_choice("criterion", self.criterion, ["accuracy", "f1"])
         points = checked_rows(self, X)
-        pairs, similar = check_pairs(pairs, similar, len(points))
+        return self._calibrate(points, *check_pairs(pairs, similar, len(points)))
+
+    def _calibrate(self, points: Floats, pairs: Ints, similar: Bools) -> Self:
+        check_choice("criterion", self.criterion, ["accuracy", "f1"])
         limits, true, false = counts = Acceptances.of(distances_between(points, pairs), similar)
         if self.false_accept is not None:
             last = counts.last_within(self.false_accept)
@@ -79,7 +81,7 @@ class Verifier(BaseEstimator):
                 warnings.warn(
                     f"{false[-1]:,} dissimilar pairs cannot show a false-accept rate of "
                     f"{self.false_accept:g}; give at least {np.ceil(1 / self.false_accept):,.0f}.",
-                    stacklevel=2,
+                    stacklevel=3,
                 )
         elif self.criterion == "f1":
             last = int(np.argmax(true / (true + false + true[-1])))

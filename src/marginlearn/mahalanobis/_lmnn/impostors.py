@@ -77,11 +77,16 @@ def scan_impostors(problem: Problem, L: Floats, anchors: Ints, slack: float, lot
     return Scan(L, float(objective), _join([part for _, part in parts]))
 
 
+def pairs_per_row(n_rows: int) -> int:
+    """Where classes overlap impostors can number n², so a sample of this size stands for them."""
+    return max(_PAIRS_PER_ANCHOR, _PAIRS_IN_ALL // n_rows)
+
+
 def _sample_near(
     batches: Iterator[Matches], reaches: Floats, own_lots: Floats, lots: Floats
 ) -> tuple[float, _Pairs]:
     """Sum the hinges of every pair found, and keep as many as there is room for."""
-    budget = len(reaches) * max(_PAIRS_PER_ANCHOR, _PAIRS_IN_ALL // len(lots))
+    budget = len(reaches) * pairs_per_row(len(lots))
     hinge_sum, cap = 0.0, float(len(lots))
     histogram = np.zeros((len(reaches), _SHELLS), np.int64)
     shares = np.ones(histogram.size)

@@ -134,14 +134,15 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
         if not (splits := stratified_folds(classes, None, n_folds, seed)):
             return []
         train, held = splits[0]
+        known, known_classes, queries = X[train], classes[train], X[held]
         try:
             with warnings.catch_warnings(action="ignore", category=SmallClassWarning):
-                lmnn = self._single(seed).fit(X[train], classes[train])
+                lmnn = self._single(seed).fit(known, known_classes)
         except TooLittleDataError:
             return []
         scores = []
-        for maps, _ in _rounds(lmnn, X[train], classes[train], workers, advance):
-            voters = _voters(maps, X[train], classes[train], X[held], self.n_neighbors, workers)
+        for maps, _ in _rounds(lmnn, known, known_classes, workers, advance):
+            voters = _voters(maps, known, known_classes, queries, self.n_neighbors, workers)
             scores.append(float(np.mean(vote_winners(voters, len(maps)) == classes[held])))
             if (
                 len(scores) > min(self.max_iter, int(np.argmax(scores)) + _IDLE_ROUNDS)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -11,13 +12,11 @@ from marginlearn._base.arrays import Floats, Ints, members_of
 from marginlearn.compute._search import Matches, NeighborSearch
 from marginlearn.mahalanobis._differences import Differences
 from marginlearn.mahalanobis._lbfgs import LBFGS
+from marginlearn.mahalanobis._lmnn.impostors import pairs_per_row
 from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem
 
 _SLACK = 1.5
 _ROUND_STEPS = 8
-# Where classes overlap impostors can number n², so a uniform sample of this size stands for them.
-_PAIRS_PER_ROW = 128
-_PAIRS_IN_ALL = 2**19
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,8 @@ class MultiProblem:
             objective, impostors = self.scan(maps)
             yield maps, objective
             points = lbfgs.descend(lambda maps: self.loss_and_gradient(maps, impostors), maps)  # noqa: B023
-            maps = [point for _, point in zip(range(_ROUND_STEPS + 1), points, strict=False)][
-                -1
-            ].position
+            *_, last = islice(points, _ROUND_STEPS + 1)
+            maps = last.position
 
     def scan(self, maps: Floats) -> tuple[float, list[_Impostors]]:
         """The exact objective, and a working set."""
@@ -119,7 +117,7 @@ class MultiProblem:
     def _scan_class(self, members: Ints, L: Floats, reaches: Floats) -> tuple[float, _Impostors]:
         points, classes, workers = self.problem.points, self.problem.classes, self.problem.workers
         anchors = np.flatnonzero(classes != classes[members[0]])
-        per_row = max(_PAIRS_PER_ROW, _PAIRS_IN_ALL // len(points))
+        per_row = pairs_per_row(len(points))
 
         def gather(block: Ints, batches: Iterator[Matches]) -> tuple[float, _Sample]:
             push, sample = 0.0, _Sample(np.empty((0, 2), np.intp), 1.0)
