@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         TripletMetric,
     )
     from marginlearn.model import Model
-    from marginlearn.neighbors import NearestClusterClassifier, NeighborsClassifier, Verifier
+    from marginlearn.neighbors import Index, NearestClusterClassifier, NeighborsClassifier, Verifier
     from marginlearn.svm import SVC, LinearSVC, NotSeparableError
 
 __version__ = "0.1.0"
@@ -32,6 +32,7 @@ __all__ = [
     "SVC",
     "Covariance",
     "EnergyClassifier",
+    "Index",
     "KernelMetric",
     "LinearSVC",
     "Model",
@@ -63,6 +64,7 @@ _PACKAGE_OF = {
     "PairMetric": "mahalanobis",
     "TripletMetric": "mahalanobis",
     "Model": "model",
+    "Index": "neighbors",
     "NearestClusterClassifier": "neighbors",
     "NeighborsClassifier": "neighbors",
     "Verifier": "neighbors",

@@ -5,9 +5,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from marginlearn._base.errors import InputError
 from marginlearn.data._columns import infer_kind
-from marginlearn.data._encoder import TableEncoder
 from marginlearn.data._readers import read_table
 from marginlearn.data._schema import Schema
+from marginlearn.data._table_encoder import TableEncoder
 
 from samples import fruit
 

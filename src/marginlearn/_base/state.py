@@ -52,7 +52,7 @@ class StateCodec:
                 return {"supplied": name}
         for name, kind in self.kinds.items():
             if type(value) is kind:
-                state: Any = value.__getstate__()
+                state: Any = value.__getstate__() or {}
                 state = {key: item for key, item in state.items() if key != "_sklearn_version"}
                 return {"kind": name, "state": self._encode_items(state, place)}
         raise InputError(
@@ -87,4 +87,8 @@ class StateCodec:
         return encoded
 
     def _encode_items(self, items: Mapping[str, Any], place: str) -> dict[str, Any]:
-        return {key: self.encode(item, f"{place}/{key}") for key, item in items.items()}
+        """A key may be a user's column name, which need not suit a file's name."""
+        return {
+            key: self.encode(item, f"{place}/{key if key.isidentifier() else number}")
+            for number, (key, item) in enumerate(items.items())
+        }

@@ -17,14 +17,40 @@ def option(panel: str, metavar: str, help: str) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
+DATA_HELP = (
+    "A table (CSV, JSON Lines, Parquet, Excel, LIBSVM), a NumPy file, or a folder of images."
+)
+
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
-DataFile = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet, Excel or LIBSVM file.")
+DataFile = Annotated[Path, typer.Argument(metavar="DATA", help=DATA_HELP)]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .parquet or .json file. By default, CSV is printed.",
+    ),
+]
+Label = Annotated[
+    str | None, option("Supervision", "COL", "The classes. Folders and LIBSVM files need none.")
+]
+Pair = Annotated[
+    tuple[str, str] | None, option("Supervision", "A B", "Two columns of items, or of their ids.")
+]
+Same = Annotated[str | None, option("Supervision", "COL", "Whether a pair is the same: 1 or 0.")]
+Score = Annotated[str | None, option("Supervision", "COL", "A pair's grade: more is more alike.")]
+Triplet = Annotated[
+    tuple[str, str, str] | None,
+    option("Supervision", "A P N", "Columns of an anchor, a closer item and a farther one."),
+]
+Items = Annotated[
+    Path | None, option("Supervision", "TABLE", "The items, if pairs or triplets hold their ids.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _READING = {
-    "format": (str, "NAME", "csv, tsv, parquet, excel or libsvm, if the name does not say."),
+    "format": (str, "NAME", "csv, tsv, jsonl, parquet, excel, numpy or libsvm."),
     "sep": (str, "CHAR", "What separates cells, such as ';' or 'tab'."),
     "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
     "thousands": (str, "CHAR", "The mark between thousands, if numbers have one."),
@@ -87,5 +113,5 @@ def _parse_value(text: str) -> Any:
 
 def check_not_an_input(output: Path, *inputs: Path | None) -> None:
     for path in inputs:
-        if path is not None and output.is_file() and output.samefile(path):
+        if path is not None and output.is_file() and path.exists() and output.samefile(path):
             raise InputError(f"Writing {output} would replace an input; give -o another name.")

@@ -82,6 +82,15 @@ def _distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
     return total
 
 
+@njit(nogil=True, cache=True)
+def measure(queries: Floats, query: int, points: Floats, rows: Ints, scale: float) -> Floats:
+    """One query's distances to some rows, to the last bit as a scan finds them."""
+    distances = np.empty(len(rows))
+    for slot in range(len(rows)):
+        distances[slot] = _distance(queries, query, points, rows[slot], scale)
+    return distances
+
+
 @njit(nogil=True, cache=True, fastmath={"contract", "nnan"})
 def _near_box(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int:
     """List in ``scratch.live`` the queries that the tile's bounding box does not rule out."""

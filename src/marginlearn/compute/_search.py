@@ -7,7 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._scan import Block, Scratch, make_scratch, scan_nearest, scan_within
+from marginlearn.compute._scan import (
+    Block,
+    Scratch,
+    make_scratch,
+    measure,
+    scan_nearest,
+    scan_within,
+)
 from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.compute._tiles import Sketch, build_tiles, spatial_order, stage_norms
 
@@ -15,6 +22,9 @@ Result = TypeVar("Result")
 
 _BLOCK_QUERIES = 256
 _BLOCK_NEIGHBORS = 2**20
+_FEW_QUERIES = 4
+# Among fewer features than this, bounding boxes spare a single query most of the tiles.
+_WIDE = 32
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,10 @@ class NeighborSearch:
         def store(members: Ints, neighbors: Neighbors) -> None:
             found.distances[members], found.rows[members] = neighbors.distances, neighbors.rows
 
-        if k:
+        if k and groups is None and len(queries) <= _FEW_QUERIES and queries.shape[1] >= _WIDE:
+            for query in range(len(queries)):
+                store(np.array([query]), self._sweep(queries[query : query + 1], k, workers))
+        elif k:
             self.map_nearest(store, queries, np.full(len(queries), k), workers, groups)
         return found
 
@@ -118,6 +131,28 @@ class NeighborSearch:
             return reduce(members, batches(members, block, scratch))
 
         return self._map_blocks(search, queries, groups, _BLOCK_QUERIES, workers)
+
+    def _sweep(self, query: Floats, k: int, workers: Workers) -> Neighbors:
+        """One query cannot fill a product, so it streams the tiles from memory on all threads."""
+        tiles, scale = self._tiles, self._sketch.scale
+        query = np.ascontiguousarray(query, np.float64)
+        sketched = self._sketch.apply(query, workers)[0]
+        screened = np.empty(tiles.rows.shape, np.float32)
+
+        def screen(some: slice) -> None:
+            np.matmul(sketched, tiles.coordinates[some], out=screened[some])
+            screened[some] += tiles.norms[some, -1]
+
+        workers.map(screen, row_blocks(len(screened), 1 + 2**13 // len(sketched)))
+        # Any k points bound the k-th distance. The padding's NaN is never among these.
+        guess = tiles.rows.ravel()[np.argpartition(screened, k - 1, axis=None)[:k]]
+        bound = measure(query, 0, self._points, guess, scale).max()
+        norm = np.square(sketched, dtype=np.float64).sum()
+        limit = bound + self._sketch.rounding * (bound + norm) + 1e-30
+        rows = tiles.rows[screened <= limit - norm]
+        squares = measure(query, 0, self._points, rows, scale)
+        best = np.lexsort([rows, squares])[:k]
+        return Neighbors(np.sqrt(squares[best]) / scale, rows[best])
 
     def _map_blocks(
         self,

@@ -18,9 +18,11 @@ from marginlearn.data._cells import (
     stray_cell_error,
 )
 from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind
+from marginlearn.data._images import holds_image_names
 from marginlearn.data._table import Table
+from marginlearn.data._vectors import holds_vectors
 
-KINDS = ("number", "category", "date", *ORDERS)
+KINDS = ("number", "category", "date", *ORDERS, "text", "image", "vector")
 
 _MAX_CATEGORIES = 1000
 # A column of more distinct numbers than this is a measurement, whatever else stands in it.
@@ -50,6 +52,13 @@ def infer_kind(table: Table, name: str) -> str | None:
     column = table.frame[name]
     if isinstance(column.dtype, pd.CategoricalDtype):
         return declared_kind(table, name, "category")
+    if holds_vectors(column):
+        return "vector"
+    if column.dtype.kind == "O" and holds_image_names(column) and column.nunique() > _FEW_VALUES:
+        raise InputError(
+            f"Column {quoted(name)} names image files; pass --image {quoted(name)} to read them, "
+            f"or --id {quoted(name)}, {_flags(name)}."
+        )
     numbers = parse_numbers(table, name)
     values = numbers.values[np.isfinite(numbers.values)]
     if not numbers.stray.any():
@@ -106,7 +115,8 @@ def _check_categories_repeat(name: str, categories: pd.Series) -> None:
     if len(filled) >= _ROWS_TO_JUDGE and n_values > most_values:
         raise InputError(
             f"Column {quoted(name)} has {n_values:,} different values in {len(filled):,} rows, so "
-            f"it looks like an ID or free text; pass --id {quoted(name)}, {_flags(name)}."
+            f"it looks like an ID or free text; pass --id {quoted(name)}, "
+            f"--text {quoted(name)}, {_flags(name)}."
         )
 
 
@@ -114,7 +124,7 @@ def _check_not_too_many(name: str, categories: pd.Series) -> None:
     if (n_values := categories.nunique()) > _MAX_CATEGORIES:
         raise InputError(
             f"Column {quoted(name)} has {n_values:,} categories, and the limit is "
-            f"{_MAX_CATEGORIES:,}; merge the rare ones, or pass --ignore {quoted(name)}."
+            f"{_MAX_CATEGORIES:,}; merge the rare ones, or pass --text or --ignore {quoted(name)}."
         )
 
 

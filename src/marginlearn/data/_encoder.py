@@ -1,62 +1,138 @@
-"""Turn a table's features into vectors."""
+"""Turn items into vectors: a table's plain features, and a block for each text, image or vector."""
 
-import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import listed, quoted
+from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.errors import InputError, quoted
+from marginlearn.data._images import Picture, pixel_vectors
+from marginlearn.data._pretrained import Pretrained
+from marginlearn.data._table_encoder import TableEncoder
+from marginlearn.data._tfidf import Tfidf
+
+DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
+_PREVIEW_LETTERS = 240
+_SPREAD_SAMPLE = 2000
+
+
+class Block(Protocol):
+    @property
+    def name(self) -> str: ...
+    def fit(self, cells: list[Any]) -> "Block": ...
+    def transform(self, cells: list[Any]) -> Floats: ...
 
 
 @dataclass(frozen=True)
-class TableEncoder:
-    """Numbers first, then a column of 0 and 1 for each category. It is part of the model file.
+class Pixels:
+    name: ClassVar[str] = "pixels"
 
-    A missing number becomes its column's mean. Two different categories lie √2 apart, which is
-    also the typical distance between two standardised numbers.
+    def fit(self, cells: list[Picture]) -> Self:
+        return self
+
+    def transform(self, cells: list[Picture]) -> Floats:
+        return pixel_vectors(cells)
+
+
+@dataclass(frozen=True)
+class ReadyMade:
+    name: ClassVar[str] = "vectors"
+
+    def fit(self, cells: list[Floats]) -> Self:
+        return self
+
+    def transform(self, cells: list[Floats]) -> Floats:
+        vectors = np.array(cells)
+        return vectors if vectors.dtype == np.float32 else vectors.astype(np.float64)
+
+
+_PLAIN: dict[str, tuple[str, Block]] = {"pixels": ("image", Pixels()), "tfidf": ("text", Tfidf())}
+
+
+def choose_blocks(features: Mapping[str, str], encoder: Any) -> dict[str, Block]:
+    """``encoder`` is a name or, for texts and images together, as "text=NAME,image=NAME"."""
+    kinds = [kind for kind in DEFAULTS if kind in features.values()]
+    names = {kind: DEFAULTS[kind] for kind in kinds}
+    text = "" if encoder is None else str(encoder).strip()
+    for part in [text] if text and Path(text).is_dir() else filter(None, text.split(",")):
+        kind, _, name = part.strip().partition("=")
+        if kind not in DEFAULTS or not name:
+            name = part.strip()
+            kind = _PLAIN[name.lower()][0] if name.lower() in _PLAIN else " and ".join(kinds)
+        if kind not in kinds or _PLAIN.get(name.lower(), [kind])[0] != kind:
+            raise InputError(
+                f"--encoder {quoted(part)} fits no one kind of column here; name the columns with "
+                "--text or --image, and for both kinds pass --encoder text=NAME,image=NAME."
+            )
+        names[kind] = name
+    blocks: dict[str, Block] = {"vector": ReadyMade()}
+    for kind, name in names.items():
+        is_plain = name.lower() in _PLAIN
+        blocks[kind] = _PLAIN[name.lower()][1] if is_plain else Pretrained.find(kind, name)
+    return {name: blocks[kind] for name, kind in features.items() if kind in blocks}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The plain features come first. It is part of the model file.
+
+    A block alone keeps its scale. Beside others, each gets the variance of all plain features
+    together, so that neither a wide table nor a long vector drowns the rest.
     """
 
-    numeric: list[str]
-    means: Floats
-    scales: Floats
-    categories: dict[str, list[str]]
+    table: TableEncoder
+    blocks: dict[str, Block]
+    widths: dict[str, int]
+    weights: dict[str, float]
 
     @classmethod
-    def fit(cls, items: pd.DataFrame, *, standardize: bool) -> Self:
-        """Neighbours chosen in mixed units are poor ones, so only vectors keep their own scale."""
-        numbers = items.select_dtypes("number")
-        # Relative to the largest value, so that squares stay finite and a constant is exactly 1.
-        largest = numbers.abs().max().replace(0, 1)
-        relative = numbers / largest
-        means = (relative.mean() * largest).fillna(0).to_numpy(np.float64)
-        deviations = (relative.std(ddof=0) * largest).fillna(0).to_numpy(np.float64)
-        scales = np.divide(1, deviations, out=np.zeros_like(means), where=deviations > 0)
-        categories = {name: sorted(items[name].unique()) for name in items if name not in numbers}
-        return cls(list(numbers), means, scales if standardize else np.ones_like(means), categories)
+    def fit(cls, items: pd.DataFrame, blocks: Mapping[str, Block], *, standardize: bool) -> Self:
+        table = TableEncoder.fit(items.drop(columns=list(blocks)), standardize=standardize)
+        fitted = {name: block.fit(items[name].tolist()) for name, block in blocks.items()}
+        is_mixed = len(blocks) + bool(table.width) > 1
+        sample = items.iloc[:: 1 + len(items) // _SPREAD_SAMPLE] if is_mixed else items.iloc[:1]
+        wanted = max(1, table.transform(sample).var(axis=0).sum())
+        widths, weights = {}, {}
+        for name, block in fitted.items():
+            vectors = block.transform(sample[name].tolist()).astype(np.float64)
+            variance, widths[name] = vectors.var(axis=0).sum(), vectors.shape[1]
+            weights[name] = float(np.sqrt(wanted / variance)) if np.ptp(vectors, 0).any() else 1.0
+        return cls(table, fitted, widths, weights)
 
     @property
     def width(self) -> int:
-        return len(self.numeric) + sum(map(len, self.categories.values()))
+        return self.table.width + sum(self.widths.values())
+
+    def spans(self) -> dict[str, slice]:
+        """Where each feature lies in a vector."""
+        sizes = dict.fromkeys(self.table.numeric, 1)
+        sizes |= {name: len(values) for name, values in self.table.categories.items()} | self.widths
+        stops = np.cumsum(list(sizes.values())).tolist()
+        return {
+            name: slice(stop - sizes[name], stop) for name, stop in zip(sizes, stops, strict=True)
+        }
 
     def transform(self, items: pd.DataFrame) -> Floats:
-        """A category that ``fit`` never saw is equally far from all that it did."""
-        vectors, start = np.zeros((len(items), self.width)), len(self.numeric)
-        numbers = (items[self.numeric].to_numpy(np.float64) - self.means) * self.scales
-        np.copyto(vectors[:, :start], numbers, where=~np.isnan(numbers))
-        for name, categories in self.categories.items():
-            codes = pd.Index(categories).get_indexer(items[name])
-            vectors[codes >= 0, start + codes[codes >= 0]] = 1
-            start += len(categories)
-        return vectors
+        """In float32 if the items come so, which halves a stored gallery."""
+        parts = [self.table.transform(items)] if self.table.width else []
+        for name, block in self.blocks.items():
+            parts.append(block.transform(items[name].tolist()) * self.weights[name])
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
-    def warn_of_new_categories(self, items: pd.DataFrame) -> None:
-        for name, categories in self.categories.items():
-            if new := sorted(set(items[name].unique()) - {*categories}):
-                warnings.warn(
-                    f"Column {quoted(name)} has values that the model never saw, "
-                    f"which count as unknown: {listed(new)}.",
-                    stacklevel=3,
-                )
+
+def previews(features: Mapping[str, str], items: pd.DataFrame) -> dict[str, Labels]:
+    """What the report shows of each item: the start of its ``text``, and an ``image`` in small."""
+    shown = {}
+    if texts := [items[name] for name, kind in features.items() if kind == "text"]:
+        joined = texts[0].str.cat(texts[1:], sep=" · ") if texts[1:] else texts[0]
+        cut = joined.where(
+            joined.str.len() <= _PREVIEW_LETTERS, joined.str[:_PREVIEW_LETTERS] + "…"
+        )
+        shown["text"] = cut.to_numpy(object)
+    if images := [items[name] for name, kind in features.items() if kind == "image"]:
+        shown["image"] = np.array([each.thumbnail for each in images[0]], dtype=object)
+    return shown

@@ -82,7 +82,7 @@ def check_classes(classes: Labels, n_rows: int) -> None:
         )
 
 
-def match_classes(labels: Labels, classes: Labels, source: str) -> Labels:
+def respelled(labels: Labels, classes: Labels) -> Labels:
     """Respell labels as the known classes they stand for: "YES" as "yes", and "1.0" as "1"."""
     known, spellings = set(classes), _by_spelling(classes)
     codes, found = pd.factorize(labels)
@@ -90,19 +90,23 @@ def match_classes(labels: Labels, classes: Labels, source: str) -> Labels:
     for position, label in enumerate(found):
         if label not in known and len(alike := spellings.get(_spelling(label), [])) == 1:
             matched[position] = alike[0]
-    unknown = [label for label in matched if label not in known]
-    if len(unknown) == len(matched):
+    return matched[codes]
+
+
+def check_known(labels: Labels, classes: Labels, source: str) -> None:
+    found = pd.Index(labels).unique()
+    unknown = found.difference(classes, sort=False)
+    if len(unknown) == len(found):
         raise InputError(
             f"None of the labels in {source} ({listed(unknown, 3)}) is among the model's classes "
-            f"({listed(classes, 3)}); check the label column."
+            f"({listed(classes, 3)}); check the label column, or bring them in with add."
         )
-    if unknown:
+    if len(unknown):
         warnings.warn(
             f"{source} has classes that the model never saw, "
             f"which count as errors: {listed(unknown)}.",
             stacklevel=2,
         )
-    return matched[codes]
 
 
 def _spelling(label: str) -> str | float:

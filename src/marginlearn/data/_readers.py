@@ -1,4 +1,4 @@
-"""Open a file, a DataFrame or an array as a `Table`. Cells of text files stay text here."""
+"""Open whatever holds a user's items as a `Table`. Cells of text files stay text here."""
 
 import csv
 import io
@@ -21,8 +21,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 from marginlearn._base.checks import check_choice, check_integer
 from marginlearn._base.errors import InputError, counted, listed, quoted, suggestion
 from marginlearn.data._cells import cell_text
-from marginlearn.data._libsvm import parse_libsvm
+from marginlearn.data._images import holds_image_names, is_image_name, table_of_images
+from marginlearn.data._json import parse_json
+from marginlearn.data._libsvm import LABEL, parse_libsvm
 from marginlearn.data._table import Table
+from marginlearn.data._vectors import load_arrays, table_of_array, table_of_numpy_file
 
 _FORMAT_OF_SUFFIX = {
     ".csv": "csv",
@@ -31,6 +34,8 @@ _FORMAT_OF_SUFFIX = {
     ".parquet": "parquet",
     ".pq": "parquet",
     ".libsvm": "libsvm",
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".npy", ".npz"], "numpy"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
 _ARCHIVES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z")
@@ -54,11 +59,18 @@ class ReadOptions(TypedDict, total=False):
 def read_table(data: Any, options: ReadOptions) -> Table:
     _check_options(options)
     if isinstance(data, str | PathLike):
-        table = _read_file(Path(data), options)
+        path = Path(data)
+        if path.is_dir() or (is_image_name(path.name) and not options.get("format")):
+            return table_of_images(path)
+        table = replace(_read_file(path, options), folder=path.parent)
     elif isinstance(data, pd.DataFrame):
         table = Table(data.reset_index(drop=True), "the DataFrame")
+    elif _is_list_of_texts(data):
+        cells = pd.Series([str(cell) if isinstance(cell, PathLike) else cell for cell in data])
+        kind = "image" if holds_image_names(cells) else "text"
+        table = Table(cells.to_frame(kind), "the list", own_item=(kind, kind))
     else:
-        table = Table(_frame_of_array(data), "the array", is_array=True)
+        table = table_of_array(data, "the array")
     frame, source = table.frame, table.source
     frame.columns = [str(name).strip() for name in frame.columns]
     if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
@@ -90,17 +102,17 @@ def _check_options(options: ReadOptions) -> None:
         )
 
 
-def _frame_of_array(data: Any) -> pd.DataFrame:
-    try:
-        array = np.asarray(data, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(
-            "The data must be a path, a DataFrame or a dense array of numbers; "
-            "put columns of text in a DataFrame."
-        ) from None
-    if array.ndim != 2:
-        raise InputError(f"The array has shape {array.shape}; give it one row for each item.")
-    return pd.DataFrame(array, copy=False)
+def _is_list_of_texts(data: Any) -> bool:
+    is_flat = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
+    return is_flat and any(isinstance(cell, str | PathLike) for cell in itertools.islice(data, 100))
+
+
+def values_in_file(path: Path) -> Any:
+    """The labels, ids or groups of an array's rows: a NumPy file, or text with one on each line."""
+    with path.open("rb") as file:
+        if _FORMAT_OF_SUFFIX.get(path.suffix.lower()) == "numpy":
+            return next(iter(load_arrays(file, path).values())).squeeze()
+        return [line for line in _decode(file.read(), path, None).splitlines() if line.strip()]
 
 
 def _read_file(path: Path, options: ReadOptions) -> Table:
@@ -112,6 +124,8 @@ def _read_file(path: Path, options: ReadOptions) -> Table:
         try:
             if kind == "parquet":
                 return Table(_read_parquet(file), str(path))
+            if kind == "numpy":
+                return table_of_numpy_file(file, path)
             if kind == "excel":
                 return Table(
                     _frame_of_records(_sheet_records(file, path, options), path, options), str(path)
@@ -125,7 +139,9 @@ def _read_file(path: Path, options: ReadOptions) -> Table:
             ) from None
     text = _decode(content, path, options.get("encoding"))
     if kind == "libsvm":
-        return Table(parse_libsvm(text, str(path)), str(path), is_libsvm=True)
+        return Table(parse_libsvm(text, str(path)), str(path), is_libsvm=True, own_label=LABEL)
+    if kind == "jsonl":
+        return Table(parse_json(text, str(path)), str(path))
     separator = _separator(text, kind, options)
     frame = _frame_of_records(_text_records(text, separator, path), path, options)
     return Table(frame, str(path), separator=separator)

@@ -1,12 +1,13 @@
 """A table as the user sees it: named columns, and rows that messages can point to."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import pandas as pd
 
 from marginlearn._base.errors import InputError, listed, quoted, suggestion
-from marginlearn.data._libsvm import LABEL
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,10 @@ class Table:
     separator: str | None = None
     is_array: bool = False
     is_libsvm: bool = False  # Then columns that do not occur are zero.
-
-    @property
-    def own_label(self) -> str | None:
-        """The label column of a format that says which it is."""
-        return LABEL if self.is_libsvm else None
+    is_listing: bool = False  # of image files, whose names are the index and the ids
+    own_label: str | None = None  # the label column, in a format that says which it is
+    own_item: tuple[str, str] | None = None  # the name and kind of an only feature that we named
+    folder: Path | None = None  # from which its paths count
 
     @property
     def holds_vectors(self) -> bool:
@@ -46,11 +46,22 @@ class Table:
     def require(self, name: object) -> str:
         found = self.find(str(name))
         if found is None:
+            if re.search(rf"\b{re.escape(str(name))}\b", self.frame.columns[0], re.IGNORECASE):
+                self.check_several_columns()
             hint = suggestion(name, self.frame.columns)
             raise InputError(f"{self.source} has no column {quoted(name)}. {hint}")
         return found
 
+    def check_several_columns(self) -> None:
+        if len(self.frame.columns) == 1 and self.separator is not None:
+            raise InputError(
+                f"{self.source} has a single column, {quoted(self.frame.columns[0])}; "
+                "if it should have more, pass their separator to --sep."
+            )
+
     def place(self, position: int) -> str:
+        if self.is_listing:
+            return str(Path(self.folder or "", self.frame.index[position]))
         return f"row {self.frame.index[position]} of {self.source}"
 
     @cached_property

@@ -33,7 +33,8 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         if suffix == ".parquet":
             frame.to_parquet(file, index=False)
         elif suffix == ".json":
-            file.write(json.dumps(frame.to_dict("records"), ensure_ascii=False).encode())
+            records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+            file.write(json.dumps(records, ensure_ascii=False).encode())
         else:
             write_csv(frame, file, "\t" if suffix == ".tsv" else ",")
 
@@ -49,7 +50,9 @@ def write_vectors(vectors: Floats, path: Path) -> None:
 def write_csv(frame: pd.DataFrame, file: BinaryIO, separator: str = ",") -> None:
     """Write UTF-8 in which no text would run as a formula in a spreadsheet."""
     text_columns = frame.select_dtypes(exclude=["number", "bool"])
-    safe = frame.assign(**{name: frame[name].map(_as_inert_text) for name in text_columns})
+    safe = frame.assign(
+        **{name: frame[name].astype("str").fillna("").map(_as_inert_text) for name in text_columns}
+    )
     # The csv module quotes a lone carriage return only if rows end with one too.
     has_return = any(safe[name].str.contains("\r").any() for name in text_columns)
     ending = "\r\n" if has_return else "\n"

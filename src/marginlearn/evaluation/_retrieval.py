@@ -5,7 +5,7 @@ With R references in the query's class, R-precision is the share of hits in the 
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -79,29 +79,45 @@ def retrieval_scores(
     codes = encode_classes(np.concatenate([labels, reference_labels], dtype=object))[1]
     classes, reference_classes = codes[: len(labels)], codes[len(labels) :]
 
-    n_selves = int(R is None)
-    n_relevant = np.bincount(reference_classes, minlength=codes.max() + 1)[classes] - n_selves
-    scored = np.flatnonzero(n_relevant)
+    gallery = None if R is None else (references, reference_classes)
+    scores = scores_by_query(queries, classes, gallery, cutoffs, n_jobs)
+    scores = scores[~np.isnan(scores[:, 0])]
     names = ["precision_at_1", "r_precision", "map_at_r", *(f"recall_at_{k}" for k in cutoffs)]
-    counts = {"n_queries": len(scored), "n_left_out": len(queries) - len(scored)}
-    if not len(scored):
-        return dict.fromkeys(names, math.nan) | counts
+    means = scores.mean(axis=0).tolist() if len(scores) else [math.nan] * len(names)
+    counts = {"n_queries": len(scores), "n_left_out": len(queries) - len(scores)}
+    return dict(zip(names, means, strict=True)) | counts
 
+
+def scores_by_query(
+    queries: Floats,
+    classes: Ints,
+    gallery: tuple[Floats, Ints] | None,
+    cutoffs: Sequence[int] = (),
+    n_jobs: int | None = None,
+) -> Floats:
+    """Columns of precision at 1, R-precision, MAP@R and recalls; NaN for a query left out."""
+    references, reference_classes = gallery or (queries, classes)
+    n_selves = int(gallery is None)
+    n_relevant = np.bincount(reference_classes, minlength=classes.max() + 1)[classes] - n_selves
+    scored = np.flatnonzero(n_relevant * (classes >= 0))
+    scores = np.full((len(queries), 3 + len(cutoffs)), np.nan)
+    if not len(scored):
+        return scores
     depths = np.clip(n_relevant[scored], max(cutoffs, default=1), len(references) - n_selves)
-    scores = np.empty((len(scored), len(names)))
     with start_workers(n_jobs) as workers, progress("Ranking") as advance:
 
         def score(members: Ints, neighbors: Neighbors) -> None:
-            hits = reference_classes[neighbors.rows] == classes[scored[members], None]
-            scores[members] = _score_rankings(hits, n_relevant[scored[members]], cutoffs)
+            rows = scored[members]
+            hits = reference_classes[neighbors.rows] == classes[rows, None]
+            scores[rows] = _score_rankings(hits, n_relevant[rows], cutoffs)
             advance("")
 
         search = NeighborSearch(references, workers, groups=np.arange(len(references)))
         search.map_nearest(score, queries[scored], depths, workers, scored if n_selves else None)
-    return dict(zip(names, scores.mean(axis=0).tolist(), strict=True)) | counts
+    return scores
 
 
-def _score_rankings(hits: Bools, n_relevant: Ints, cutoffs: list[int]) -> Floats:
+def _score_rankings(hits: Bools, n_relevant: Ints, cutoffs: Sequence[int]) -> Floats:
     ranks = np.arange(1, hits.shape[1] + 1)
     counted = hits & (ranks <= n_relevant[:, None])
     precisions = counted.cumsum(axis=1) / ranks

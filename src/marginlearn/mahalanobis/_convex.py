@@ -70,7 +70,7 @@ def solve(
     size = program.regulariser(M) + np.vdot(program.curvature * M, M)
     stiffness = weights * min(size / weights.sum() or 1, np.inf if program.is_hard else 1)
     multipliers, cone_multiplier, n_steps = np.zeros_like(weights), np.zeros_like(M), 0
-    damping = 1e-2
+    damping, losses = 1e-2, []
     for number in range(_MOST_ROUNDS):
         # If hard constraints keep failing, only accurate multipliers can prove that they must.
         accuracy = 0.5 * 0.2 ** np.clip(number - 5, 0, 12) if program.is_hard else 0.5
@@ -78,11 +78,12 @@ def solve(
         for step, point in enumerate(lagrangian.descend(M), 1):
             n_steps += 1
             L, objective, gap, is_feasible = lagrangian.assess(point)
+            losses.append(objective)
             advance(f"step {n_steps}, objective {objective:.5g}, gap {gap:.2g}")
             wanted = tol * max(objective, least)
             unsolved = lagrangian.residual(point)
             if is_feasible and gap + unsolved <= wanted:
-                return Solution(L, objective, n_steps, True)
+                return Solution(L, objective, n_steps, True, losses)
             is_solved = unsolved <= max(accuracy * gap, wanted / 2)
             if is_solved or step == _ROUND_STEPS or n_steps == max_iter:
                 break
@@ -101,7 +102,7 @@ def solve(
             f"No metric that meets all of these hard constraints was found in {n_steps} steps; "
             "give a finite slack_cost, or raise max_iter."
         )
-    return Solution(L, objective, n_steps, False)
+    return Solution(L, objective, n_steps, False, losses)
 
 
 def _proves_infeasible(program: Program, multipliers: Floats) -> bool:

@@ -5,7 +5,7 @@ steps. The line search asks only for the weak Wolfe conditions, which suit hinge
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -40,6 +40,7 @@ class Solution:
     objective: float
     n_steps: int
     converged: bool
+    losses: Sequence[float] = ()  # after each step, for the report
 
 
 def minimise(
@@ -54,8 +55,8 @@ def minimise(
         if n_steps >= window and losses[-1 - window] - point.loss <= tol * abs(point.loss):
             break
         if n_steps == max_iter:
-            return Solution(point.position, point.loss, n_steps, False)
-    return Solution(point.position, point.loss, n_steps, True)
+            return Solution(point.position, point.loss, n_steps, False, losses)
+    return Solution(point.position, point.loss, n_steps, True, losses)
 
 
 class LBFGS:

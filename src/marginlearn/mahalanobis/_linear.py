@@ -86,7 +86,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         else:
             components = leading_axes(outputs, count) @ L
         self.components_ = tidy_components(components, count)
-        self.objective_ = float(solution.objective)
+        self.objective_, self._losses = float(solution.objective), np.array(solution.losses)
         self.n_iter_, self.converged_ = max(1, solution.n_steps), solution.converged
         if not solution.converged:
             warn_of_no_convergence(self, solution.n_steps)

@@ -1,12 +1,15 @@
 """Rough seconds on two cores, judged from the data alone so that `auto` repeats."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Floats
+from marginlearn.mahalanobis._cosine_losses import MOST_ROWS
 from marginlearn.model._heads import SEARCHED_ROWS
+from marginlearn.model._task import Task
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,16 @@ class Shape:
     equal_share: float  # of the pairs of rows
 
     @classmethod
-    def of(cls, vectors: Floats, codes: Ints) -> Self:
+    def of(cls, vectors: Floats, task: Task) -> Self:
+        """``n`` counts the labels or the judgements."""
         sample = vectors[:: 1 + len(vectors) // 1000]
-        counts = np.unique(sample, axis=0, return_counts=True)[1]
-        n, d = vectors.shape
-        return cls(n, d, int(codes.max()) + 1, float(counts @ (counts - 1)) / len(sample) ** 2)
+        counts = np.array([*Counter(row.tobytes() for row in sample).values()])
+        n_classes = 0 if task.labels is None else int(task.codes.max()) + 1
+        equal_share = float(counts @ (counts - 1)) / len(sample) ** 2
+        return cls(task.size, vectors.shape[1], n_classes, equal_share)
+
+    def scaled(self, share: float) -> Self:
+        return replace(self, n=round(self.n * share))
 
     @property
     def n_duels(self) -> float:
@@ -44,13 +52,48 @@ def lmnn(shape: Shape) -> float:
     return scans + step * min(300, 15 + d / 2)
 
 
+def adapter(shape: Shape) -> float:
+    n = min(shape.n, MOST_ROWS) * (1 if shape.n_classes else 2)
+    d = min(shape.d, n)
+    step = (
+        4e-11 * n * d * d
+        + 1e-7 * d * d
+        + n * (min(n, 1024) * (4e-11 * d + 4e-9) if shape.n_classes else 5e-9 * d)
+    )
+    return 15 * step + 2e-10 * shape.d**2 * d
+
+
+def constrained(shape: Shape) -> float:
+    return 0.02 + 2e-8 * shape.d**2 * (min(shape.n, 100_000) + 10 * shape.d)
+
+
+def unknown(shape: Shape) -> float:
+    return 5 * lmnn(shape)
+
+
+def network(shape: Shape) -> float:
+    return 30.0
+
+
+def clusters(shape: Shape) -> float:
+    return 5e-3 * shape.n_classes + 5e-8 * shape.n * shape.d
+
+
+def logistic(shape: Shape) -> float:
+    return 0.01 + shape.n * (shape.n_classes + 10) * (5e-9 * shape.d + 5e-7)
+
+
+def logistic_search(shape: Shape) -> float:
+    return 2 * logistic(shape)
+
+
 def svm(shape: Shape) -> float:
-    return 2e-11 * shape.n**2 * (shape.d + 50) + 5e-4 * shape.n_duels
+    return 2e-11 * shape.n**2 * (shape.d + 50) + 2.5e-4 * shape.n_duels
 
 
 def svm_search(shape: Shape) -> float:
     n = min(shape.n, SEARCHED_ROWS)
-    return n * n * (2e-11 * shape.d + 1.5e-7) + 1e-2 * shape.n_duels
+    return n * n * (2e-11 * shape.d + 8e-8) + 3e-3 * shape.n_duels
 
 
 def linear_svm(shape: Shape) -> float:

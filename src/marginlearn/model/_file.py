@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,19 @@ from marginlearn import __version__
 from marginlearn._base.errors import InputError, MissingExtraError
 from marginlearn._base.files import FilePath, atomic_write
 from marginlearn._base.state import NotSuppliedError, StateCodec, UnknownKindError
-from marginlearn.data._encoder import TableEncoder
+from marginlearn.data._encoder import Encoder, Pixels, ReadyMade
+from marginlearn.data._judged import JudgedColumns
+from marginlearn.data._pretrained import Pretrained
 from marginlearn.data._schema import Schema
+from marginlearn.data._table_encoder import TableEncoder
+from marginlearn.data._tfidf import Tfidf
+from marginlearn.model._calibration import Calibration, Confidence, Sample
+from marginlearn.model._gallery import Gallery
 from marginlearn.model._methods import HEADS, METRICS
-from marginlearn.model._pipeline import Gallery, Pipeline, apply
+from marginlearn.model._pipeline import Pipeline
 from marginlearn.model._training import Fitted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FORMAT_NAME = "marginlearn model"
 _MANIFEST = "manifest.json"
@@ -27,9 +35,11 @@ _ESTIMATORS = [
     for kind in (each.estimator, each.inner)
     if kind
 ]
-_KINDS = {
-    kind.__name__: kind for kind in [Fitted, Schema, Pipeline, TableEncoder, Gallery, *_ESTIMATORS]
-}
+_PARTS = [
+    *[Fitted, Schema, JudgedColumns, Pipeline, Gallery, Calibration, Confidence, Sample],
+    *[Encoder, TableEncoder, Pretrained, Tfidf, Pixels, ReadyMade],
+]
+_KINDS = {kind.__name__: kind for kind in [*_PARTS, *_ESTIMATORS]}
 
 
 def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> None:
@@ -50,8 +60,16 @@ def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> Non
         with archive.open(_MANIFEST, "w") as member:
             member.write(json.dumps(manifest, indent=1).encode())
         for name, array in codec.arrays.items():
+            archive.compression = _compression_for(array)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+
+
+def _compression_for(array: Any) -> int:
+    """Embeddings hardly shrink, and trying takes ten times as long as writing them."""
+    sample = array.flat[:8192].tobytes()
+    shrinks = len(zlib.compress(sample, 1)) < 0.85 * len(sample)
+    return zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
 
 
 def read_model(path: FilePath, network: Any) -> tuple[dict[str, Any], Fitted]:
@@ -107,6 +125,10 @@ def _read_archive(
             f"{path} holds the weights of a network of your own; "
             "open it in Python, with Model.load(path, network=module)."
         ) from None
+    if manifest["format_version"] == 1:  # It knew only tables, and had no calibration.
+        encoder = Encoder(fitted.pipeline.encoder, {}, {}, {})
+        pipeline = replace(fitted.pipeline, encoder=encoder)
+        fitted = replace(fitted, pipeline=pipeline, n_train=len(pipeline.gallery))
     _check_consistent(fitted)
     return codec.decode(manifest["settings"]), fitted
 
@@ -114,12 +136,19 @@ def _read_archive(
 def _check_consistent(fitted: Fitted) -> None:
     """Catch parts that are each whole but do not belong together."""
     pipeline = fitted.pipeline
-    encoder, gallery = pipeline.encoder, pipeline.gallery
-    pipeline.head.predict(apply(pipeline.metric, gallery.vectors[:1]))
+    encoder, table, gallery = pipeline.encoder, pipeline.encoder.table, pipeline.gallery
+    columns = [gallery.ids, *(gallery.previews or {}).values()]
     if not (
-        {*encoder.numeric, *encoder.categories} == set(fitted.schema.features)
-        and encoder.means.shape == encoder.scales.shape == (len(encoder.numeric),)
-        and gallery.vectors.shape == (len(gallery.codes), encoder.width)
-        and len(pipeline.head.classes_) == len(gallery.classes) == len(fitted.classes)
+        set(encoder.spans()) == set(fitted.schema.features)
+        and table.means.shape == table.scales.shape == (len(table.numeric),)
+        and gallery.vectors.shape == (len(gallery), encoder.width)
+        and all(len(column) == len(gallery) for column in columns)
+        and gallery.codes.max() + 1 == len(gallery.classes) == len(fitted.classes)
+        and len(getattr(pipeline.head, "classes_", gallery.classes)) == len(gallery.classes)
     ):
         raise ValueError("the stages do not fit together")
+    # One row of each class is enough to run every stage, and quick to index.
+    trial = replace(pipeline, gallery=gallery.take(np.unique(gallery.codes, return_index=True)[1]))
+    trial.spaces_of(gallery.vectors[:1])
+    if trial.head is not None:
+        trial.predict(gallery.vectors[:1])

@@ -1,4 +1,4 @@
-"""What `Model` needs of a head beyond the estimator: a search of its settings, and a confidence."""
+"""What `Model` needs of a head beyond the estimator: a search of its settings, and its evidence."""
 
 import warnings
 from collections.abc import Mapping
@@ -6,35 +6,55 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._kernels import resolve_gamma
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
+from marginlearn.model._logistic import Logistic, total_variance
+from marginlearn.model._task import some_of_each_class
+from marginlearn.neighbors import NeighborsClassifier
+from marginlearn.neighbors._votes import vote_shares
 from marginlearn.svm import SVC, LinearSVC
 from marginlearn.svm._kernel.search import SplitScorer
 
 # The search holds the products of all pairs of this many rows: 256 MB.
 SEARCHED_ROWS = 8000
+# So many neighbours are looked through for one of another class.
+RIVALS = 12
 _SVM_COSTS = (0.3, 3.0, 30.0, 300.0)
 _LINEAR_COSTS = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)
+_LOGISTIC_COSTS = (10, 50, 250, 2000)  # over the total variance
 _FARTHEST_DOUBLING = 8
 _IDLE_DOUBLINGS = 2
 
 
 @dataclass(frozen=True)
-class Fold:
+class Sides:
     """Classes are numbered. A validation row's class always occurs among the training rows."""
 
-    vectors: Floats
+    vectors: Any  # what the head reads
     codes: Ints
-    validation_vectors: Floats
+    validation_vectors: Any
     validation_codes: Ints
 
 
-def search_svm(svc: SVC, fixed: Mapping[str, Any], folds: list[Fold]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Answers:
+    codes: Ints  # positions in the head's classes
+    confidence: Floats  # the head's own, which is no probability
+    margins: Floats | None = None  # of the winner's nearest row over any other class's
+
+    @property
+    def evidence(self) -> Floats:
+        """What calibration turns into a probability."""
+        columns = [self.confidence, logit(self.confidence.clip(1e-4, 1 - 1e-4))]
+        return np.column_stack(columns if self.margins is None else [*columns, self.margins])
+
+
+def search_svm(svc: SVC, fixed: Mapping[str, Any], folds: list[Sides]) -> dict[str, Any]:
     """Double γ, and then halve it, for as long as that helps. Ties go to the smoother model."""
     is_gamma_open = "gamma" not in fixed and svc.kernel != "linear"
     if callable(svc.kernel) or np.inf == svc.C or ("C" in fixed and not is_gamma_open):
@@ -49,7 +69,7 @@ def search_svm(svc: SVC, fixed: Mapping[str, Any], folds: list[Fold]) -> dict[st
     with start_workers(None) as workers, progress("Trying C and γ") as advance:
         scorers = []
         for fold in folds:
-            rows = _some_of_each_class(fold.codes, SEARCHED_ROWS)
+            rows = some_of_each_class(fold.codes, SEARCHED_ROWS)
             X, held = fold.vectors[rows], (fold.validation_vectors, fold.validation_codes)
             scorers.append(
                 (SplitScorer(svc, X, fold.codes[rows], *held, workers), resolve_gamma(svc.gamma, X))
@@ -79,7 +99,7 @@ def adapt_svm(svc: SVC, settings: Mapping[str, Any], vectors: Floats) -> None:
 
 
 def search_linear_svm(
-    svc: LinearSVC, fixed: Mapping[str, Any], folds: list[Fold]
+    svc: LinearSVC, fixed: Mapping[str, Any], folds: list[Sides]
 ) -> dict[str, Any]:
     if "C" in fixed:
         return {}
@@ -96,32 +116,65 @@ def search_linear_svm(
     return {"C": _LINEAR_COSTS[hits.argmax()]}
 
 
-def answer_by_shares(head: Any, vectors: Floats) -> tuple[Ints, Floats]:
+def search_logistic(head: Logistic, fixed: Mapping[str, Any], folds: list[Sides]) -> dict[str, Any]:
+    """Raise C for as long as that helps."""
+    if "C" in fixed:
+        return {}
+    best, most_hits, variance = 0.0, -1, total_variance(folds[0].vectors)
+    for C in np.divide(_LOGISTIC_COSTS, variance).tolist():
+        hits = 0
+        for fold in folds:
+            shares = (
+                Logistic(C).fit(fold.vectors, fold.codes).predict_proba(fold.validation_vectors)
+            )
+            hits += np.sum(np.unique(fold.codes)[shares.argmax(axis=1)] == fold.validation_codes)
+        if hits < most_hits:
+            break
+        if hits > most_hits:
+            best, most_hits = C, hits
+    return {"C": best}
+
+
+def answer_by_shares(head: Any, vectors: Any) -> Answers:
     shares = head.predict_proba(vectors)
-    return shares.argmax(axis=1), shares.max(axis=1)
+    return Answers(shares.argmax(axis=1), shares.max(axis=1))
 
 
-def answer_by_duels(svc: SVC, vectors: Floats) -> tuple[Ints, Floats]:
+def answer_by_vote(knn: NeighborsClassifier, vectors: Floats) -> Answers:
+    """A share of three votes says little, so the margin is evidence too."""
+    distances, rows = knn.kneighbors(vectors, max(knn.n_neighbors, RIVALS))
+    voters = knn._codes[rows]
+    shares = vote_shares(voters[:, : knn.n_neighbors], len(knn.classes_))
+    winners = shares.argmax(axis=1)
+    return Answers(winners, shares.max(axis=1), _margins(distances, voters, winners))
+
+
+def answer_by_nearest(distances: Floats, voters: Ints) -> Answers:
+    margins = _margins(distances, voters, voters[:, 0])
+    return Answers(voters[:, 0], (1 + margins) / 2)
+
+
+def _margins(distances: Floats, voters: Ints, winners: Ints) -> Floats:
+    """From -1 to 1. Where no rival is in sight, the farthest neighbour stands in for one."""
+    is_winner, distances = voters == winners[:, None], distances.clip(0, 1e300)
+    own = np.where(is_winner, distances, np.inf).min(axis=1)
+    rival = np.where(is_winner, distances[:, -1:], distances).min(axis=1)
+    return np.divide(
+        rival - own, rival + own, out=1.0 * is_winner.all(axis=1), where=rival + own > 0
+    )
+
+
+def answer_by_duels(svc: SVC, vectors: Floats) -> Answers:
     """The confidence is ½ on the boundary of the winner's closest duel, and 0.88 on its margin."""
-    winners = svc.predict(vectors)
+    labels = svc.predict(vectors)
+    winners = np.searchsorted(svc.classes_, labels)
     if svc.probability:
-        return winners, svc.predict_proba(vectors)[np.arange(len(winners)), winners]
-    margins = svc.functional_margin(vectors, winners).reshape(len(winners), -1)
-    return winners, expit(2 * np.nanmin(margins, axis=1))
+        return Answers(winners, svc.predict_proba(vectors)[np.arange(len(winners)), winners])
+    margins = svc.functional_margin(vectors, labels).reshape(len(winners), -1)
+    return Answers(winners, expit(2 * np.nanmin(margins, axis=1)))
 
 
-def answer_by_scores(head: Any, vectors: Floats) -> tuple[Ints, Floats]:
+def answer_by_scores(head: Any, vectors: Floats) -> Answers:
     scores = head.decision_function(vectors)
     shares = softmax(np.column_stack([-scores, scores]) if scores.ndim == 1 else 2 * scores, axis=1)
-    return shares.argmax(axis=1), shares.max(axis=1)
-
-
-def _some_of_each_class(codes: Ints, most: int) -> Ints:
-    """Rows at even steps through each class, with its first row always among them."""
-    order = np.argsort(codes, kind="stable")
-    firsts = np.unique(codes[order], return_index=True)[1]
-    return order[
-        np.union1d(
-            np.linspace(0, len(codes) - 1, min(most, len(codes))).round().astype(int), firsts
-        )
-    ]
+    return Answers(shares.argmax(axis=1), shares.max(axis=1))

@@ -1,13 +1,13 @@
 """The table of methods. A new learner needs one line here, and nothing else in this package."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from inspect import signature
-from typing import Any, Self
+from typing import Any
+
+from sklearn.base import clone
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_choice
-from marginlearn._base.errors import InputError, quoted, suggestion
 from marginlearn.deep import DeepMetric
 from marginlearn.mahalanobis import (
     ITML,
@@ -22,8 +22,10 @@ from marginlearn.mahalanobis import (
     PairMetric,
     TripletMetric,
 )
+from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model import _costs as costs
 from marginlearn.model import _heads as heads
+from marginlearn.model._logistic import Blend, Logistic
 from marginlearn.neighbors import NearestClusterClassifier, NeighborsClassifier
 from marginlearn.svm import SVC, LinearSVC
 
@@ -32,7 +34,7 @@ from marginlearn.svm import SVC, LinearSVC
 class Method:
     estimator: type | None
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    cost: Callable[[costs.Shape], float] = costs.nothing  # of one fit, for those that `auto` tries
+    cost: Callable[[costs.Shape], float] = costs.unknown  # of one fit
     inner: type | None = None  # an estimator that is the first argument, and shares the settings
     fixed: Mapping[str, Any] = field(default_factory=dict)  # what makes it this method
 
@@ -62,42 +64,72 @@ def flat_settings(estimator: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Metric(Method):
-    # For a learner whose ``n_passes`` is chosen on validation rows: fits, yielding after each.
-    fit_passes: Callable[[Any, Floats, Ints], Iterator[int]] | None = None
+    learns_from: tuple[str, ...] = ("label",)
+    # A setting that is chosen on validation rows: "n_passes", or one of the values of ``ladder``.
+    searched: str | None = None
+    ladder: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
 class Head(Method):
-    # Gives each row's class and a confidence.
-    answer: Callable[[Any, Floats], tuple[Ints, Floats]] = heads.answer_by_shares
+    # Gives each row's class and the evidence for it.
+    answer: Callable[[Any, Any], heads.Answers] = heads.answer_by_shares
     # Given the estimator and the user's settings, finds further ones on validation folds.
-    search: Callable[[Any, Mapping[str, Any], list[heads.Fold]], dict[str, Any]] | None = None
+    search: Callable[[Any, Mapping[str, Any], list[heads.Sides]], dict[str, Any]] | None = None
     search_cost: Callable[[costs.Shape], float] = costs.nothing  # for one fold
     # Applies those of the found settings that depend on the vectors.
     adapt: Callable[[Any, Mapping[str, Any], Floats], None] | None = None
+    # Fitting has two steps: what a model stores, and what it redoes from the gallery when opened.
+    prepare: Callable[[Any, Any, Ints], Any] = lambda head, X, y: head.fit(X, y)
+    attach: Callable[[Any, Any, Ints], Any] = lambda head, X, y: head
+    reads: str = "embeddings"
 
+
+_PAIRS = ("label", "same", "score")
+_TRIPLETS = ("label", "triplet")
+_ANYTHING = (*_PAIRS, "triplet")
 
 METRICS = {
-    "none": Metric(None),
+    "none": Metric(None, cost=costs.nothing, learns_from=_ANYTHING),
     "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
-    "lmnn": Metric(LMNN, cost=costs.lmnn, fit_passes=LMNN._fit_passes),
-    "mmc": Metric(MMC),
+    "lmnn": Metric(LMNN, cost=costs.lmnn, searched="n_passes"),
+    "adapter": Metric(
+        LinearAdapter,
+        cost=costs.adapter,
+        learns_from=_ANYTHING,
+        searched="adapter_penalty",
+        ladder=(0.0003, 0.001, 0.003, 0.01, 0.03, 0.1),
+    ),
+    "mmc": Metric(MMC, cost=costs.constrained, learns_from=_PAIRS),
     "nca": Metric(NCA),
-    "itml": Metric(ITML),
+    "itml": Metric(ITML, cost=costs.constrained, learns_from=_PAIRS),
     "lfda": Metric(LFDA),
-    "pair-metric": Metric(PairMetric),
-    "triplet-metric": Metric(TripletMetric),
+    "pair-metric": Metric(PairMetric, cost=costs.constrained, learns_from=_PAIRS),
+    "triplet-metric": Metric(TripletMetric, cost=costs.constrained, learns_from=_TRIPLETS),
     "kernel-lmnn": Metric(KernelMetric, inner=LMNN),
     **{
-        loss: Metric(DeepMetric, fixed={"loss": loss})
-        for loss in ["contrastive", "ddml", "triplet", "magnet", "supcon", "cosent"]
+        loss: Metric(DeepMetric, cost=costs.network, fixed={"loss": loss}, learns_from=forms)
+        for loss, forms in {
+            "contrastive": ("label", "same", "triplet"),
+            "ddml": ("label", "same", "triplet"),
+            "triplet": _ANYTHING,
+            "magnet": ("label",),
+            "supcon": _ANYTHING,
+            "cosent": _ANYTHING,
+        }.items()
     },
 }
 HEADS = {
-    "knn": Head(NeighborsClassifier),
+    "knn": Head(
+        NeighborsClassifier,
+        cost=costs.nothing,
+        answer=heads.answer_by_vote,
+        prepare=lambda knn, X, y: knn,
+        attach=lambda knn, X, y: clone(knn).fit(X, y),
+    ),
     "energy": Head(EnergyClassifier, inner=LMNN, answer=heads.answer_by_scores),
     "multi-metric": Head(MultiMetricLMNN),
-    "clusters": Head(NearestClusterClassifier),
+    "clusters": Head(NearestClusterClassifier, cost=costs.clusters),
     "svm": Head(
         SVC,
         cost=costs.svm,
@@ -113,9 +145,14 @@ HEADS = {
         search=heads.search_linear_svm,
         search_cost=costs.linear_svm_search,
     ),
+    "logistic": Head(
+        Logistic,
+        cost=costs.logistic,
+        search=heads.search_logistic,
+        search_cost=costs.logistic_search,
+    ),
+    "blend": Head(Blend, cost=costs.logistic, attach=Blend.attach, reads="both"),
 }
-# Simplest first: of two that score the same, `auto` prefers the earlier.
-_AUTO = ["none", "covariance", "lmnn", "linear-svm", "svm", "lmnn+svm"]
 BASELINE = "none"
 DEFAULT_HEAD = "knn"
 
@@ -131,55 +168,5 @@ NOT_SETTABLE = {
 }
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """A metric and a head, with settings for whichever of the two takes them."""
-
-    metric: str
-    head: str
-    settings: Mapping[str, Any]
-
-    @property
-    def name(self) -> str:
-        if self.head == DEFAULT_HEAD:
-            return self.metric
-        return self.head if self.metric == BASELINE else f"{self.metric}+{self.head}"
-
-    def having(self, settings: Mapping[str, Any]) -> Self:
-        return replace(self, settings={**self.settings, **settings})
-
-
-def candidate_recipes(
-    method: str, settings: Mapping[str, Any], dimensions: int | None, seed: int, device: str
-) -> list[Recipe]:
-    """What ``method`` stands for: one recipe, or for "auto" all that could apply."""
-    name = str(method).strip().lower()
-    pairs = [_parse(each) for each in (_AUTO if name == "auto" else [name])]
-    if dimensions is not None:
-        pairs = [pair for pair in pairs if "n_components" in METRICS[pair[0]].setting_names]
-        if not pairs:
-            raise InputError(f"Method {quoted(method)} learns no map, so it takes no --dimensions.")
-    stages = [stage for metric, head in pairs for stage in (METRICS[metric], HEADS[head])]
-    known = sorted({name for stage in stages for name in stage.setting_names} - NOT_SETTABLE)
-    for name, value in settings.items():
-        if name not in known:
-            raise InputError(
-                f"Method {quoted(method)} has no setting {quoted(name)}. {suggestion(name, known)}"
-            )
-        # A head sees rows as vectors and classes as numbers, and never the user's own.
-        if isinstance(value, dict) or (name, str(value)) == ("kernel", "precomputed"):
-            raise InputError(
-                f"A model cannot take {name}={value!r}; use the estimator itself for that."
-            )
-    settings = {**settings, "n_components": dimensions, "random_state": seed, "device": device}
-    return [Recipe(metric, head, settings) for metric, head in pairs]
-
-
-def _parse(method: str) -> tuple[str, str]:
-    metric, plus, head = (part.strip() for part in method.partition("+"))
-    if plus:
-        check_choice("The metric before '+'", metric, METRICS)
-        check_choice("The head after '+'", head, HEADS)
-        return metric, head
-    check_choice("--method", metric, ["auto", *METRICS, *HEADS])
-    return (BASELINE, metric) if metric in HEADS else (metric, DEFAULT_HEAD)
+def method_of(head: Any) -> Head:
+    return next(each for each in HEADS.values() if each.estimator is type(head))

@@ -1,104 +1,105 @@
 """The four fitted stages: items → encoder → metric → gallery → head."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from marginlearn._base.arrays import Floats, Ints, Labels
+from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data._encoder import TableEncoder
-from marginlearn.data._schema import Examples
-from marginlearn.evaluation import retrieval_scores
-from marginlearn.model._methods import DEFAULT_HEAD, HEADS, METRICS, Recipe, flat_settings
+from marginlearn.data._encoder import Encoder
+from marginlearn.model._calibration import Calibration, Confidence
+from marginlearn.model._gallery import Gallery
+from marginlearn.model._heads import RIVALS, Answers, answer_by_nearest
+from marginlearn.model._logistic import Spaces
+from marginlearn.model._methods import method_of
+from marginlearn.model._task import apply
+from marginlearn.neighbors import Index
 
-FitEncoder: TypeAlias = Callable[[pd.DataFrame], TableEncoder]
-
-
-@dataclass(frozen=True)
-class Gallery:
-    """The training items as the encoder gave them, so that the baseline can be scored too."""
-
-    vectors: Floats
-    ids: Labels
-    classes: Labels  # sorted text
-    codes: Ints  # each item's position in ``classes``
+# A class that `add` brings with fewer rows can hardly win a vote or move a boundary.
+_FEW_ROWS = 5
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """It is part of the model file."""
+    """It is part of the model file. Its cached properties are not."""
 
-    encoder: TableEncoder
+    encoder: Encoder
     metric: Any  # None for the unlearned distance
     gallery: Gallery
-    head: Any  # predicts positions in ``gallery.classes``
+    head: Any  # what is stored of it; None if the gallery has no classes
+    head_reads: str = "embeddings"  # or the encoder's "vectors", or "both"
+    calibration: Calibration | None = None  # None only in a model of format 1
+    added_classes: list[str] | None = None
 
-    @classmethod
-    def fit(cls, recipe: Recipe, fit_encoder: FitEncoder, examples: Examples) -> Self:
-        encoder = fit_encoder(examples.items)
-        vectors = encoder.transform(examples.items)
-        metric = build_metric(recipe, encoder.width)
-        if metric is not None:
-            metric.fit(vectors, examples.labels)
-        codes, classes = pd.factorize(examples.labels, sort=True)
-        gallery = Gallery(vectors, examples.ids, np.asarray(classes, dtype=object), codes)
-        head = fit_head(recipe, apply(metric, vectors), codes)
-        return cls(encoder, metric, gallery, head)
+    @cached_property
+    def spaces(self) -> Spaces:
+        return self.spaces_of(self.gallery.vectors)
+
+    @cached_property
+    def index(self) -> Index:
+        return Index().add(self.spaces.embeddings)
+
+    @cached_property
+    def classifier(self) -> Any:
+        """The head with the gallery's rows, if it reads them. It predicts positions in classes."""
+        return method_of(self.head).attach(self.head, *self._lesson)
+
+    @property
+    def _lesson(self) -> tuple[Any, Ints]:
+        return self.spaces.read_by(self.head_reads), self.gallery.codes
+
+    def spaces_of(self, vectors: Floats) -> Spaces:
+        vectors = np.asarray(vectors, np.float64)
+        return Spaces(vectors, apply(self.metric, vectors))
+
+    def with_gallery(self, gallery: Gallery) -> Self:
+        """Keep the metric, and fit the head again with its settings."""
+        moved = replace(self, gallery=gallery)
+        if self.head is None:
+            return moved
+        return replace(moved, head=method_of(self.head).prepare(clone(self.head), *moved._lesson))
 
     def embed(self, items: pd.DataFrame) -> Floats:
         return apply(self.metric, self.encoder.transform(items))
 
-    def predict(self, items: pd.DataFrame) -> tuple[Ints, Floats]:
-        """Each item's class, as a position in ``gallery.classes``, and the head's confidence."""
-        answer = next(each.answer for each in HEADS.values() if each.estimator is type(self.head))
-        size = max(64, 2**23 // max(self.encoder.width, len(self.gallery.classes) ** 2 // 2))
+    def blocks(self, n_rows: int) -> list[slice]:
+        """Of so many rows that neither their vectors nor their duels take much memory."""
+        width = max(self.encoder.width, len(self.gallery.classes) ** 2 // 2)
+        return row_blocks(n_rows, max(64, 2**23 // width))
+
+    def head_answers(self, spaces: Spaces) -> Answers:
+        return method_of(self.head).answer(self.classifier, spaces.read_by(self.head_reads))
+
+    def nearest_answers(self, embeddings: Floats) -> Answers:
+        distances, rows = self.index.search(embeddings, RIVALS)
+        return answer_by_nearest(distances, self.gallery.codes[rows])
+
+    def predict(self, vectors: Floats) -> tuple[Ints, Floats]:
+        """Each row's position in ``gallery.classes``, and the chance that it is right."""
         parts = [
-            answer(self.head, self.embed(items.iloc[block]))
-            for block in row_blocks(len(items), size)
+            self._predict(self.spaces_of(vectors[block])) for block in self.blocks(len(vectors))
         ]
         codes, confidences = map(np.concatenate, zip(*parts, strict=True))
         return codes, confidences
 
-    def compare(self, test: Examples) -> dict[str, Any]:
-        """Score this pipeline beside the unlearned one: a vote in the encoder's own space."""
-        gallery, vectors = self.gallery, self.encoder.transform(test.items)
-        truth = pd.Index(gallery.classes).get_indexer(test.labels)
+    def _predict(self, spaces: Spaces) -> tuple[Ints, Floats]:
+        def confidence(answers: Answers, rule: str) -> Floats:
+            calibrated: Confidence | None = getattr(self.calibration, rule, None)
+            return answers.confidence if calibrated is None else calibrated.of(answers.evidence)
 
-        def ranking(metric: Any) -> dict[str, float]:
-            queries, references = apply(metric, vectors), apply(metric, gallery.vectors)
-            scores = retrieval_scores(queries, truth, references, gallery.codes, recall_at=())
-            return {name: scores[name] for name in ["precision_at_1", "map_at_r"]}
+        answers = self.head_answers(spaces)
+        codes, confidences = answers.codes, confidence(answers, "of_head")
+        is_small = np.bincount(self.gallery.codes) < _FEW_ROWS
+        if (is_small := is_small & np.isin(self.gallery.classes, self.added_classes or [])).any():
+            nearest = self.nearest_answers(spaces.embeddings)
+            wins = is_small[nearest.codes]
+            codes = np.where(wins, nearest.codes, codes)
+            confidences = np.where(wins, confidence(nearest, "of_nearest"), confidences)
+        return codes, confidences
 
-        voters = HEADS[DEFAULT_HEAD].build({**flat_settings(self.head), "metric": "euclidean"})
-        votes = voters.fit(gallery.vectors, gallery.codes).predict(vectors)
-        answers, unlearned = self.head.predict(apply(self.metric, vectors)), ranking(None)
-        learned = unlearned if self.metric is None else ranking(self.metric)
-        return {
-            "n": len(test),
-            "model": {"accuracy": float(np.mean(answers == truth)), **learned},
-            "baseline": {"accuracy": float(np.mean(votes == truth)), **unlearned},
-        }
-
-
-def build_metric(recipe: Recipe, width: int) -> Any:
-    """A part of the rows may lack some categories, and so be narrower than was asked for."""
-    dimensions = recipe.settings["n_components"]
-    fitting = {"n_components": dimensions and min(dimensions, width)}
-    return METRICS[recipe.metric].build({**recipe.settings, **fitting})
-
-
-def fit_head(recipe: Recipe, vectors: Floats, codes: Ints) -> Any:
-    method = HEADS[recipe.head]
-    # A head that learns a map of its own does not repeat what the metric has done.
-    done = {"n_components", "n_passes"} & {*METRICS[recipe.metric].setting_names}
-    head = method.build({name: recipe.settings[name] for name in recipe.settings.keys() - done})
-    if method.adapt is not None:
-        method.adapt(head, recipe.settings, vectors)
-    return head.fit(vectors, codes)
-
-
-def apply(metric: Any, vectors: Floats) -> Floats:
-    return vectors if metric is None else np.asarray(metric.transform(vectors))
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}

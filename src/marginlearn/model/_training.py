@@ -1,19 +1,32 @@
 """Fit a model so that its reported score comes from rows used neither to fit nor to choose."""
 
 import warnings
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from marginlearn._base.arrays import Labels
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Labels
 from marginlearn._base.errors import InputError, SmallClassWarning, TooLittleDataError, counted
 from marginlearn.compute._progress import Advance
-from marginlearn.data._encoder import TableEncoder
-from marginlearn.data._schema import Examples, Schema
-from marginlearn.model._methods import Recipe
+from marginlearn.data._encoder import Block, Encoder, previews
+from marginlearn.data._examples import Examples
+from marginlearn.data._judged import JudgedColumns
+from marginlearn.data._schema import Schema
+from marginlearn.model._costs import Shape
+from marginlearn.model._gallery import Gallery
+from marginlearn.model._inputs import encode
+from marginlearn.model._methods import HEADS, METRICS
 from marginlearn.model._pipeline import Pipeline
-from marginlearn.model._selection import choose, splits
+from marginlearn.model._recipes import Candidates, Recipe
+from marginlearn.model._rehearsal import calibrate
+from marginlearn.model._scoring import Assessment, Exam, assess
+from marginlearn.model._selection import choose
+from marginlearn.model._task import Fold, Task
+
+_FEWEST_OPEN_CLASSES = 4
 
 
 @dataclass(frozen=True)
@@ -27,63 +40,152 @@ class Fitted:
     validation: list[dict[str, Any]]
     scores: dict[str, Any] | None
     scored_on: str | None  # "test" or "held-out"
+    intervals: dict[str, list[float] | None] | None = None
+    judged: JudgedColumns | None = None
+    n_train: int = 0  # labels or judgements
+    n_validated: int = 0
+    open_set: bool = False
+    seed: int = 0
+    n_added: int = 0
+    n_removed: int = 0
 
 
-def train(
-    schema: Schema,
-    classes: Labels,
-    examples: Examples,
-    test: Examples | None,
-    recipes: list[Recipe],
-    budget: float,
-    seed: int,
-    advance: Advance,
-) -> Fitted:
-    """Without ``test``, score on a held-out part and then fit again on everything."""
-    fit_encoder = partial(TableEncoder.fit, standardize=schema.array_width is None)
-    dimensions = recipes[0].settings["n_components"]
-    if dimensions and dimensions > (width := fit_encoder(examples.items).width):
-        raise InputError(
-            f"--dimensions {dimensions} is more than the data has; ask for {width} at most."
+@dataclass(frozen=True)
+class Job:
+    schema: Schema
+    judged: JudgedColumns | None
+    blocks: dict[str, Block]
+    candidates: Candidates
+    open_set: bool
+    budget: float
+    seed: int
+
+    def run(
+        self, examples: Examples, test: Examples | None, for_report: bool, advance: Advance
+    ) -> tuple[Fitted, Assessment | None]:
+        """Without ``test``, score on a held-out part and then fit again on everything."""
+        advance("encoding")
+        encoder, vectors = self._encode(examples)
+        self._check(examples, encoder)
+        held = self._held_out(examples) if test is None else None
+        part = examples if held is None else examples.take(held.taught)
+        part_encoder, part_vectors = (encoder, vectors) if held is None else self._encode(part)
+
+        assessment = None
+        with quiet_of_small_classes():
+            advance("choosing on validation rows")
+            candidates = self.candidates.suiting(encoder, self._is_array, self.open_set)
+            task = Task.of(part)
+            folds = task.folds(self.seed, self.open_set)
+            choice = choose(candidates, part_vectors, task, folds, self.budget)
+            if held is not None:
+                advance(f"scoring {choice.recipe.name} on held-out rows")
+                with suppress(TooLittleDataError):
+                    pipeline = self._fit(choice.recipe, part_encoder, part_vectors, part)
+                    if for_report or self.judged:
+                        pipeline = self._calibrate(choice.recipe, pipeline, part)
+                    rows = (
+                        held.asked
+                        if held.stored is held.taught
+                        else np.append(held.stored, held.asked)
+                    )
+                    assessment = self._assess(pipeline, examples.take(rows))
+
+        advance(f"fitting {choice.recipe.name} on all rows")
+        pipeline = self._fit(choice.recipe, encoder, vectors, examples)
+        with quiet_of_small_classes():
+            advance("calibrating")
+            pipeline = self._calibrate(choice.recipe, pipeline, examples)
+        if test is not None:
+            advance("scoring on the test rows")
+            encoder.table.warn_of_new_categories(test.items)
+            assessment = self._assess(pipeline, test)
+        fitted = Fitted(
+            schema=self.schema,
+            pipeline=replace(pipeline),  # without what scoring has cached
+            classes=given_classes(examples),
+            method=choice.recipe.name,
+            validation=choice.trials,
+            scores=assessment.scores if assessment else None,
+            scored_on=None if assessment is None else "held-out" if held else "test",
+            intervals=assessment.intervals if assessment else None,
+            judged=self.judged,
+            n_train=len(examples),
+            n_validated=choice.n_asked,
+            open_set=self.open_set,
+            seed=self.seed,
         )
+        return fitted, assessment
 
-    held_out = splits(examples, seed)[:1] if test is None else []
-    if (
-        held_out
-        and examples.groups is not None
-        and len(held_out[0].test) < min(len(examples) / 20, 500)
-    ):
-        warnings.warn(
-            f"The groups let only {counted(len(held_out[0].test), 'row')} be held out, so the "
-            "score says little; pass --test, or use smaller groups.",
-            stacklevel=3,
-        )
-    part = examples.take(held_out[0].train) if held_out else examples
-    scores = None
+    @property
+    def _is_array(self) -> bool:
+        return self.schema.array_width is not None
+
+    def _encode(self, examples: Examples) -> tuple[Encoder, Floats]:
+        """Items that no training pair names give no statistics: they may be the test's."""
+        named = examples.judgements and examples.judgements.on_own_items()[0]
+        items = examples.items if named is None else examples.items.iloc[named]
+        encoder = Encoder.fit(items, self.blocks, standardize=not self._is_array)
+        return encoder, encoder.transform(examples.items)
+
+    def _check(self, examples: Examples, encoder: Encoder) -> None:
+        dimensions = self.candidates.first.settings["n_components"]
+        if dimensions and dimensions > encoder.width:
+            raise InputError(
+                f"--dimensions {dimensions} is more than the data has; "
+                f"ask for {encoder.width} at most."
+            )
+        n_classes = len(given_classes(examples))
+        if self.open_set and 0 < n_classes < _FEWEST_OPEN_CLASSES:
+            warnings.warn(
+                f"--open-set needs {_FEWEST_OPEN_CLASSES} classes to leave some out, and there are "
+                f"{n_classes}; rows of the known ones are validated on instead.",
+                stacklevel=4,
+            )
+
+    def _held_out(self, examples: Examples) -> Fold | None:
+        held = next(iter(Task.of(examples).folds(self.seed, self.open_set)), None)
+        if held and examples.groups is not None and len(held.asked) < min(len(examples) / 20, 500):
+            warnings.warn(
+                f"The groups let only {counted(len(held.asked), 'row')} be held out, so the "
+                "score says little; pass --test, or use smaller groups.",
+                stacklevel=4,
+            )
+        return held
+
+    def _fit(
+        self, recipe: Recipe, encoder: Encoder, vectors: Floats, examples: Examples
+    ) -> Pipeline:
+        metric = Task.of(examples).teach(recipe.build_metric(encoder.width), vectors)
+        shown = previews(self.schema.features, examples.items)
+        gallery = Gallery.of(vectors, examples.ids, examples.labels, shown)
+        pipeline = Pipeline(encoder, metric, gallery, None, recipe.head_reads)
+        if examples.labels is None:
+            return pipeline
+        head = recipe.build_head(pipeline.spaces.read_by(recipe.head_reads))
+        return replace(pipeline, head=head).with_gallery(gallery)
+
+    def _assess(self, pipeline: Pipeline, test: Examples) -> Assessment:
+        exam = Exam(encode(self.schema, pipeline, test), test.judgements, test.groups)
+        return assess(pipeline, exam, self.seed)
+
+    def _calibrate(self, recipe: Recipe, pipeline: Pipeline, examples: Examples) -> Pipeline:
+        task = Task.of(examples)
+        shape = Shape.of(pipeline.gallery.vectors, task)
+        cost = METRICS[recipe.metric].cost(shape) + HEADS[recipe.head].cost(shape)
+        return calibrate(pipeline, task, self.open_set, self.budget / 4 / (cost + 1e-9), self.seed)
+
+
+def given_classes(examples: Examples) -> Labels:
+    """As the user gave them, in the order of their text."""
+    if examples.labels is None or examples.given_labels is None:
+        return np.empty(0, object)
+    return examples.given_labels[np.unique(examples.labels, return_index=True)[1]]
+
+
+@contextmanager
+def quiet_of_small_classes() -> Iterator[None]:
+    """The last fit warns of them once, with their true sizes."""
     with warnings.catch_warnings():
-        # The last fit warns of small classes once, with their true sizes.
         warnings.simplefilter("ignore", SmallClassWarning)
-        advance("choosing on validation rows")
-        recipe, trials = choose(recipes, fit_encoder, part, budget, seed)
-        if held_out:
-            advance(f"scoring {recipe.name} on held-out rows")
-            with suppress(TooLittleDataError):
-                pipeline = Pipeline.fit(recipe, fit_encoder, part)
-                scores = pipeline.compare(examples.take(held_out[0].test))
-
-    advance(f"fitting {recipe.name} on all rows")
-    pipeline = Pipeline.fit(recipe, fit_encoder, examples)
-    if test is not None:
-        advance("scoring on the test rows")
-        pipeline.encoder.warn_of_new_categories(test.items)
-        scores = pipeline.compare(test)
-    validation = [
-        {
-            "method": trial.recipe.name,
-            "n_passes": trial.recipe.settings.get("n_passes"),
-            "accuracy": trial.accuracy,
-        }
-        for trial in trials
-    ]
-    scored_on = None if scores is None else "held-out" if held_out else "test"
-    return Fitted(schema, pipeline, classes, recipe.name, validation, scores, scored_on)
+        yield

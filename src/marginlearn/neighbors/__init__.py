@@ -1,7 +1,8 @@
-"""Use any embedding: classify by the nearest rows or clusters, and verify pairs."""
+"""Use any embedding: search it, classify by the nearest rows or clusters, verify and cluster."""
 
 from marginlearn.neighbors._classifier import NeighborsClassifier
 from marginlearn.neighbors._clusters import NearestClusterClassifier
+from marginlearn.neighbors._index import Index
 from marginlearn.neighbors._verifier import Verifier
 
-__all__ = ["NearestClusterClassifier", "NeighborsClassifier", "Verifier"]
+__all__ = ["Index", "NearestClusterClassifier", "NeighborsClassifier", "Verifier"]

@@ -74,21 +74,8 @@ class Verifier(BaseEstimator):
 
     def _calibrate(self, points: Floats, pairs: Ints, similar: Bools) -> Self:
         check_choice("criterion", self.criterion, ["accuracy", "f1"])
-        limits, true, false = counts = Acceptances.of(distances_between(points, pairs), similar)
-        if self.false_accept is not None:
-            last = counts.last_within(self.false_accept)
-            if 0 < self.false_accept * false[-1] < 1:
-                warnings.warn(
-                    f"{false[-1]:,} dissimilar pairs cannot show a false-accept rate of "
-                    f"{self.false_accept:g}; give at least {np.ceil(1 / self.false_accept):,.0f}.",
-                    stacklevel=3,
-                )
-        elif self.criterion == "f1":
-            last = int(np.argmax(true / (true + false + true[-1])))
-        else:
-            last = int(np.argmax(true - false))
-        between = limits[last : last + 2] if last else [0, limits[1] or -np.inf]
-        self.threshold_ = float(np.mean(between))
+        distances = distances_between(points, pairs)
+        self.threshold_ = choose_threshold(distances, similar, self.criterion, self.false_accept)
         return self
 
     def pair_distance(self, A: ArrayLike, B: ArrayLike) -> Floats:
@@ -105,3 +92,26 @@ class Verifier(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def choose_threshold(
+    distances: Floats, similar: Bools, criterion: str, false_accept: float | None
+) -> float:
+    """``criterion`` may also be "balanced": accuracy as if both kinds were equally common."""
+    limits, true, false = counts = Acceptances.of(distances, similar)
+    if false_accept is not None:
+        last = counts.last_within(false_accept)
+        if 0 < false_accept * false[-1] < 1:
+            warnings.warn(
+                f"{false[-1]:,} dissimilar pairs cannot show a false-accept rate of "
+                f"{false_accept:g}; give at least {np.ceil(1 / false_accept):,.0f}.",
+                stacklevel=4,
+            )
+    elif criterion == "f1":
+        last = int(np.argmax(true / (true + false + true[-1])))
+    elif criterion == "balanced":
+        last = int(np.argmax(true / true[-1] - false / false[-1]))
+    else:
+        last = int(np.argmax(true - false))
+    between = limits[last : last + 2] if last else [0, limits[1] or -np.inf]
+    return float(np.mean(between))

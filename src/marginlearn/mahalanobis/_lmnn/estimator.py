@@ -151,7 +151,7 @@ class LMNN(LinearMetric):
             k = targets.shape[1]
         random = seeded(self.random_state)
 
-        self.n_iter_, self.converged_ = 0, True
+        self.n_iter_, self.converged_, self._losses = 0, True, np.empty(0)
         for number in range(1, self.n_passes + 1):
             with start_workers(self.n_jobs) as workers:
                 if number > 1:
@@ -197,6 +197,7 @@ class LMNN(LinearMetric):
         )
         self.target_neighbors_, self.objective_ = targets, solution.objective
         self.n_iter_ += solution.n_steps
+        self._losses = np.append(self._losses, solver.losses)
         if self.converged_ and not solution.converged:
             self.converged_ = False
             warn_of_no_convergence(self, solution.n_steps)

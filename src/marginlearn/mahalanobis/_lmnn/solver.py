@@ -52,6 +52,7 @@ class Solver:
         self._lots = self.random.uniform(size=len(self.problem.points))
         self._lbfgs = LBFGS()
         self._gains: list[float] = []
+        self.losses: list[float] = []  # a row, on the working set of each step
 
     @property
     def _n_steps(self) -> int:
@@ -134,6 +135,7 @@ class Solver:
         settled = True
         for step, after in enumerate(points, 1):
             self._gains.append(point.loss - after.loss)
+            self.losses.append(after.loss)
             point = after
             self.advance(f"step {self._n_steps}, loss {point.loss:.5g} a row")
             # Steps along hinges gain in fits and starts, so a long run is judged over longer.

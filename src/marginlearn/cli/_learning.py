@@ -1,0 +1,218 @@
+"""The commands that make a model and judge it."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import marginlearn
+from marginlearn._base.errors import InputError
+from marginlearn._base.files import check_writable
+from marginlearn.cli import _display as display
+from marginlearn.cli._options import (
+    AsJson,
+    DataFile,
+    Items,
+    Label,
+    ModelFile,
+    Pair,
+    Same,
+    Score,
+    Triplet,
+    check_not_an_input,
+    option,
+    parse_kinds,
+    parse_settings,
+    reads_tables,
+)
+
+
+def demo() -> None:
+    """Learn a distance between handwritten digits, and compare it with the Euclidean one."""
+    from sklearn.datasets import load_digits
+
+    table = load_digits(as_frame=True).frame
+    print("A table of handwritten digits, with a standardised column for each pixel.", flush=True)
+    model = marginlearn.Model("lmnn").fit(table, "target", verbose=sys.stderr.isatty())
+    display.print_fit(model.info())
+    print("\nOn your own table: marginlearn fit data.csv --label COLUMN -o my.model")
+
+
+@reads_tables
+def fit(
+    data: DataFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="DATA", help="Rows to score on. By default, some are held out."),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="PAGE", help="An HTML report on the scored rows.")
+    ] = None,
+    as_json: AsJson = False,
+    label: Label = None,
+    pair: Pair = None,
+    same: Same = None,
+    score: Score = None,
+    triplet: Triplet = None,
+    items: Items = None,
+    text: Annotated[
+        list[str] | None, option("Columns", "COL", "Free text. May be repeated.")
+    ] = None,
+    image: Annotated[
+        list[str] | None, option("Columns", "COL", "Paths of images. May be repeated.")
+    ] = None,
+    id: Annotated[str | None, option("Columns", "COL", "Names each row in the answers.")] = None,
+    group: Annotated[
+        str | None, option("Columns", "COL", "Rows with one value stay on one side of any split.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, option("Columns", "COL", "Not a feature. May be repeated.")
+    ] = None,
+    kind: Annotated[
+        list[str] | None,
+        option("Columns", "COL=KIND", "number, category, day-first-date or month-first-date."),
+    ] = None,
+    method: Annotated[
+        str,
+        option(
+            "Learning",
+            "NAME",
+            "auto (default), a metric, a head, or metric+head. Metrics: none, covariance, lmnn, "
+            "adapter, mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn, and the "
+            "neural contrastive, ddml, triplet, magnet, supcon, cosent. "
+            "Heads: knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend.",
+        ),
+    ] = "auto",
+    encoder: Annotated[
+        str | None,
+        option(
+            "Learning",
+            "NAME",
+            "For texts or images: a Hugging Face model or its folder, or tfidf or pixels, which "
+            "need no download.",
+        ),
+    ] = None,
+    open_set: Annotated[
+        bool,
+        typer.Option(
+            "--open-set",
+            help="New classes will come: validate on unseen ones.",
+            rich_help_panel="Learning",
+        ),
+    ] = False,
+    dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,
+    set: Annotated[
+        list[str] | None,
+        option("Learning", "NAME=VALUE", "A setting, such as n_neighbors=5. May be repeated."),
+    ] = None,
+    time_budget: Annotated[
+        float, option("Learning", "SECONDS", "About how long choosing may take (default 60).")
+    ] = 60,
+    seed: Annotated[int | None, option("Learning", "N", "Seeds every random choice.")] = None,
+    jobs: Annotated[int | None, option("Learning", "N", "Threads (default: all cores).")] = None,
+    device: Annotated[
+        str, option("Learning", "NAME", "For networks: auto (default), cpu or cuda.")
+    ] = "auto",
+    **reading: Any,
+) -> None:
+    """Learn from labels, pairs or triplets, and score the model beside the unlearned baseline."""
+    check_writable(output)
+    check_not_an_input(output, data, test, items)
+    if report is not None:
+        check_not_an_input(report, data, test, items)
+        if report.resolve() == output.resolve():
+            raise InputError("--report and -o name one file; give each its own.")
+    settings = parse_settings(set or [])
+    model = marginlearn.Model(method, encoder, open_set, time_budget, seed).fit(
+        data,
+        label,
+        pair=pair,
+        same=same,
+        score=score,
+        triplet=triplet,
+        items=items,
+        test=test,
+        report=report,
+        text=text,
+        image=image,
+        id=id,
+        group=group,
+        ignore=ignore,
+        kind=parse_kinds(kind or []),
+        dimensions=dimensions,
+        set=settings,
+        jobs=jobs,
+        device=device,
+        verbose=sys.stderr.isatty(),
+        **reading,
+    )
+    model.save(output)
+    info = model.info()
+    if as_json:
+        display.print_json({key: info[key] for key in ["method", "n_train", "test"]})
+    else:
+        display.print_fit(info)
+        saved = [output, report] if report and info["test"] else [output]
+        print(f"\nSaved {' and '.join(map(display.printable, saved))}")
+
+
+@reads_tables
+def evaluate(
+    model: ModelFile,
+    data: DataFile,
+    as_json: AsJson = False,
+    label: Label = None,
+    pair: Pair = None,
+    same: Same = None,
+    score: Score = None,
+    triplet: Triplet = None,
+    items: Items = None,
+    **reading: Any,
+) -> None:
+    """Score a model beside the unlearned baseline, on examples that it has not seen."""
+    from marginlearn.model._wording import gains_in_words
+
+    loaded = marginlearn.Model.load(model)
+    columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
+    with display.working("Scoring"):
+        found = loaded._assess(data, label, items, columns, reading)  # type: ignore[arg-type]
+    if as_json:
+        display.print_json(found.scores)
+    else:
+        verdict = gains_in_words(found.scores, found.intervals)
+        display.print_scores(found.scores, verdict, loaded.info()["method"], "test")
+
+
+@reads_tables
+def report(
+    model: ModelFile,
+    data: DataFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")
+    ],
+    label: Label = None,
+    pair: Pair = None,
+    same: Same = None,
+    score: Score = None,
+    triplet: Triplet = None,
+    items: Items = None,
+    **reading: Any,
+) -> None:
+    """Draw one page on how a model does on examples that it has not seen."""
+    check_not_an_input(output, model, data, items)
+    columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
+    with display.working("Drawing"):
+        marginlearn.Model.load(model).report(data, output, label, items=items, **columns, **reading)
+
+
+def info(model: ModelFile, as_json: AsJson = False) -> None:
+    """Describe a model: what it reads, what was chosen, and how it scored."""
+    description = marginlearn.Model.load(model).info()
+    if as_json:
+        display.print_json(description)
+    else:
+        display.print_info(description)

@@ -1,0 +1,166 @@
+"""The commands that ask a model, or edit its gallery."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import marginlearn
+from marginlearn._base.errors import counted
+from marginlearn.cli import _display as display
+from marginlearn.cli._options import (
+    DATA_HELP,
+    DataFile,
+    Items,
+    Label,
+    ModelFile,
+    Pair,
+    TableOutput,
+    check_not_an_input,
+    reads_tables,
+)
+
+if TYPE_CHECKING:
+    from marginlearn.model import Model
+
+
+@reads_tables
+def predict(
+    model: ModelFile,
+    data: DataFile,
+    output: TableOutput = None,
+    reject: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE", help="Reject rows like none it knows, and this share of known ones."
+        ),
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Write each row's id, predicted class and the chance that it is right."""
+    _answer(model, [data], output, lambda loaded: loaded.predict(data, reject=reject, **reading))
+
+
+@reads_tables
+def search(
+    model: ModelFile,
+    data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help=DATA_HELP)] = None,
+    query: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="In place of DATA: a text, or an image's path."),
+    ] = None,
+    k: Annotated[int, typer.Option("-k", metavar="N", help="Neighbours of each query.")] = 5,
+    output: TableOutput = None,
+    **reading: Any,
+) -> None:
+    """Write the stored items that are nearest to each query."""
+    _answer(model, [data], output, lambda loaded: loaded.search(data, k, query=query, **reading))
+
+
+@reads_tables
+def verify(
+    model: ModelFile,
+    pairs: Annotated[
+        Path, typer.Argument(metavar="PAIRS", help="A table with a pair in each row.")
+    ],
+    false_accept: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE", help="The share of different pairs that may pass as the same."
+        ),
+    ] = None,
+    output: TableOutput = None,
+    pair: Pair = None,
+    items: Items = None,
+    **reading: Any,
+) -> None:
+    """Write each pair's distance, and whether its two items are the same."""
+    settings = {"pair": pair, "items": items, "false_accept": false_accept, **reading}
+    _answer(model, [pairs, items], output, lambda loaded: loaded.verify(pairs, **settings))
+
+
+@reads_tables
+def cluster(
+    model: ModelFile,
+    data: DataFile,
+    n_clusters: Annotated[
+        int | None, typer.Option(metavar="N", help="By default, it finds how many there are.")
+    ] = None,
+    output: TableOutput = None,
+    **reading: Any,
+) -> None:
+    """Write each row's id and cluster."""
+    _answer(model, [data], output, lambda loaded: loaded.cluster(data, n_clusters, **reading))
+
+
+@reads_tables
+def embed(
+    model: ModelFile,
+    data: DataFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .npy, .csv or .parquet file.")
+    ],
+    **reading: Any,
+) -> None:
+    """Write the rows, in order, as vectors in the learned space."""
+    from marginlearn.data._writers import VECTOR_SUFFIXES, check_output, write_vectors
+
+    check_output(output, VECTOR_SUFFIXES)
+    check_not_an_input(output, model, data)
+    with display.working("Working"):
+        vectors = marginlearn.Model.load(model).embed(data, **reading)
+    write_vectors(vectors, output)
+
+
+@reads_tables
+def add(
+    model: ModelFile,
+    data: DataFile,
+    label: Label = None,
+    id: Annotated[
+        str | None, typer.Option(metavar="COL", help="The ids, if not in fit's column.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Store more items, of known classes or new ones. The metric is not trained again."""
+    _edit(model, lambda loaded: loaded.add(data, label, id=id, **reading))
+
+
+def remove(
+    model: ModelFile,
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="As search shows them.")],
+) -> None:
+    """Take items out of the model. A class goes with its last item."""
+    _edit(model, lambda loaded: loaded.remove(ids))
+
+
+def _answer(
+    model: Path, inputs: list[Path | None], output: Path | None, ask: "Callable[[Model], Any]"
+) -> None:
+    from marginlearn.data._writers import TABLE_SUFFIXES, check_output, write_csv, write_table
+
+    if output is not None:
+        check_output(output, TABLE_SUFFIXES)
+        check_not_an_input(output, model, *inputs)
+    with display.working("Working"):
+        frame = ask(marginlearn.Model.load(model))
+    if output is None:
+        write_csv(frame, sys.stdout.buffer)
+        sys.stdout.flush()
+    else:
+        write_table(frame, output)
+
+
+def _edit(model: Path, change: "Callable[[Model], Model]") -> None:
+    from marginlearn.model._locking import locked
+
+    with display.working("Editing"), locked(model):
+        loaded = marginlearn.Model.load(model)
+        before, after = loaded.info(), change(loaded).info()
+        loaded.save(model)
+    gain, held = after["n_items"] - before["n_items"], counted(after["n_items"], "item")
+    classes = f" of {counted(len(after['classes']), 'class')}" if after["classes"] else ""
+    done = f"{'Added' if gain > 0 else 'Removed'} {counted(abs(gain), 'item')}"
+    print(f"{done}; {display.printable(model)} now holds {held}{classes}.")

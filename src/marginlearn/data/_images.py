@@ -1,0 +1,183 @@
+"""Find image files, and read any of them as upright, opaque RGB."""
+
+import base64
+import hashlib
+import io
+import os
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn.compute._progress import progress
+from marginlearn.compute._threads import start_workers
+from marginlearn.data._cells import column_text
+from marginlearn.data._table import Table
+
+IMAGE, LABEL = "image", "label"
+MOST_PIXELS = 120_000_000
+# Pillow reads more, but some of its other formats run outside programs.
+_FORMATS = ["AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]
+_NAME = r"(?is).*\.(avif|bmp|gif|jfif|jpe?g|png|p[bgnp]m|tiff?|webp|hei[cf])"
+_NOT_ITEMS = r"(?i)thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\..*)?"
+_PARTS_OF_A_DATA_SET = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_GREY_SIDE, _COLOUR_SIDE, _THUMBNAIL_SIDE = 32, 8, 72
+
+
+@dataclass(frozen=True)
+class Picture:
+    """What is kept of an image once it has proved readable."""
+
+    path: Path
+    digest: bytes
+    pixels: NDArray[np.uint8]  # brightness, and then colour on a coarser grid
+    thumbnail: str  # JPEG, in base 64
+
+
+def is_image_name(name: str) -> bool:
+    return re.fullmatch(_NAME, name) is not None
+
+
+def holds_image_names(column: pd.Series) -> bool:
+    return bool(column_text(column.head(100)).str.fullmatch(_NAME).mean() > 0.5)
+
+
+def table_of_images(path: Path) -> Table:
+    """One image, or all under a folder. An image's class is the subfolder that holds it."""
+    folder, names = (path, _image_names(path)) if path.is_dir() else (path.parent, [path.name])
+    frame = pd.DataFrame({IMAGE: names}, index=names, dtype="str")
+    labels = [name.rpartition("/")[0] for name in names]
+    if len(parts := {label.split("/")[0] for label in labels}) > 1 and (
+        {part.lower() for part in parts} <= _PARTS_OF_A_DATA_SET
+    ):
+        raise InputError(
+            f"{path} holds {listed(sorted(parts))}, which look like parts of a data set and not "
+            "like classes; name one of them."
+        )
+    return Table(
+        frame.assign(**{LABEL: labels}) if any(labels) else frame,
+        str(path),
+        own_label=LABEL if any(labels) else None,
+        own_item=(IMAGE, "image"),
+        folder=folder,
+        is_listing=True,
+    )
+
+
+def _image_names(folder: Path) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    names, seen = [], set()
+    for parent, subfolders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
+        kept = [name for name in files if name[0] != "." and not re.fullmatch(_NOT_ITEMS, name)]
+        names += [Path(parent, name).relative_to(folder).as_posix() for name in kept]
+    images = sorted(filter(is_image_name, names), key=_as_people_sort)
+    if not images:
+        raise InputError(f"{folder} is a folder with no images in it; name a table's file.")
+    if others := sorted(set(names) - set(images)):
+        warnings.warn(
+            f"{folder} has {counted(len(others), 'file')} with no image's suffix, which are "
+            f"passed over: {listed(others, 3)}.",
+            stacklevel=2,
+        )
+    return images
+
+
+def _as_people_sort(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
+def read_pictures(table: Table, name: str) -> list[Picture]:
+    """Paths count from the table's own folder or, if none is found there, the current one."""
+    cells = column_text(table.frame[name]).tolist()
+    if "" in cells:
+        raise InputError(
+            f"Column {quoted(name)} names no image in {table.place(cells.index(''))}; "
+            "fill it in, or delete the row."
+        )
+    relative = [Path(cell if table.is_listing else cell.replace("\\", "/")) for cell in cells]
+    folders = [table.folder or Path(), Path()]
+    folder = next((f for f in folders if any(_exists(f / each) for each in relative)), folders[0])
+    with start_workers(None) as workers, progress("Images", total=len(cells)) as advance:
+
+        def read(position: int) -> Picture:
+            advance("")
+            place = "" if table.is_listing else f", in {table.place(position)},"
+            return _picture(folder / relative[position], place)
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of odd EXIF, and of sizes that we check ourselves
+            return workers.map(read, range(len(cells)))
+
+
+def _exists(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  (Path.is_file raises if the name is too long)
+
+
+def _picture(path: Path, place: str) -> Picture:
+    if not _exists(path):
+        raise InputError(f"The image {path}{place} does not exist; check the name and the folder.")
+    content = path.read_bytes()
+    try:
+        image = open_image(io.BytesIO(content), _THUMBNAIL_SIDE)
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"The image {path}{place} has more than {MOST_PIXELS:,} pixels; make it smaller."
+        ) from None
+    # Decoders report damage as many kinds of error.
+    except Exception:
+        raise InputError(
+            f"The image {path}{place} is damaged or in an unknown format; "
+            "save it as JPEG or PNG, or delete it."
+        ) from None
+    small = image.resize((_GREY_SIDE,) * 2, Image.Resampling.BILINEAR).convert("YCbCr")
+    colour = np.asarray(small.reduce(_GREY_SIDE // _COLOUR_SIDE))[..., 1:]
+    image.thumbnail((_THUMBNAIL_SIDE,) * 2)
+    image.save(jpeg := io.BytesIO(), "JPEG", quality=70, optimize=True)
+    return Picture(
+        path,
+        hashlib.sha256(content).digest(),
+        np.append(np.asarray(small)[..., 0], colour),
+        base64.b64encode(jpeg.getvalue()).decode(),
+    )
+
+
+def pixel_vectors(pictures: list[Picture]) -> NDArray[np.float32]:
+    """A coarse cell of colour weighs as much as the pixels that it covers."""
+    vectors = np.array([each.pixels for each in pictures], np.float32) / 255
+    vectors[:, _GREY_SIDE**2 :] -= np.float32(128) / 255
+    vectors[:, _GREY_SIDE**2 :] *= _GREY_SIDE // _COLOUR_SIDE
+    vectors /= _GREY_SIDE
+    return vectors
+
+
+def open_image(file: Any, least_side: int) -> Image.Image:
+    """Transparency shows white. A large JPEG is decoded only as finely as ``least_side`` needs."""
+    with Image.open(file, formats=_FORMATS) as opened:
+        if opened.width * opened.height > MOST_PIXELS:
+            raise Image.DecompressionBombError
+        opened.draft(None, (2 * least_side,) * 2)
+        image = ImageOps.exif_transpose(opened)
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip these at 255, and so turn most 16-bit images white.
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        full = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values * (255 / max(full, values.max()))).clip(0).round())
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB")
+    image.info.clear()  # A thumbnail must not carry a photograph's comments along.
+    return image

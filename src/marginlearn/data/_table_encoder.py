@@ -1,0 +1,73 @@
+"""Turn a table's numbers, dates and categories into vectors."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.errors import listed, quoted
+
+
+@dataclass(frozen=True)
+class TableEncoder:
+    """Numbers first, then a column of 0 and 1 for each category. It is part of the model file.
+
+    A missing number becomes its column's mean. Two different categories lie √2 apart, which is
+    also the typical distance between two standardised numbers.
+    """
+
+    numeric: list[str]
+    means: Floats
+    scales: Floats
+    categories: dict[str, list[str]]
+
+    @classmethod
+    def fit(cls, items: pd.DataFrame, *, standardize: bool) -> Self:
+        """Neighbours chosen in mixed units are poor ones, so only vectors keep their own scale."""
+        numbers = items.select_dtypes("number")
+        # Relative to the largest value, so that squares stay finite and a constant is exactly 1.
+        largest = numbers.abs().max().replace(0, 1)
+        relative = numbers / largest
+        means = (relative.mean() * largest).fillna(0).to_numpy(np.float64)
+        deviations = (relative.std(ddof=0) * largest).fillna(0).to_numpy(np.float64)
+        scales = np.divide(1, deviations, out=np.zeros_like(means), where=deviations > 0)
+        categories = {name: sorted(items[name].unique()) for name in items if name not in numbers}
+        return cls(list(numbers), means, scales if standardize else np.ones_like(means), categories)
+
+    @property
+    def width(self) -> int:
+        return len(self.numeric) + sum(map(len, self.categories.values()))
+
+    def transform(self, items: pd.DataFrame) -> Floats:
+        """A category that ``fit`` never saw is equally far from all that it did."""
+        vectors, start = np.zeros((len(items), self.width)), len(self.numeric)
+        numbers = (self._numbers(items) - self.means) * self.scales
+        np.copyto(vectors[:, :start], numbers, where=~np.isnan(numbers))
+        for name, categories in self.categories.items():
+            codes = pd.Index(categories).get_indexer(items[name])
+            vectors[codes >= 0, start + codes[codes >= 0]] = 1
+            start += len(categories)
+        return vectors
+
+    def blank_rows(self, items: pd.DataFrame) -> Ints:
+        is_empty = [items[name].eq("").to_numpy() for name in self.categories]
+        return np.flatnonzero(
+            np.all([np.isnan(self._numbers(items)).all(axis=1), *is_empty], axis=0)
+        )
+
+    def _numbers(self, items: pd.DataFrame) -> Floats:
+        # Picking an array's hundreds of columns by name would take longer than a search.
+        chosen = items if items.columns.tolist() == self.numeric else items[self.numeric]
+        return chosen.to_numpy(np.float64)
+
+    def warn_of_new_categories(self, items: pd.DataFrame) -> None:
+        for name, categories in self.categories.items():
+            if new := sorted(set(items[name].unique()) - {*categories}):
+                warnings.warn(
+                    f"Column {quoted(name)} has values that the model never saw, "
+                    f"which count as unknown: {listed(new)}.",
+                    stacklevel=3,
+                )

@@ -1,0 +1,62 @@
+"""Texts as TF-IDF of their letter n-grams, folded into a short vector. It needs no download.
+
+Each n-gram is hashed to one place, with a sign. Unlike a vocabulary or its SVD, that keeps rare
+names and words that training never saw, which is what duplicates and new classes are told by.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import normalize
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._threads import row_blocks
+
+# Stored models depend on these.
+_BUCKETS, _WIDTH, _LETTERS = 2**21, 1024, (3, 5)
+_BLOCK_TEXTS = 10_000
+
+
+@dataclass(frozen=True)
+class Tfidf:
+    """It is part of the model file."""
+
+    name: ClassVar[str] = "tfidf"
+    n_texts: int = 0
+    buckets: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    n_having: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+
+    def fit(self, texts: list[str]) -> "Tfidf":
+        counts = sum(
+            np.bincount(_count(texts[block]).indices, minlength=_BUCKETS)
+            for block in row_blocks(len(texts), _BLOCK_TEXTS)
+        )
+        buckets = np.flatnonzero(counts).astype(np.int32)
+        return Tfidf(len(texts), buckets, np.take(counts, buckets).astype(np.int32))
+
+    def transform(self, texts: list[str]) -> Floats:
+        blocks = row_blocks(len(texts), _BLOCK_TEXTS)
+        return np.concatenate([self._fold(_count(texts[block])) for block in blocks])
+
+    def _fold(self, counts: Any) -> Floats:
+        places = np.searchsorted(self.buckets, counts.indices).clip(max=len(self.buckets) - 1)
+        n_having = np.where(self.buckets[places] == counts.indices, self.n_having[places], 0)
+        weights = (1 + np.log(counts.data)) * (1 + np.log((1 + self.n_texts) / (1 + n_having)))
+        turns, columns = np.divmod(counts.indices, _WIDTH)
+        entries = np.where(turns % 2, -weights, weights), columns, counts.indptr
+        folded = sparse.csr_array(entries, shape=(counts.shape[0], _WIDTH)).toarray()
+        return normalize(folded).astype(np.float32)
+
+
+def _count(texts: list[str]) -> Any:
+    return HashingVectorizer(
+        analyzer="char_wb",
+        ngram_range=_LETTERS,
+        n_features=_BUCKETS,
+        strip_accents="unicode",
+        alternate_sign=False,
+        norm=None,
+    ).transform(texts)

@@ -1,0 +1,161 @@
+"""What is known of a set of vectors, how to split it, and how well a space agrees with it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from marginlearn._base.arrays import Floats, Ints, Labels
+from marginlearn.data._examples import Examples, Judgements
+from marginlearn.distances._vectors import distances_between
+from marginlearn.evaluation._retrieval import scores_by_query
+from marginlearn.evaluation._splits import item_folds, stratified_folds
+
+# A fifth of the rows is held out, but no more than about this many: more would cost time and
+# hardly steady a score.
+_HELD_OUT_ROWS = 4000
+# Further folds are used until this many rows have been validated on.
+VALIDATION_ROWS = 2000
+_CLASS_FOLDS = 4
+# Ranking takes time in proportion to a class's size, so larger ones are thinned for validation.
+_RANKED_CLASSMATES = 1000
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Positions among the labels or judgements. Only in an open set do the first two differ."""
+
+    taught: Ints  # to the metric
+    stored: Ints  # in the gallery
+    asked: Ints
+
+
+@dataclass(frozen=True)
+class Task:
+    labels: Labels | None
+    judgements: Judgements | None = None
+    groups: Ints | None = None
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        return cls(examples.labels, examples.judgements, examples.groups)
+
+    @property
+    def form(self) -> str:
+        return "label" if self.judgements is None else self.judgements.form
+
+    @property
+    def size(self) -> int:
+        return len(self.codes if self.judgements is None else self.judgements.rows)
+
+    @cached_property
+    def codes(self) -> Ints:
+        return pd.factorize(self.labels, sort=True)[0]
+
+    def folds(self, seed: int, open_set: bool = False) -> list[Fold]:
+        """None at all, if the examples are too few. Pairs are always asked of unseen items."""
+        if (judged := self.judgements) is not None:
+            n_folds = max(5, len(judged.rows) // _HELD_OUT_ROWS)
+            return [
+                Fold(train, train, test)
+                for train, test in item_folds(judged.rows, self.groups, n_folds, seed)
+                if judged.form == "triplet" or all(np.ptp(judged.grades[s]) for s in (train, test))
+            ]
+        if open_set and (folds := self._class_folds(seed)):
+            return folds
+        n_folds = max(5, len(self.codes) // _HELD_OUT_ROWS)
+        splits = stratified_folds(self.codes, self.groups, n_folds, seed)
+        return [Fold(train, train, test) for train, test in splits]
+
+    def halves(self, rows: Ints, seed: int) -> tuple[Ints, Ints]:
+        """Of rows whose classes are new, those to store and those to ask. Each class is stored."""
+        groups = None if self.groups is None else self.groups[rows]
+        n_parts = max(2, len(rows) // _HELD_OUT_ROWS)
+        splits = stratified_folds(pd.factorize(self.codes[rows])[0], groups, n_parts, seed)
+        return (rows[splits[0].train], rows[splits[0].test]) if splits else (rows, rows[:0])
+
+    def _class_folds(self, seed: int) -> list[Fold]:
+        """At least two classes on each side. A group that has a held class is not taught."""
+        n_classes, folds = self.codes.max() + 1, []
+        n_folds = min(_CLASS_FOLDS, n_classes // 2)
+        fold_of_row = np.random.default_rng(seed).permutation(n_classes)[self.codes] % n_folds
+        for number in range(n_folds):
+            is_held = fold_of_row == number
+            is_tied = is_held if self.groups is None else np.isin(self.groups, self.groups[is_held])
+            fold = Fold(np.flatnonzero(~is_tied), *self.halves(np.flatnonzero(is_held), seed))
+            if len(fold.asked) and len(np.unique(self.codes[fold.taught])) > 1:
+                folds.append(fold)
+        return folds
+
+    def teach(self, metric: Any, vectors: Floats, some: Ints | None = None) -> Any:
+        """Fit ``metric`` on some of the examples, or on all, and return it."""
+        if metric is None:
+            return None
+        if self.judgements is None:
+            # Only the last fit gives warnings, which should name classes as the user does.
+            given = (vectors, self.labels) if some is None else (vectors[some], self.codes[some])
+            return metric.fit(*given)
+        judged = self.judgements if some is None else self.judgements.take(some)
+        items, judged = judged.on_own_items()
+        if judged.form == "triplet":
+            return metric.fit_triplets(vectors[items], judged.rows)
+        # The linear learners, which all have a Mahalanobis matrix, know only same and different.
+        is_graded = judged.form == "score" and not hasattr(metric, "get_mahalanobis_matrix")
+        similar = judged.grades if is_graded else judged.as_pairs()[1]
+        return metric.fit_pairs(vectors[items], judged.rows, similar)
+
+    def quality(self, metric: Any, vectors: Floats, fold: Fold) -> Floats:
+        """A value for each example asked. For labels, the mean of precision at 1 and MAP@R."""
+        if self.judgements is not None:
+            items, judged = self.judgements.take(fold.asked).on_own_items()
+            return agreement(judged, judged_distances(judged, apply(metric, vectors[items])))
+        codes = self.codes[fold.stored]
+        most = len(codes) * _RANKED_CLASSMATES // np.bincount(codes).max()
+        stored = fold.stored[some_of_each_class(codes, most)]
+        gallery = apply(metric, vectors[stored]), self.codes[stored]
+        scores = scores_by_query(
+            apply(metric, vectors[fold.asked]), self.codes[fold.asked], gallery
+        )
+        return scores[:, [0, 2]].mean(axis=1)
+
+
+def enough_of(folds: list[Fold], most: float) -> list[Fold]:
+    """The first folds that give a steady score, and at least one."""
+    before = np.cumsum([0, *(len(fold.asked) for fold in folds)])[:-1]
+    return folds[: int(np.clip(most, 1, np.count_nonzero(before < VALIDATION_ROWS) or 1))]
+
+
+def apply(metric: Any, vectors: Floats) -> Floats:
+    vectors = np.asarray(vectors, np.float64)
+    return vectors if metric is None else np.asarray(metric.transform(vectors))
+
+
+def judged_distances(judged: Judgements, embedded: Floats) -> Floats:
+    """Of each pair. For a triplet, how much farther its closer item is: below 0 is right."""
+    distances = distances_between(embedded, judged.as_pairs()[0])
+    return np.subtract(*np.split(distances, 2)) if judged.form == "triplet" else distances
+
+
+def agreement(judged: Judgements, distances: Floats) -> Floats:
+    """Values whose mean is the share of triplets in order, the ROC AUC or Spearman's ρ."""
+    if judged.form == "triplet":
+        return (1 - np.sign(distances)) / 2
+    ranks = rankdata(-distances)
+    if judged.form == "score":
+        a, b = ((r - r.mean()) / (r.std() or 1) for r in (ranks, rankdata(judged.grades)))
+        return 1 - (a - b) ** 2 / 2 if a.any() and b.any() else np.zeros(len(a))
+    is_same, values = judged.grades == 1, np.empty(len(ranks))
+    for side in (is_same, ~is_same):
+        values[side] = (ranks[side] - rankdata(-distances[side])) / max(1, np.sum(~side))
+    return np.where(is_same, values, 1 - values)
+
+
+def some_of_each_class(codes: Ints, most: int) -> Ints:
+    """Rows at even steps through each class, with its first row always among them."""
+    order = np.argsort(codes, kind="stable")
+    firsts = np.unique(codes[order], return_index=True)[1]
+    steps = np.linspace(0, len(codes) - 1, min(most, len(codes))).round().astype(int)
+    return order[np.union1d(steps, firsts)]

@@ -1,0 +1,152 @@
+"""Vectors under ids, searched exactly, which can be added and removed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.checks import check_integer, check_n_jobs
+from marginlearn._base.errors import InputError, listed
+from marginlearn.compute._search import NeighborSearch
+from marginlearn.compute._threads import start_workers
+
+# Each removed row that is still stored makes a search ask for one more neighbour.
+_MOST_REMOVED = 64
+
+
+@dataclass
+class _Segment:
+    """Rows that share one layout, which is made when they are first searched."""
+
+    points: Floats
+    ids: pd.Index
+
+    def __post_init__(self) -> None:
+        self.removed: set[int] = set()
+
+    @cached_property
+    def engine(self) -> NeighborSearch:
+        with start_workers(None) as workers:
+            return NeighborSearch(self.points, workers)
+
+    def rows_of(self, ids: pd.Index) -> Labels:
+        """-1 for an id that is not here."""
+        rows = self.ids.get_indexer(ids)
+        return np.where(np.isin(rows, list(self.removed)), -1, rows)
+
+    @classmethod
+    def joined(cls, *segments: "_Segment") -> "_Segment":
+        points = [np.delete(each.points, list(each.removed), axis=0) for each in segments]
+        ids = [each.ids.delete(list(each.removed)) for each in segments]
+        return cls(np.concatenate(points), ids[0].append(ids[1:]))
+
+    def __len__(self) -> int:
+        return len(self.ids) - len(self.removed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Segment, (self.points, self.ids), {"removed": self.removed}
+
+
+class Index:
+    """Exact Euclidean search among vectors that each have an id.
+
+    Neighbours are ordered by distance, and then by when they were added. Adding or removing a
+    few vectors does not lay the others out again.
+
+    Parameters
+    ----------
+    n_jobs : int, optional
+        Threads. By default, as many as BLAS may use. The result does not depend on it.
+
+    Examples
+    --------
+    >>> from marginlearn import Index
+    >>> index = Index().add([[0, 0], [3, 4], [6, 8]], ["a", "b", "c"]).remove(["a"])
+    >>> distances, ids = index.search([[0, 0]], k=2)
+    >>> distances.tolist(), ids.tolist()
+    ([[5.0, 10.0]], [['b', 'c']])
+    """
+
+    def __init__(self, *, n_jobs: int | None = None) -> None:
+        check_n_jobs(n_jobs)
+        self.n_jobs = n_jobs
+        self._segments: list[_Segment] = []  # oldest first, each several times the next
+        self._n_added = 0
+
+    def add(self, X: ArrayLike, ids: ArrayLike | None = None) -> Self:
+        """Store a copy of the rows of ``X``. Without ``ids``, they are counted on from 0."""
+        points = self._checked(X, "X", copy=True)
+        names = _as_ids(self._n_added + np.arange(len(points)) if ids is None else ids)
+        if len(names) != len(points):
+            raise InputError(f"X has {len(points)} rows and {len(names)} ids; give one for each.")
+        if (is_taken := names.duplicated() | self._has(names)).any():
+            raise InputError(
+                f"The ids {listed(names[is_taken].unique())} are repeated or already in the "
+                "index; give new ones, or remove those first."
+            )
+        self._n_added += len(points)
+        segments = [*self._segments, _Segment(points, names)]
+        while len(segments) > 1 and len(segments[-2]) < 4 * len(segments[-1]):
+            segments[-2:] = [_Segment.joined(*segments[-2:])]
+        self._segments = segments
+        return self
+
+    def remove(self, ids: ArrayLike) -> Self:
+        """Forget these vectors: all of them or, if an id is unknown, none."""
+        names = _as_ids(ids)
+        if not (is_known := self._has(names)).all():
+            raise InputError(f"The index has no ids {listed(names[~is_known])}; check them.")
+        for segment in self._segments:
+            segment.removed |= set(segment.rows_of(names).tolist()) - {-1}
+        self._segments = [
+            _Segment.joined(each) if len(each.removed) > _MOST_REMOVED else each
+            for each in self._segments
+            if len(each)
+        ]
+        return self
+
+    def search(self, Q: ArrayLike, k: int = 5) -> tuple[Floats, Labels]:
+        """Return ``(distances, ids)`` of each query's ``k`` nearest, or of as many as exist."""
+        check_integer("k", k, 1)
+        if not self._segments:
+            raise InputError("The index is empty; add vectors first.")
+        queries, distances, ids = self._checked(Q, "Q", copy=False), [], []
+        with start_workers(self.n_jobs) as workers:
+            for segment in self._segments:
+                depth = min(k + len(segment.removed), len(segment.ids))
+                found = segment.engine.nearest(queries, depth, workers)
+                is_removed = np.isin(found.rows, list(segment.removed))
+                distances.append(np.where(is_removed, np.nan, found.distances))  # sorted last
+                ids.append(segment.ids[found.rows.ravel()])
+        order = np.argsort(np.hstack(distances), axis=1, kind="stable")[:, : min(k, len(self))]
+        # As one Index, so that numbers from one segment do not turn into another's type.
+        flat = np.split(ids[0].append(ids[1:]).to_numpy(), np.cumsum([*map(len, ids)])[:-1])
+        names = np.hstack([each.reshape(len(queries), -1) for each in flat])
+        return np.take_along_axis(np.hstack(distances), order, 1), np.take_along_axis(
+            names, order, 1
+        )
+
+    def __len__(self) -> int:
+        return sum(map(len, self._segments))
+
+    def _has(self, ids: pd.Index) -> Labels:
+        found = [segment.rows_of(ids) >= 0 for segment in self._segments]
+        return np.any([np.zeros(len(ids), bool), *found], axis=0)
+
+    def _checked(self, X: ArrayLike, name: str, copy: bool) -> Floats:
+        points = check_array(X, dtype=np.float64, order="C", copy=copy, input_name=name)
+        if self._segments and points.shape[1] != (width := self._segments[0].points.shape[1]):
+            raise InputError(
+                f"{name} has {points.shape[1]} columns, and the index holds vectors of {width}; "
+                "embed both with the same map."
+            )
+        return points
+
+
+def _as_ids(ids: Any) -> pd.Index:
+    return pd.Index(ids if np.ndim(ids) else [ids], copy=True)

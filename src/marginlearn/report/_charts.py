@@ -1,0 +1,73 @@
+"""Lay the charts out, in coordinates from 0 to 100. The page's style sheet colours them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from sklearn.manifold import TSNE
+
+from marginlearn._base.arrays import Floats
+from marginlearn.compute._scatter import reciprocal
+from marginlearn.report._findings import Curve, Spacings
+
+_BINS = 40
+
+
+@dataclass(frozen=True)
+class Plot:
+    paths: list[str]
+    ticks: list[tuple[float, str]]  # along the bottom
+    levels: list[tuple[float, str]]  # down from the top
+    mark: float | None = None
+
+
+def map_of(points: Floats) -> list[list[float]]:
+    """t-SNE, or the leading principal axes of too few points for it."""
+    centred = points - points.mean(axis=0)
+    centred = np.pad(centred / (np.abs(centred).max() or 1), [(0, 0), (0, 1)])
+    left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    flat = np.pad(left * sizes, [(0, 0), (0, 1)])[:, :2]
+    if len(np.unique(centred, axis=0)) > 10:
+        start = (1e-4 * flat / flat[:, 0].std()).astype(np.float32)
+        start += np.random.default_rng(0).normal(0, 1e-6, start.shape).astype(np.float32)
+        perplexity = min(30, len(points) / 4)
+        flat = TSNE(perplexity=perplexity, init=start, max_iter=600).fit_transform(centred)
+    flat = flat.astype(float) - (flat.min(axis=0) + flat.max(axis=0)) / 2
+    return (50 + 92 * flat * reciprocal(np.ptp(flat, axis=0))).round(1).tolist()
+
+
+def histograms(spacings: Spacings) -> Plot:
+    """Each kind of pair is drawn to its own total, so that the rarer one shows."""
+    both = np.append(spacings.same, spacings.different)
+    threshold = None if spacings.threshold is None else max(spacings.threshold, 0)
+    top = max(float(np.quantile(both, 0.995)), threshold or 0) * 1.03 or 1
+    edges = np.linspace(0, top, _BINS + 1)
+    shares = [
+        np.histogram(each, edges)[0] / (len(each) or 1)
+        for each in (spacings.same, spacings.different)
+    ]
+    xs, highest = np.repeat(100 * edges / top, 2), np.max(shares) or 1
+    paths = [_path(xs, 100 - 92 * np.pad(np.repeat(each, 2), 1) / highest) for each in shares]
+    return Plot(paths, _ticks(0, top), [], None if threshold is None else 100 * threshold / top)
+
+
+def line_of(curve: Curve) -> Plot:
+    is_finite = np.isfinite(curve.losses)
+    steps, losses = curve.steps[is_finite], curve.losses[is_finite]
+    room = 0.05 * (np.ptp(losses) or 1)
+    low, high, last = losses.min() - room, losses.max() + room, steps.max() or 1
+    shown = np.unique(np.linspace(0, len(steps) - 1, 400).round().astype(int))
+    path = _path(100 * steps[shown] / last, 100 * (high - losses[shown]) / (high - low))
+    levels = [(round(100 - place, 2), text) for place, text in _ticks(low, high)]
+    return Plot([path], _ticks(0, last, whole=True), levels)
+
+
+def _path(xs: Floats, ys: Floats) -> str:
+    return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in zip(xs, ys, strict=True))
+
+
+def _ticks(low: float, high: float, whole: bool = False) -> list[tuple[float, str]]:
+    values = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high)
+    return [
+        (round(100 * (v - low) / (high - low), 2), f"{v:g}") for v in values if low <= v <= high
+    ]
