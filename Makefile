@@ -11,7 +11,7 @@ demo: .venv/installed ## Install the package, and learn a distance between handw
 	@.venv/bin/marginlearn demo
 
 test: lint ## Run the linters and every test
-	.venv-test/bin/pytest -q
+	OMP_WAIT_POLICY=passive .venv-test/bin/pytest -q --numprocesses 2 --dist loadfile
 
 lint: .venv-test/installed ## Check style, types and the import layers
 	.venv-test/bin/ruff format --check .

@@ -21,12 +21,14 @@ _INSTALLS = {
         ["scikit-learn==1.5.2", "metric-learn==0.7.0", "six"],
         ["--no-deps", "pylmnn==1.6.4"],
     ],
+    "faiss": [["faiss-cpu==1.16.1"]],
     "intelex": [["scikit-learn-intelex==2026.2.0"]],
 }
 _ENVIRONMENT_OF = {
     **dict.fromkeys(
         ["pylmnn", "metric_learn", "metric_learn_labels", "metric_learn_pairs"], "peers"
     ),
+    "faiss_search": "faiss",
     "intelex_svc": "intelex",
 }
 

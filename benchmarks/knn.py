@@ -1,7 +1,9 @@
-"""Index the training rows and find each test row's 3 nearest, beside scikit-learn's best."""
+"""Exact search, beside the best of scikit-learn and beside FAISS."""
 
 from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 import datasets
 from harness import Harness, Row, seconds, times_faster
@@ -33,3 +35,23 @@ def letter_and_mnist(harness: Harness, folder: Path) -> Iterator[Row]:
         )
         ratio = times_faster(ours, peers[best])
         yield Row(f"exact 3-NN, {name}", mine, f"scikit-learn ({best}): {theirs}", ratio)
+
+
+def gallery(harness: Harness, folder: Path) -> Iterator[Row]:
+    """Nearly all the variance is noise, so no search can skip any part of the gallery."""
+    random, y = np.random.default_rng(0), np.arange(101_000) % 1000
+    X = (
+        0.3 * random.standard_normal((1000, 384))[y] + random.standard_normal((len(y), 384))
+    ).astype("f4")
+    ours = harness.run("model_search", datasets.Split(X[1000:], y[1000:], X[:1000], y[:1000]))
+    stored, queries = np.split(ours.details["embedded"], [100_000])
+    peer = harness.run("faiss_search", datasets.Split(stored, y[1000:], queries, y[:1000]))
+    equal = f"{np.mean(ours.answer == peer.answer):.2%} as FAISS's"
+    for task, key in [("one query", "one_seconds"), ("1,000 queries", "batch_seconds")]:
+        mine, theirs = (1000 * float(side.details[key]) for side in (ours, peer))
+        yield Row(
+            f"`Model.search` among 100,000 × 384, {task}",
+            f"{mine:.3g} ms, {equal}",
+            f"FAISS, exact: {theirs:.3g} ms",
+            f"{theirs / mine:.3g} times faster",
+        )

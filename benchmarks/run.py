@@ -24,6 +24,7 @@ SUITES = {
     "learners-letter": learners.letter,
     "rings": learners.rings,
     "knn": knn.letter_and_mnist,
+    "search": knn.gallery,
     "svc": svm.large,
     "svc-small": svm.small,
     "svc-mnist": svm.mnist,

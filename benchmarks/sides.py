@@ -6,6 +6,7 @@ import json
 import os
 import statistics
 import sys
+import tempfile
 import time
 import types
 import warnings
@@ -23,6 +24,7 @@ _WARM_UP_ROWS = 500
 # three unless they take long, and a quick side is repeated further.
 _LONG_SECONDS = 25
 _REPEAT_SECONDS = 5
+_BUILT: dict[int, Any] = {}  # what is not timed, by its number of rows
 
 
 def lmnn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, **settings: Any) -> np.ndarray:
@@ -224,6 +226,36 @@ def deep_metric(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -
 
     embed = DeepMetric(device=device).fit(X, y).transform
     return NeighborsClassifier(1).fit(embed(X), y).predict(embed(X_test))
+
+
+def model_search(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, Any]:
+    from marginlearn import Model
+
+    if len(X) not in _BUILT:
+        with tempfile.TemporaryDirectory() as folder:
+            Model("adapter", time_budget=0).fit(X, y).save(Path(folder, "m"))
+            _BUILT[len(X)] = Model.load(Path(folder, "m"))
+    model = _BUILT[len(X)]
+    found = _searches(lambda queries: model.search(queries, k=5)["id"].to_numpy(), X_test)
+    # The peer searches the same space, so that the answers can be compared.
+    return found | {"embedded": model.embed(np.vstack([X, X_test])).astype(np.float32)}
+
+
+def faiss_search(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, Any]:
+    import faiss
+
+    index = faiss.IndexFlatL2(X.shape[1])
+    index.add(X)
+    return _searches(lambda queries: index.search(queries, 5)[1].ravel(), X_test)
+
+
+def _searches(search: Callable[[np.ndarray], np.ndarray], queries: np.ndarray) -> dict[str, Any]:
+    times = []
+    for batch in [*np.split(queries[:21], len(queries[:21])), queries]:
+        start = time.perf_counter()
+        answer = search(batch)
+        times.append(time.perf_counter() - start)
+    return {"answer": answer, "one_seconds": np.median(times[:-1]), "batch_seconds": times[-1]}
 
 
 def _memory(name: str) -> float:

@@ -1,3 +1,4 @@
+import uuid
 from dataclasses import dataclass
 
 import pytest
@@ -34,3 +35,11 @@ def run(capsys, tmp_path, monkeypatch):
         return Outcome(exit.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """No test reads or fills the user's cache."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{uuid.uuid4().hex}"
+    monkeypatch.setenv("MARGINLEARN_CACHE", str(folder))
+    return folder

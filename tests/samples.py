@@ -1,9 +1,12 @@
 """Seeded data for the tests."""
 
+import itertools
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageDraw
 
 
 def blobs(n=90, d=4, n_classes=3, *, apart=1.5, seed=0):
@@ -53,3 +56,58 @@ def peak_megabytes(work):
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+TOPICS = {
+    "card": ["card", "pin", "chip", "blocked", "swallowed"],
+    "refund": ["refund", "return", "money", "back", "merchant"],
+    "transfer": ["transfer", "wire", "iban", "abroad", "pending"],
+    "account": ["account", "close", "address", "password", "login"],
+    "loan": ["loan", "interest", "mortgage", "borrow", "repay"],
+    "travel": ["travel", "currency", "exchange", "holiday", "euros"],
+}
+
+
+def tickets(n=60, topics=3, seed=0):
+    """Texts of two words of their topic among words that all topics share."""
+    random = np.random.default_rng(seed)
+    filler = ["please", "help", "today", "again", "really", "need", "thanks", "hello", "now", "why"]
+    names = list(TOPICS)[:topics] if isinstance(topics, int) else topics
+    labels = [names[row % len(names)] for row in range(n)]
+    words = [
+        [*random.choice(TOPICS[label], 2, False), *random.choice(filler, 3)] for label in labels
+    ]
+    return pd.DataFrame(
+        {"message": [" ".join(random.permutation(w)) for w in words], "topic": labels}
+    )
+
+
+def embeddings(n=400, n_classes=8, seed=0, first_class=0):
+    """Classes differ along 8 axes of 40. Four others carry a nuisance that all classes share."""
+    centres = np.pad(np.random.default_rng(99).standard_normal((1000, 8)), [(0, 0), (0, 32)])
+    y = first_class + np.arange(n) % n_classes
+    spread = np.repeat([0.35, 1.5, 0.1], [8, 4, 28])
+    return centres[y] + spread * np.random.default_rng(seed).standard_normal((n, 40)), y
+
+
+def judged_pairs(y, n=600, seed=0):
+    """Pairs of row numbers, about half of one class, in which few rows come twice."""
+    random = np.random.default_rng(seed)
+    a = random.permutation(len(y))[:n]
+    b = np.array([random.choice(np.flatnonzero((y == y[row]) == (row % 3 == 0))) for row in a])
+    return pd.DataFrame({"a": a, "b": b, "same": y[a] == y[b]})
+
+
+def draw_shapes(folder, n=6, shapes=("bar", "disc", "ring"), seed=0):
+    """A subfolder of PNG files of many sizes for each shape."""
+    random = np.random.default_rng(seed)
+    for shape, number in itertools.product(shapes, range(n)):
+        side, (x, y) = int(random.integers(40, 80)), random.uniform(0.15, 0.25, 2)
+        image = Image.new("RGB", (side, side), "white")
+        box = [side * each for each in (x, y, x + 0.6, y + (0.15 if shape == "bar" else 0.6))]
+        draw = ImageDraw.Draw(image)
+        outline = draw.ellipse if shape in ("disc", "ring") else draw.rectangle
+        outline(box, fill=None if shape in ("ring", "frame") else "navy", outline="navy", width=4)
+        (Path(folder) / shape).mkdir(parents=True, exist_ok=True)
+        image.save(Path(folder, shape, f"{seed}-{number}.png"))
+    return Path(folder)

@@ -22,6 +22,7 @@ from samples import fruit
 
 FORMATS = Path(__file__).parent / "formats"
 METHODS = [*METRICS, *(head for head in HEADS if head != DEFAULT_HEAD), "lmnn+svm"]
+FROZEN = [(int(path.stem[1]), path.stem[3:]) for path in sorted(FORMATS.glob("v*.model"))]
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +61,12 @@ def test_a_loaded_model_is_the_saved_one(method, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("method", METHODS)
+def test_every_method_and_every_format_version_has_a_file():
+    assert {method for _, method in FROZEN} == set(METHODS)
+    assert {version for version, _ in FROZEN} == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize(("version", "method"), FROZEN)
 def test_a_file_of_every_format_version_gives_the_answers_it_gave_when_written(version, method):
     stem = FORMATS / f"v{version}-{method}"
     model, expected = Model.load(f"{stem}.model"), json.loads(Path(f"{stem}.json").read_text())
@@ -69,6 +74,24 @@ def test_a_file_of_every_format_version_gives_the_answers_it_gave_when_written(v
     np.testing.assert_allclose(model.embed(FORMATS / "rows.csv"), expected["embed"], atol=1e-9)
     assert model.evaluate(FORMATS / "rows.csv")["baseline"] == pytest.approx(expected["baseline"])
     assert model.info()["method"] == method
+
+
+@pytest.mark.parametrize("name", ["tfidf", "pretrained", "pixels", "vectors", "pairs"])
+def test_a_file_of_every_kind_of_item_gives_the_answers_it_gave_when_written(name, tmp_path):
+    model = Model.load(FORMATS / f"items-v2-{name}.model")
+    expected = json.loads((FORMATS / f"items-v2-{name}.json").read_text())
+    rows, pairs = FORMATS / "items.jsonl", pd.DataFrame({"a": [0, 0, 1], "b": [1, 3, 2]})
+    found = {
+        "search": model.search(rows, k=2),
+        "verify": model.verify(pairs, items=rows),
+        "cluster": model.cluster(rows),
+        **({} if name == "pairs" else {"predict": model.predict(rows, reject=0.2).fillna("")}),
+    }
+    assert found.keys() == expected.keys()
+    for command, frame in found.items():
+        pd.testing.assert_frame_equal(
+            frame, pd.DataFrame(expected[command]), check_dtype=False, atol=1e-3
+        )
 
 
 @pytest.mark.parametrize("network", ["mlp", "tanh", "adapter", "conv", "multiscale"])
@@ -111,7 +134,7 @@ def test_a_cut_or_altered_file_is_refused_by_name_or_still_right(saved, data):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(b'"format_version": 1', b'"format_version": 99'), (b'"LMNN"', b'"Popen"')]
+    ("old", "new"), [(b'"format_version": ', b'"format_version": 9'), (b'"LMNN"', b'"Popen"')]
 )
 def test_a_file_from_a_newer_release_asks_for_an_upgrade(saved, old, new):
     with pytest.raises(InputError, match="upgrade marginlearn"):

@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from marginlearn import LMNN, EnergyClassifier, Model, PairMetric
 
 import reference
-from samples import blobs, fruit, signal_among_noise
+from samples import blobs, embeddings, fruit, signal_among_noise
 
 
 @pytest.mark.parametrize("method", ["none", "covariance", "lmnn", "lmnn+knn"])
@@ -76,9 +76,17 @@ def test_the_baseline_stays_euclidean_when_the_vote_takes_another_distance():
 def test_auto_learns_where_learning_helps():
     info = Model().fit(*signal_among_noise()).info()
     assert info["method"] != "none"
+    metric = info["method"].partition("+")[0]
     tried = {trial["method"] for trial in info["validation"]}
-    assert tried == {"none", "covariance", "lmnn", "linear-svm", "svm", "lmnn+svm"}
+    assert tried == {"none", "covariance", "lmnn", "logistic", "linear-svm", "svm", f"{metric}+svm"}
     assert info["test"]["model"]["accuracy"] > 0.95 > 0.75 > info["test"]["baseline"]["accuracy"]
+
+
+def test_auto_adapts_embeddings_and_says_so():
+    info = Model().fit(*embeddings()).info()
+    assert {"none", "adapter", "logistic"} <= {trial["method"] for trial in info["validation"]}
+    assert info["test"]["model"]["map_at_r"] > info["test"]["baseline"]["map_at_r"] + 0.3
+    assert info["choice"][0].startswith(f"Distance: {info['method'].partition('+')[0]} did best")
 
 
 def test_auto_keeps_the_baseline_where_nothing_beats_it():
@@ -89,7 +97,7 @@ def test_lmnn_takes_the_number_of_passes_that_validated_best():
     X, y = blobs(300, 6, 5, apart=0.7)
     model = Model("lmnn").fit(X, y)
     info = model.info()
-    best = max(info["validation"], key=lambda trial: trial["accuracy"])
+    best = max(info["validation"], key=lambda trial: trial["quality"])
     assert len(info["validation"]) > 1
     assert info["settings"]["n_passes"] == best["n_passes"]
     expected = LMNN(n_passes=best["n_passes"]).fit_transform(X - X.mean(axis=0), y)

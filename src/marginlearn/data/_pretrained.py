@@ -30,7 +30,19 @@ _NEEDS = {
 _STEP = {"text": 512, "image": 16}
 _LEAST_SIDE = 256
 
-DEVICE: ContextVar[str] = ContextVar("device", default="auto")
+_device: ContextVar[str] = ContextVar("device", default="auto")
+_memory: ContextVar[dict[Path, dict[bytes, Floats]] | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def encoding_on(device: str) -> Iterator[None]:
+    """For a fit, which asks for its items several times, and must not rely on the disk for that."""
+    device_token, memory_token = _device.set(device), _memory.set({})
+    try:
+        yield
+    finally:
+        _device.reset(device_token)
+        _memory.reset(memory_token)
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,8 @@ class Pretrained:
             VectorCache.of(self.kind, self.revision),
             dict(zip(keys, cells, strict=True)),
         )
-        found = cache.read(list(distinct))
+        found = {} if (memory := _memory.get()) is None else memory.setdefault(cache.path, {})
+        found |= cache.read([key for key in distinct if key not in found])
         if missing := [key for key in distinct if key not in found]:
             if self.kind == "text":  # Texts of one length need no padding.
                 missing.sort(key=lambda key: len(distinct[key]))
@@ -81,7 +94,7 @@ class Pretrained:
         _require_extra(self.kind)
         from marginlearn.deep._devices import choose_device, reserved
 
-        device = choose_device(DEVICE.get())
+        device = choose_device(_device.get())
         with start_workers(None) as workers, reserved(device, workers.n_threads):
             yield _load(self, device)
 

@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from marginlearn._base.arrays import Floats, power_of_two_scale
 from marginlearn._base.checks import (
+    check_choice,
     check_integer,
     check_positive,
     check_some_pair,
@@ -39,6 +40,7 @@ _TOLERANCE = 3e-3
 class LinearAdapter(TransformerMixin, BaseEstimator):
     """`Model`'s method "adapter". It stops at ``max_iter`` without a word: stopping early is safe.
 
+    ``adapter_loss`` is for classes; pairs and triplets have a ranking loss.
     With fewer ``n_components`` than features, the leading principal axes stand in for ``I``.
     """
 
@@ -46,12 +48,14 @@ class LinearAdapter(TransformerMixin, BaseEstimator):
         self,
         adapter_penalty: float = 0.003,
         *,
+        adapter_loss: str = "supcon",
         temperature: float = 0.1,
         n_components: int | None = None,
         max_iter: int = 25,
         random_state: int | None = None,
     ) -> None:
         self.adapter_penalty = adapter_penalty
+        self.adapter_loss = adapter_loss
         self.temperature = temperature
         self.n_components = n_components
         self.max_iter = max_iter
@@ -60,7 +64,9 @@ class LinearAdapter(TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         points, _, classes = checked_examples(self, X, y)
         check_some_pair(classes)
-        return self._learn(points, lambda random: losses.of_classes(classes, random))
+        check_choice("adapter_loss", self.adapter_loss, ["supcon", "nca"])
+        is_nca = self.adapter_loss == "nca"
+        return self._learn(points, lambda random: losses.of_classes(classes, is_nca, random))
 
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
         points = checked_rows(self, X)

@@ -29,10 +29,16 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class Contrast:
-    """Supervised contrastive loss within blocks: the mean of ``−log softmax`` over classmates."""
+    """Each row shares a softmax among the others of its block.
+
+    Supervised contrastive loss is the mean of ``−log share`` over its classmates, and draws whole
+    classes together. NCA's is ``−log`` of their sum. It is content with some near ones, and so
+    does not draw the rows of other classes in too.
+    """
 
     rows: Ints
     classes: Ints
+    is_nca: bool
 
     def value_and_gradient(
         self, points: Floats, temperature: float, workers: Workers
@@ -47,13 +53,19 @@ class Contrast:
             logits = z @ (z.T / temperature)
             np.fill_diagonal(logits, -np.inf)
             logits -= logits.max(axis=1, keepdims=True)
-            attraction = logits[anchors, mates] @ (1 / counts[anchors])
+            pulls, attraction = 1 / counts[anchors], logits[anchors, mates].astype(np.float64)
+            if self.is_nca:
+                nearest = np.full(len(z), -np.inf)
+                np.maximum.at(nearest, anchors, attraction)
+                pulls = np.exp(attraction - nearest[anchors])
+                sums = np.bincount(anchors, pulls)[anchors]
+                pulls, attraction = pulls / sums, nearest[anchors] + np.log(sums)
             shares = np.exp(logits, out=logits)
             totals = shares.sum(axis=1)
             shares *= ((counts > 0) / totals)[:, None]
-            shares[anchors, mates] -= 1 / counts[anchors]
+            shares[anchors, mates] -= pulls
             gradient[block] = (shares + shares.T) @ z / (temperature * len(points))
-            return float(np.log(totals[counts > 0], dtype=np.float64).sum() - attraction)
+            return float(np.log(totals[counts > 0], dtype=np.float64).sum() - attraction @ pulls)
 
         values = workers.map(within, even_blocks(len(points), _BLOCK_ROWS))
         return sum(values) / len(points), gradient
@@ -82,14 +94,14 @@ class Ranking:
         return float(np.logaddexp(0, excess).mean()), (links + links.T) @ points
 
 
-def of_classes(classes: Ints, random: np.random.RandomState) -> Contrast:
+def of_classes(classes: Ints, is_nca: bool, random: np.random.RandomState) -> Contrast:
     """Rows go to blocks with some of their classmates, so that any number of classes will do."""
     rows = random.permutation(len(classes))
     rows = rows[np.argsort(classes[rows], kind="stable")]
     ranks = np.arange(len(rows)) - np.searchsorted(classes[rows], classes[rows])
     teams = np.cumsum(ranks % _CLASSMATES == 0) - 1
     rows = rows[np.argsort(random.permutation(teams[-1] + 1)[teams], kind="stable")][:MOST_ROWS]
-    return Contrast(rows, classes[rows])
+    return Contrast(rows, classes[rows], is_nca)
 
 
 def of_pairs(pairs: Ints, grades: Floats, random: np.random.RandomState) -> Ranking:

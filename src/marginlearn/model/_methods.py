@@ -65,9 +65,10 @@ def flat_settings(estimator: Any) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Metric(Method):
     learns_from: tuple[str, ...] = ("label",)
-    # A setting that is chosen on validation rows: "n_passes", or one of the values of ``ladder``.
-    searched: str | None = None
-    ladder: tuple[float, ...] = ()
+    # Settings that are chosen on validation rows, each with its values from boldest to gentlest.
+    # ``n_passes`` has none listed, because one fit goes through them all.
+    searched: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    for_open_set: Mapping[str, Any] = field(default_factory=dict)  # in place of the defaults
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,16 @@ _ANYTHING = (*_PAIRS, "triplet")
 METRICS = {
     "none": Metric(None, cost=costs.nothing, learns_from=_ANYTHING),
     "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
-    "lmnn": Metric(LMNN, cost=costs.lmnn, searched="n_passes"),
+    "lmnn": Metric(LMNN, cost=costs.lmnn, searched={"n_passes": ()}),
     "adapter": Metric(
         LinearAdapter,
         cost=costs.adapter,
         learns_from=_ANYTHING,
-        searched="adapter_penalty",
-        ladder=(0.0003, 0.001, 0.003, 0.01, 0.03, 0.1),
+        searched={
+            "adapter_penalty": (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1),
+            "temperature": (0.1, 0.2),
+        },
+        for_open_set={"adapter_loss": "nca"},
     ),
     "mmc": Metric(MMC, cost=costs.constrained, learns_from=_PAIRS),
     "nca": Metric(NCA),

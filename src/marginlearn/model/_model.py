@@ -18,7 +18,7 @@ from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.data._encoder import choose_blocks
 from marginlearn.data._judged import JudgedColumns
-from marginlearn.data._pretrained import DEVICE
+from marginlearn.data._pretrained import encoding_on
 from marginlearn.data._readers import ReadOptions, read_table
 from marginlearn.data._table import Table
 from marginlearn.model import _inputs as inputs
@@ -177,9 +177,8 @@ class Model:
         with (
             start_workers(jobs),
             progress("Fitting", show=verbose) as advance,
-            ExitStack() as stack,
+            encoding_on(device),
         ):
-            stack.callback(DEVICE.reset, DEVICE.set(device))
             advance("reading")
             schema, examples, test = inputs.for_fit(
                 data, items, test, columns, self.open_set, reading

@@ -37,9 +37,9 @@ class Recipe:
         return (replace(self, metric=BASELINE) if self.head_reads == "vectors" else self).name
 
     @property
-    def is_metric_searched(self) -> bool:
-        searched = METRICS[self.metric].searched
-        return searched is not None and searched not in self.settings
+    def open_settings(self) -> list[str]:
+        """Those of the metric's that validation is to choose."""
+        return [name for name in METRICS[self.metric].searched if name not in self.settings]
 
     def having(self, settings: Mapping[str, Any]) -> Self:
         return replace(self, settings={**self.settings, **settings})
@@ -105,8 +105,12 @@ class Candidates:
 
     def suiting(self, encoder: Encoder, is_array: bool, open_set: bool) -> Self:
         """Of `auto`'s, those for this kind of data. Its heads may also skip the metric."""
+        metrics = [
+            each.having({**METRICS[each.metric].for_open_set, **each.settings} if open_set else {})
+            for each in self.metrics
+        ]
         if not self.is_auto:
-            return self
+            return replace(self, metrics=metrics)
         are_embeddings = bool(encoder.blocks) or (is_array and encoder.width >= _EMBEDDING_WIDTH)
         unsuited = set() if are_embeddings else {"adapter"}
         if are_embeddings and encoder.width >= _WIDE:
@@ -120,7 +124,7 @@ class Candidates:
             heads += [] if are_embeddings else [("linear-svm", "vectors"), ("svm", "embeddings")]
         return replace(
             self,
-            metrics=[each for each in self.metrics if each.metric not in unsuited],
+            metrics=[each for each in metrics if each.metric not in unsuited],
             heads=[each for each in heads if each[0] in dict(self.heads)],
         )
 

@@ -52,12 +52,11 @@ def assess(pipeline: Pipeline, exam: Exam, seed: int) -> Assessment:
     predictions = None
     if exam.judgements is not None:
         sides = _judged_scores(pipeline, exam.judgements, exam.items.vectors)
-        units = exam.judgements.rows[:, 0]
     else:
         if not pd.Index(exam.items.classes).isin(pipeline.gallery.classes).any():
             pipeline, exam = _among_themselves(pipeline, exam, seed)
         predictions = pipeline.predict(exam.items.vectors)[0]
-        sides, units = _class_scores(pipeline, exam.items, predictions), np.arange(len(exam))
+        sides = _class_scores(pipeline, exam.items, predictions)
     model, baseline = sides
     rows = np.arange(len(exam))
     scores = {
@@ -65,7 +64,7 @@ def assess(pipeline: Pipeline, exam: Exam, seed: int) -> Assessment:
         "model": {name: score(rows) for name, score in model.items()},
         "baseline": {name: score(rows) for name, score in baseline.items()},
     }
-    members = members_of(pd.factorize(units if exam.groups is None else exam.groups)[0])
+    members = members_of(pd.factorize(Task(None, exam.judgements, exam.groups).units(rows))[0])
     intervals = {name: _interval(model[name], baseline[name], members, seed) for name in model}
     return Assessment(scores, intervals, pipeline, exam, predictions)
 

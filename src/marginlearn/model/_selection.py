@@ -24,7 +24,6 @@ from marginlearn.model._task import Fold, Task, apply, enough_of
 
 _MAX_PASSES = 6
 _IDLE_PASSES = 2
-_USUAL_FITS = 3  # of a metric whose passes or penalty are searched
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def choose(
     candidates: Candidates, vectors: Floats, task: Task, folds: list[Fold], budget: float
 ) -> Choice:
     first = candidates.first
-    is_open = first.is_metric_searched or HEADS[first.head].search is not None
+    is_open = first.open_settings or HEADS[first.head].search is not None
     if not folds or not (is_open or candidates.is_auto):
         return Choice(first, [], 0)
     shape = Shape.of(vectors, task).scaled(len(folds[0].taught) / task.size)
@@ -70,7 +69,8 @@ def choose(
 def _costs(candidates: Candidates, shape: Shape) -> tuple[float, float]:
     """Seconds to try everything on one fold, and to search the heads' settings once."""
     metrics = [
-        METRICS[recipe.metric].cost(shape) * (_USUAL_FITS if recipe.is_metric_searched else 1)
+        METRICS[recipe.metric].cost(shape)
+        * (2 + len(recipe.open_settings) if recipe.open_settings else 1)
         for recipe in candidates.metrics
     ]
     heads = [HEADS[name] for name, _ in candidates.heads]
@@ -101,10 +101,12 @@ class _Contest:
                     spaces.append(self._best_of(recipe, cost))
         learned = [space for space in spaces if space.recipe.metric != BASELINE]
         # A head can pass over the metric, but cannot take another one that votes far better.
-        learned = [a for a in learned if not any(_leads(b.hits, a.hits, by=2) for b in learned)]
+        learned = [
+            a for a in learned if not any(self._leads(b.hits, a.hits, by=2) for b in learned)
+        ]
         best = max(learned, key=_quality, default=None)
         if spaces and spaces[0].recipe.metric == BASELINE:
-            return best if best and _leads(best.quality, spaces[0].quality) else spaces[0]
+            return best if best and self._leads(best.quality, spaces[0].quality) else spaces[0]
         return best
 
     def best_head(self, candidates: Candidates, space: _Space) -> Recipe:
@@ -131,9 +133,22 @@ class _Contest:
         if not tried:
             return first
         best, hits = max(tried, key=lambda each: each[1].mean())
-        blends = [each for each in tried if each[0].head == "blend" and not is_unlearned]
+        # A blend leans on the unlearned vectors too, which is no help if they are far worse.
+        errors = {
+            each.head_reads: np.sum(~hits) for each, hits in tried if each.head == DEFAULT_HEAD
+        }
+        are_peers = errors.get("vectors", np.inf) < 2 * errors.get("embeddings", 0)
+        blends = [each for each in tried if each[0].head == "blend" and are_peers]
         usual, usual_hits = [*blends, *tried][0]
-        return best if _leads(hits, usual_hits) else usual
+        return best if self._leads(hits, usual_hits) else usual
+
+    def _leads(self, first: Floats | Bools, second: Floats | Bools, by: float = 1) -> bool:
+        """By more than so many standard errors of the paired difference."""
+        if not len(gains := first.astype(float) - second):
+            return False
+        units = np.concatenate([self.task.units(fold.asked) for fold in self.folds])
+        sums = np.bincount(units, gains - gains.mean())
+        return bool(gains.sum() > by * np.linalg.norm(sums))
 
     def _can_afford(self, name: str, cost: float) -> bool:
         if cost > max(self.budget, 0):
@@ -146,30 +161,30 @@ class _Contest:
             int(np.clip(self.budget / 2 / (cost + 1e-9), 1, _MAX_PASSES)),
             len(self.trials),
         )
-        if not recipe.is_metric_searched:
-            space = self._learn(recipe)
-        elif METRICS[recipe.metric].ladder:
-            space = self._climb(recipe, most)
-        else:
+        if "n_passes" in recipe.open_settings:
             space = max(self._passes(recipe, most), key=_quality)
+        else:
+            space = self._climb(recipe, most)
         self.budget -= cost * (len(self.trials) - before)
         return space
 
     def _climb(self, recipe: Recipe, most_fits: int) -> _Space:
-        """From the default, lower the penalty while that clearly helps, or else raise it."""
-        name, rungs = str(METRICS[recipe.metric].searched), METRICS[recipe.metric].ladder
-        place = start = rungs.index(getattr(recipe.build_metric(1), name))
-        best = self._learn(recipe.having({name: rungs[start]}))
+        """From each setting's default, go one way for as long as that clearly helps."""
+        defaults, ladders = recipe.build_metric(1), METRICS[recipe.metric].searched
+        names = recipe.open_settings
+        best = self._learn(recipe.having({name: getattr(defaults, name) for name in names}))
         is_open = self.folds[0].stored is not self.folds[0].taught
-        for step in (1, -1) if is_open else (-1, 1):
-            while most_fits > 1 and 0 <= place + step < len(rungs):
-                most_fits -= 1
-                space = self._learn(recipe.having({name: rungs[place + step]}))
-                if not _leads(space.quality, best.quality, by=step < 0):
+        for name in names:
+            place = start = ladders[name].index(getattr(defaults, name))
+            for step in (1, -1) if is_open else (-1, 1):
+                while most_fits > 1 and 0 <= place + step < len(ladders[name]):
+                    most_fits -= 1
+                    space = self._learn(best.recipe.having({name: ladders[name][place + step]}))
+                    if not self._leads(space.quality, best.quality):
+                        break
+                    best, place = space, place + step
+                if place != start:
                     break
-                best, place = space, place + step
-            if place != start:
-                break
         return best
 
     def _passes(self, recipe: Recipe, most_passes: int) -> Iterator[_Space]:
@@ -233,7 +248,9 @@ class _Contest:
         ]
 
     def _record(self, name: str, recipe: Recipe, hits: Bools, quality: Floats) -> None:
-        searched = {key: recipe.settings.get(key) for key in ("n_passes", "adapter_penalty")}
+        searched = {
+            key: recipe.settings.get(key) for key in ("n_passes", *METRICS[recipe.metric].searched)
+        }
         scores = {"accuracy": hits, "quality": quality}
         means = {key: float(each.mean()) if len(each) else None for key, each in scores.items()}
         self.trials.append({"method": name, **searched, **means})
@@ -251,9 +268,3 @@ def _hits(recipe: Recipe, folds: list[Sides]) -> Bools:
 
 def _quality(space: _Space) -> float:
     return float(space.quality.mean())
-
-
-def _leads(first: Floats | Bools, second: Floats | Bools, by: float = 1) -> bool:
-    """By more than so many standard errors of the paired difference."""
-    gains = first.astype(float) - second
-    return len(gains) > 0 and bool(gains.mean() > by * gains.std() / np.sqrt(len(gains)))

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn.data._examples import Examples, Judgements
@@ -90,6 +89,12 @@ class Task:
                 folds.append(fold)
         return folds
 
+    def units(self, some: Ints) -> Ints:
+        """Examples of one group, or with one first item, are not independent of each other."""
+        if self.groups is not None:
+            return self.groups[some]
+        return some if self.judgements is None else self.judgements.rows[some, 0]
+
     def teach(self, metric: Any, vectors: Floats, some: Ints | None = None) -> Any:
         """Fit ``metric`` on some of the examples, or on all, and return it."""
         if metric is None:
@@ -143,14 +148,23 @@ def agreement(judged: Judgements, distances: Floats) -> Floats:
     """Values whose mean is the share of triplets in order, the ROC AUC or Spearman's ρ."""
     if judged.form == "triplet":
         return (1 - np.sign(distances)) / 2
-    ranks = rankdata(-distances)
+    ranks = _ranks(-distances)
     if judged.form == "score":
-        a, b = ((r - r.mean()) / (r.std() or 1) for r in (ranks, rankdata(judged.grades)))
+        a, b = ((r - r.mean()) / (r.std() or 1) for r in (ranks, _ranks(judged.grades)))
         return 1 - (a - b) ** 2 / 2 if a.any() and b.any() else np.zeros(len(a))
     is_same, values = judged.grades == 1, np.empty(len(ranks))
     for side in (is_same, ~is_same):
-        values[side] = (ranks[side] - rankdata(-distances[side])) / max(1, np.sum(~side))
-    return np.where(is_same, values, 1 - values)
+        values[side] = (ranks[side] - _ranks(-distances[side])) / max(1, np.sum(~side))
+    values = np.where(is_same, values, 1 - values)
+    # Each side's mean is the AUC. A pair of the rarer kind sways it more, so it deviates more.
+    shares = np.where(is_same, is_same.mean(), 1 - is_same.mean())
+    return values.mean() + (values - values.mean()) / shares
+
+
+def _ranks(values: Floats) -> Floats:
+    """Ties share their mean rank. SciPy's has too much overhead for a bootstrap."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places]
 
 
 def some_of_each_class(codes: Ints, most: int) -> Ints:

@@ -44,7 +44,10 @@ def predict(fitted: Fitted, items: pd.DataFrame, ids: Labels, reject: float | No
     if threshold is None:
         return frame
     # A type that can be missing, so that class 3 does not become 3.0.
-    predictions = frame["prediction"].convert_dtypes(convert_string=False).mask(frame["rejected"])
+    predictions = frame["prediction"]
+    if fitted.classes.dtype != object:
+        predictions = pd.Series(pd.array(predictions.to_numpy()))
+    predictions = predictions.mask(frame["rejected"])
     return frame.assign(prediction=predictions, confidence=frame["confidence"] * ~frame["rejected"])
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet, fcluster, linkage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from sklearn.metrics import adjusted_rand_score
 
 from marginlearn._base.arrays import Floats, Ints, members_of, power_of_two_scale
 from marginlearn._base.errors import InputError
@@ -49,9 +48,21 @@ def best_cut(points: Floats, classes: Ints) -> float:
     tree = _tree(points)
     cuts = np.linspace(tree[0, 2], tree[-1, 2], _CUTS_TRIED)
     cuts = np.union1d(cuts, np.quantile(tree[:, 2], np.linspace(0.5, 1, _CUTS_TRIED)))
-    scores = np.array([adjusted_rand_score(classes, fcluster(tree, t, "distance")) for t in cuts])
+    scores = np.array([_adjusted_rand(classes, fcluster(tree, t, "distance")) for t in cuts])
     good = cuts[scores >= scores.max() - 0.01]
     return float(good[0] + good[-1]) / 2
+
+
+def _adjusted_rand(classes: Ints, clusters: Ints) -> float:
+    """scikit-learn's takes a hundred times as long to check its input as to count."""
+
+    def n_pairs(codes: Ints) -> float:
+        sizes = np.unique(codes, return_counts=True)[1]
+        return float(sizes @ (sizes - 1)) / 2
+
+    a, b, both = map(n_pairs, [classes, clusters, classes * (len(clusters) + 1) + clusters])
+    chance = a * b / n_pairs(0 * classes)
+    return (both - chance) / ((a + b) / 2 - chance)
 
 
 def _check_size(count: int, situation: str) -> None:

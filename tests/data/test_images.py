@@ -1,0 +1,94 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from marginlearn import Model
+from marginlearn.data._images import open_image, pixel_vectors, read_pictures
+from marginlearn.data._readers import read_table
+
+from samples import draw_shapes
+
+GREY = np.add.outer(np.arange(48) * 4, np.arange(64)).astype(np.uint8)
+
+
+def saved(image, format="PNG", **options):
+    image.save(file := io.BytesIO(), format, **options)
+    return io.BytesIO(file.getvalue())
+
+
+def turned(orientation, undo):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return saved(Image.fromarray(GREY).transpose(undo), "JPEG", exif=exif, quality=98)
+
+
+def ink_on_nothing():
+    return Image.merge("LA", [Image.new("L", (64, 48)), Image.fromarray(255 - GREY)])
+
+
+WAYS = {
+    "grey": lambda: saved(Image.fromarray(GREY)),
+    "palette": lambda: saved(Image.fromarray(GREY).convert("P"), "GIF"),
+    "CMYK": lambda: saved(Image.fromarray(GREY).convert("CMYK"), "JPEG", quality=98),
+    "16 bits": lambda: saved(Image.fromarray(GREY.astype(np.uint16) * 257)),
+    "floats": lambda: saved(Image.fromarray(GREY.astype(np.float32) / 255), "TIFF"),
+    "grey with alpha": lambda: saved(ink_on_nothing()),
+    "colour with alpha": lambda: saved(ink_on_nothing().convert("RGBA"), "WEBP", lossless=True),
+    "on its side": lambda: turned(6, Image.Transpose.ROTATE_90),
+    "upside down": lambda: turned(3, Image.Transpose.ROTATE_180),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_saving_an_image_gives_the_same_pixels(way):
+    pixels = np.asarray(open_image(WAYS[way](), 256), float)
+    np.testing.assert_allclose(pixels, np.dstack([GREY] * 3), atol=2)
+
+
+def test_size_does_not_matter_and_colour_does(tmp_path):
+    for name, size, colour in [
+        ("a", (9, 9), "red"),
+        ("b", (900, 300), "red"),
+        ("c", (9, 9), "#008200"),
+    ]:
+        Image.new("RGB", size, colour).save(tmp_path / f"{name}.png")
+    a, b, c = pixel_vectors(read_pictures(read_table(tmp_path, {}), "image"))
+    np.testing.assert_allclose(a[:1024], c[:1024], atol=1e-3)  # equally bright
+    assert np.linalg.norm(a - b) == 0
+    assert np.linalg.norm(a - c) > 0.5
+
+
+def test_a_folder_lists_its_images_in_order_with_their_subfolders_as_classes(tmp_path):
+    for name in [
+        "b/10.PNG",
+        "b/9.jpg",
+        "a/x/1.png",
+        "b/.hidden.png",
+        "__MACOSX/1.png",
+        "b/Thumbs.db",
+        "b/n.txt",
+    ]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    with pytest.warns(UserWarning, match="1 file with no image's suffix.*'b/n.txt'"):
+        frame = read_table(tmp_path, {}).frame
+    assert frame.to_numpy().tolist() == [["a/x/1.png", "a/x"], ["b/9.jpg", "b"], ["b/10.PNG", "b"]]
+
+
+def test_a_folder_a_path_column_a_list_and_one_file_give_the_same_answers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = Model("none", "pixels").fit(draw_shapes("train"))
+    expected = model.predict(folder := draw_shapes("data/new", 2, seed=1))
+    assert expected["id"].tolist()[:3] == ["bar/1-0.png", "bar/1-1.png", "disc/1-0.png"]
+    assert expected["prediction"].tolist() == [id.split("/")[0] for id in expected["id"]]
+    pd.DataFrame({"file": "new\\" + expected["id"]}).to_csv("data/beside.csv", index=False)
+    pd.DataFrame({"file": "data/new/" + expected["id"]}).to_csv("data/from_here.csv", index=False)
+    for data in ["data/beside.csv", "data/from_here.csv", [folder / id for id in expected["id"]]]:
+        pd.testing.assert_frame_equal(model.predict(data).iloc[:, 1:], expected.iloc[:, 1:])
+    assert model.predict(Path("data/new/ring/1-0.png"))["prediction"].tolist() == ["ring"]
+    assert model.search(query="train/disc/0-3.png", k=1)["id"].tolist() == ["disc/0-3.png"]

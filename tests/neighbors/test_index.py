@@ -1,0 +1,69 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from marginlearn import Index
+
+
+def plain_search(stored, query, k):
+    ranked = sorted(stored, key=lambda id: np.linalg.norm(stored[id] - query))[:k]
+    return [np.linalg.norm(stored[id] - query) for id in ranked], ranked
+
+
+@given(st.integers(0, 1000), st.sampled_from([2, 40]), st.lists(st.integers(-90, 120), max_size=8))
+def test_any_run_of_edits_searches_as_a_plain_loop_does(seed, width, edits):
+    random, index, stored, count = np.random.default_rng(seed), Index(), {}, 0
+    for edit in [100, *edits]:
+        if edit > 0:
+            fresh = {f"n{count + n}": random.integers(3, size=width) for n in range(edit)}
+            index.add(list(fresh.values()), list(fresh))
+            stored, count = stored | fresh, count + edit
+        elif gone := random.permutation(list(stored))[: min(-edit, len(stored) - 1)].tolist():
+            index.remove(gone)
+            stored = {id: stored[id] for id in stored if id not in gone}
+        queries = random.integers(3, size=(random.choice([1, 7]), width))
+        for query, distances, ids in zip(queries, *index.search(queries, 6), strict=True):
+            expected, expected_ids = plain_search(stored, query, 6)
+            np.testing.assert_allclose(distances, expected)
+            assert ids.tolist() == expected_ids
+        assert len(index) == len(stored)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-30, 0), (1, 1e7)])
+def test_one_query_gets_to_the_last_bit_what_it_gets_in_a_batch(scale, offset):
+    X = np.random.default_rng(0).standard_normal((3000, 48)) * scale + offset
+    X[5], queries = X[2000], np.vstack([X[1995:2005], X[:10] + 1e9 * scale])
+    distances, ids = (index := Index().add(X)).search(queries, 4)
+    alone = [index.search([query], 4) for query in queries]
+    np.testing.assert_array_equal(np.vstack([each[0] for each in alone]), distances)
+    np.testing.assert_array_equal(np.vstack([each[1] for each in alone]), ids)
+    assert (ids[5, :2].tolist(), distances[5, :2].tolist()) == ([5, 2000], [0, 0])
+
+
+def test_ids_are_counted_on_and_a_removed_one_can_come_back():
+    X = np.arange(20.0)[:, None]
+    index = Index().add(X).remove(3).add([[50]]).add([[3.1]], [3])
+    X[:] = 0
+    assert pickle.loads(pickle.dumps(index)).search([[3], [99]], 1)[1].tolist() == [[3], [20]]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda index: index.add([[1], [2]], ["c", "a"]), "'a' are repeated or already"),
+        (lambda index: index.add([[1], [2]], ["c", "c"]), "'c' are repeated"),
+        (lambda index: index.add([[1]], ["c", "d"]), "1 rows and 2 ids"),
+        (lambda index: index.add([[np.nan]]), "NaN"),
+        (lambda index: index.remove(["a", "z"]), "no ids 'z'"),
+        (lambda index: index.search([[1, 2]]), "2 columns"),
+        (lambda index: Index().search([[1]]), "empty"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(mistake, message):
+    index = Index().add([[0], [1]], ["a", "b"])
+    with pytest.raises(ValueError, match=message):
+        mistake(index)
+    assert index.search([[0]], 5)[1].tolist() == [["a", "b"]]
