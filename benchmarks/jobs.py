@@ -3,12 +3,10 @@
 import argparse
 import io
 import json
-import os
 import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -33,11 +31,8 @@ def table(*arguments: Any) -> pd.DataFrame:
 
 
 def fit(job: str, data: Any, test: Any, *flags: Any) -> Row:
-    start = time.perf_counter()
     result = json.loads(run("fit", data, "--test", test, "-o", "m", "--json", *flags))
-    return scored(
-        f"{job} (`{result['method']}`, {time.perf_counter() - start:.0f} s)", result["test"]
-    )
+    return scored(f"{job} (`{result['method']}`)", result["test"])
 
 
 def scored(job: str, scores: dict[str, Any]) -> Row:
@@ -145,7 +140,6 @@ def main() -> None:
     options = parser.parse_args()
     data = options.data.resolve()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        os.environ.setdefault("MARGINLEARN_CACHE", str(Path(scratch, "cache")))
         print("| Job | Model | Unlearned |\n|---|---|---|")
         for name in options.only:
             for row in JOBS[name](data):

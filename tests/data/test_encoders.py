@@ -85,9 +85,9 @@ def test_images_are_encoded_as_transformers_does_and_cached_by_content(encoded, 
     embedded = model.embed(path)
     assert len(encoded) == 4
     with Image.open(path) as image, torch.no_grad():
-        inputs = AutoImageProcessor.from_pretrained(DEFAULTS["image"], backend="pil")(
-            image, return_tensors="pt"
-        )
+        prepare = AutoImageProcessor.from_pretrained(DEFAULTS["image"], backend="pil")
+        whole = image.resize((224, 224), Image.Resampling.BICUBIC)
+        inputs = prepare(whole, do_resize=False, return_tensors="pt")
         expected = AutoModel.from_pretrained(DEFAULTS["image"])(**inputs).pooler_output
     np.testing.assert_allclose(embedded, normalize(expected), atol=1e-5)
 

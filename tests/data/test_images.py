@@ -92,3 +92,17 @@ def test_a_folder_a_path_column_a_list_and_one_file_give_the_same_answers(tmp_pa
         pd.testing.assert_frame_equal(model.predict(data).iloc[:, 1:], expected.iloc[:, 1:])
     assert model.predict(Path("data/new/ring/1-0.png"))["prediction"].tolist() == ["ring"]
     assert model.search(query="train/disc/0-3.png", k=1)["id"].tolist() == ["disc/0-3.png"]
+
+
+def test_a_flat_folder_is_added_as_one_class(tmp_path):
+    model = Model("none", "pixels").fit(draw_shapes(tmp_path / "train"))
+    flat = draw_shapes(tmp_path / "new", 2, ["frame"]) / "frame"
+    with pytest.raises(ValueError, match="--label NAME"):
+        model.add(flat)
+    found = model.add(flat, "box").search(flat, k=1)
+    assert found[["id", "label"]].to_numpy().tolist() == [
+        ["box/0-0.png", "box"],
+        ["box/0-1.png", "box"],
+    ]
+    pairs = pd.DataFrame({"a": ["box/0-0.png"], "b": ["box/0-0.png"]})
+    assert model.verify(pairs)["distance"].tolist() == [0]

@@ -84,3 +84,14 @@ def test_a_text_weighs_as_much_as_the_other_columns_together():
     table = tickets().join(fruit()[["weight", "acidity"]])
     embedded = Model("none", "tfidf").fit(table, "topic", text="message").embed(table)
     assert [part.var(axis=0).sum() for part in np.hsplit(embedded, [2])] == pytest.approx([2, 2])
+
+
+def test_a_lone_column_of_text_is_read_whole_or_the_flag_is_named(tmp_path):
+    model, path = Model("none", "tfidf").fit(tickets(), "topic", text="message"), tmp_path / "a.csv"
+    expected = model.embed(["it's my card", "a refund, please", "help"])
+    path.write_text("Inbox\nmessage\nit\u2019s my card\na refund, please\nhelp\n", "utf-8")
+    with pytest.raises(ValueError, match="pass --sep tab"):
+        model.embed(path, header_row=2)
+    with pytest.raises(ValueError, match="pass --header-row 2"):
+        model.embed(path, sep="tab")
+    np.testing.assert_array_equal(model.embed(path, sep="tab", header_row=2), expected)

@@ -13,7 +13,8 @@ FORMATS = Path(__file__).parent / "formats"
 
 
 @pytest.mark.parametrize(
-    "method", ["covariance", "adapter+blend", "covariance+svm", "logistic", "linear-svm", "clusters"]
+    "method",
+    ["covariance", "adapter+blend", "covariance+svm", "logistic", "linear-svm", "clusters"],
 )
 def test_new_classes_are_predicted_at_once_by_the_same_metric(method, tmp_path):
     (X, new), (y, truth) = (np.split(each, [150]) for each in blobs(350, 6, 5, apart=8))

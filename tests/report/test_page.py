@@ -78,11 +78,7 @@ def test_a_tables_page_has_every_part_and_finds_what_was_planted(browser, tmp_pa
         ]
         assert page.locator("svg.map circle").count() == 2 * 90
         assert page.locator("#weights bdi").first.inner_text() == "x0"
-        assert (
-            page.locator("#confusions .row p")
-            .first.inner_text()
-            .startswith("mid taken for low")
-        )
+        assert page.locator("#confusions .row p").first.inner_text().startswith("mid taken for low")
         suspects = page.locator("#mislabelled .row > :first-child small").all_inner_texts()
         assert {"top id 30 stored row", "mid id 0 scored row"} <= {
             " ".join(s.split()) for s in suspects

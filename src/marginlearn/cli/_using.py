@@ -14,7 +14,6 @@ from marginlearn.cli._options import (
     DATA_HELP,
     DataFile,
     Items,
-    Label,
     ModelFile,
     Pair,
     TableOutput,
@@ -118,7 +117,10 @@ def embed(
 def add(
     model: ModelFile,
     data: DataFile,
-    label: Label = None,
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="The classes, or the one class of a flat folder."),
+    ] = None,
     id: Annotated[
         str | None, typer.Option(metavar="COL", help="The ids, if not in fit's column.")
     ] = None,

@@ -65,6 +65,8 @@ def read_labelled(
     schema: Schema, table: Table, label: Any, id: Any = None, group: Any = None
 ) -> Examples:
     """Without ``label``, the classes are the table's own, or in the column that ``fit`` read."""
+    if label is None and table.is_listing and table.own_label is None:
+        raise InputError(f"{table.source} has no subfolders; put each class's images in one.")
     if label is None and (label := schema.label_in(table)) is None:
         raise InputError(
             f"The model was given its labels as values, so {table.source} needs them too: "

@@ -101,26 +101,35 @@ def _as_people_sort(name: str) -> tuple[str, str]:
 
 
 def read_pictures(table: Table, name: str) -> list[Picture]:
-    """Paths count from the table's own folder or, if none is found there, the current one."""
     cells = column_text(table.frame[name]).tolist()
     if "" in cells:
         raise InputError(
             f"Column {quoted(name)} names no image in {table.place(cells.index(''))}; "
             "fill it in, or delete the row."
         )
-    relative = [Path(cell if table.is_listing else cell.replace("\\", "/")) for cell in cells]
-    folders = [table.folder or Path(), Path()]
-    folder = next((f for f in folders if any(_exists(f / each) for each in relative)), folders[0])
+    folder = folder_of(table, cells) or table.folder or Path()
     with start_workers(None) as workers, progress("Images", total=len(cells)) as advance:
 
         def read(position: int) -> Picture:
             advance("")
             place = "" if table.is_listing else f", in {table.place(position)},"
-            return _picture(folder / relative[position], place)
+            return _picture(folder / _path(table, cells[position]), place)
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd EXIF, and of sizes that we check ourselves
             return workers.map(read, range(len(cells)))
+
+
+def folder_of(table: Table, cells: list[str]) -> Path | None:
+    """Paths count from the table's own folder or, if none is found there, the current one."""
+    for folder in (table.folder or Path(), Path()):
+        if any(_exists(folder / _path(table, cell)) for cell in cells):
+            return folder
+    return None
+
+
+def _path(table: Table, cell: str) -> str:
+    return cell if table.is_listing else cell.replace("\\", "/")
 
 
 def _exists(path: Path) -> bool:

@@ -112,6 +112,10 @@ def rows_by_id(table: Table, members: Sequence[str], ids: Labels, where: str) ->
     return np.column_stack(columns)
 
 
+def look_like_ids(cells: pd.Series) -> bool:
+    return bool(cells.str.fullmatch(r"\S*\d\S*").mean() > 0.9)
+
+
 def inline_kind(table: Table, members: Sequence[str]) -> str:
     columns = [table.frame[name] for name in member_columns(table, members)]
     if holds_vectors(columns[0]):
@@ -119,7 +123,7 @@ def inline_kind(table: Table, members: Sequence[str]) -> str:
     if holds_image_names(columns[0]):
         return "image"
     cells = column_text(pd.concat(columns))
-    if cells.str.fullmatch(r"\S*\d\S*").mean() > 0.9:
+    if look_like_ids(cells):
         raise InputError(
             f"The cells of {listed(members)} look like ids, such as {quoted(cells.iloc[0])}; pass "
             f"the table that they name to --items, or --text {quoted(members[0])} if they are text."

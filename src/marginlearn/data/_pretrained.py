@@ -165,6 +165,9 @@ def _load_for_images(
 
     # The same preparation whether torchvision is installed or not.
     prepare = AutoImageProcessor.from_pretrained(name, revision=revision, backend="pil")
+    if getattr(prepare, "do_center_crop", False):
+        # What tells two items apart may lie at the edge, so the image is squeezed and not cropped.
+        prepare.do_center_crop, prepare.size = False, prepare.crop_size
     network, loaded = AutoModel.from_pretrained(name, revision=revision, output_loading_info=True)
     network = getattr(network, "vision_model", network).float().to(device).eval()
     # A classifier's checkpoint may lack the pooling layer, which would then be random.

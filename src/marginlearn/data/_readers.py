@@ -261,15 +261,17 @@ def _ragged(
     number: int,
     cells: list[str],
 ) -> InputError:
+    # A spreadsheet that separates by semicolons leaves the commas of a lone column unquoted.
+    lone = " If it is one column of text, pass --sep tab." if width == 1 else ""
     widths = [_filled_width(cells) for _, cells in rows[:50]]
     usual = Counter(widths).most_common(1)[0][0]
     if usual > 2 * width or (width == 1 and usual > 1):
         names_row = rows[widths.index(usual)][0]
         return InputError(
             f"Row {header_number} of {path} has {counted(width, 'cell')} where most rows have "
-            f"{usual}, so it looks like a title; pass --header-row {names_row}, or --sep."
+            f"{usual}, so it looks like a title; pass --header-row {names_row}, or --sep.{lone}"
         )
     return InputError(
         f"Row {number} of {path} has {counted(len(cells), 'cell')}, but the header in row "
-        f"{header_number} has {width}; mend the row, or pass --sep or --header-row."
+        f"{header_number} has {width}; mend the row, or pass --sep or --header-row.{lone}"
     )

@@ -106,7 +106,12 @@ class Schema:
                 continue
             if kind == "text":
                 texts = filled_column(table, found, f"text in column {quoted(found)}")
-                items[name] = column_text(texts).str.replace(r"\r\n?", "\n", regex=True).array
+                items[name] = (
+                    column_text(texts)
+                    .str.normalize("NFC")
+                    .str.replace(r"\r\n?", "\n", regex=True)
+                    .array
+                )
                 continue
             if kind == "category":
                 items[name] = category_text(table.frame[found]).array
@@ -180,6 +185,7 @@ class Schema:
     def _find_features(self, table: Table) -> dict[str, str]:
         found = {name: match for name in self.features if (match := table.find(name)) is not None}
         if missing := [name for name in self.features if name not in found]:
+            table.check_not_below_a_title(missing[0])
             raise InputError(
                 f"{table.source} lacks the {'column' if len(missing) == 1 else 'columns'} "
                 f"{listed(missing)}, which the model reads; it has {listed(table.frame.columns)}. "

@@ -48,6 +48,7 @@ class Table:
         if found is None:
             if re.search(rf"\b{re.escape(str(name))}\b", self.frame.columns[0], re.IGNORECASE):
                 self.check_several_columns()
+            self.check_not_below_a_title(str(name))
             hint = suggestion(name, self.frame.columns)
             raise InputError(f"{self.source} has no column {quoted(name)}. {hint}")
         return found
@@ -58,6 +59,17 @@ class Table:
                 f"{self.source} has a single column, {quoted(self.frame.columns[0])}; "
                 "if it should have more, pass their separator to --sep."
             )
+
+    def check_not_below_a_title(self, name: str) -> None:
+        """For a column that is missing: its name may stand in one of the first rows."""
+        if self.holds_vectors or self.folder is None:
+            return
+        for row, cells in self.frame.head(20).iterrows():
+            if any(isinstance(cell, str) and _spelling(cell) == _spelling(name) for cell in cells):
+                raise InputError(
+                    f"{self.source} names the column {quoted(name)} in row {row}, below what looks "
+                    f"like a title; pass --header-row {row}."
+                )
 
     def place(self, position: int) -> str:
         if self.is_listing:

@@ -17,6 +17,7 @@ from marginlearn.compute._threads import row_blocks
 
 # Stored models depend on these.
 _BUCKETS, _WIDTH, _LETTERS = 2**21, 1024, (3, 5)
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # quotes and dashes
 _BLOCK_TEXTS = 10_000
 
 
@@ -59,4 +60,4 @@ def _count(texts: list[str]) -> Any:
         strip_accents="unicode",
         alternate_sign=False,
         norm=None,
-    ).transform(texts)
+    ).transform([text.translate(_AS_TYPED) for text in texts])

@@ -10,6 +10,7 @@ from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.errors import InputError, listed, quoted
 from marginlearn.data._examples import Examples, read_labelled
 from marginlearn.data._labels import as_text, check_unique_ids, respelled
+from marginlearn.data._schema import Schema
 from marginlearn.data._table import Table
 from marginlearn.model._gallery import Gallery, join
 from marginlearn.model._inputs import encode
@@ -21,7 +22,10 @@ from marginlearn.model._training import Fitted, quiet_of_small_classes
 
 def with_rows(fitted: Fitted, table: Table, label: Any, id: Any) -> Fitted:
     schema, pipeline, old = fitted.schema, fitted.pipeline, fitted.pipeline.gallery
-    if pipeline.head is not None:
+    if pipeline.head is not None and table.is_listing and table.own_label is None:
+        examples = _of_one_class(schema, table, label)
+        labels = respelled(np.asarray(examples.labels), old.classes)
+    elif pipeline.head is not None:
         examples = read_labelled(schema, table, label, id)
         labels = respelled(np.asarray(examples.labels), old.classes)
     elif label is not None:
@@ -82,6 +86,14 @@ def calibrated(fitted: Fitted) -> Pipeline:
         return pipeline
     with quiet_of_small_classes():
         return calibrate(pipeline, Task(pipeline.gallery.labels), False, np.inf, fitted.seed)
+
+
+def _of_one_class(schema: Schema, table: Table, label: Any) -> Examples:
+    """Images without subfolders get the ids that they would have in the class's own."""
+    if label is None:
+        raise InputError(f"{table.source} has no subfolders; name its class with --label NAME.")
+    examples = read_labelled(schema, table, np.broadcast_to(label, len(table.frame)))
+    return replace(examples, ids=np.asarray(examples.labels) + "/" + examples.ids)
 
 
 def _moved(fitted: Fitted, gallery: Gallery, kept: Ints) -> Pipeline:

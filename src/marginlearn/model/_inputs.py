@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Ints, Labels
+from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, listed, quoted
-from marginlearn.data._cells import column_text
 from marginlearn.data._encoder import previews
 from marginlearn.data._examples import Examples, read_groups, read_labelled
 from marginlearn.data._judged import (
@@ -43,13 +42,10 @@ class Columns:
 
 
 def names(given: Any) -> list[Any]:
-    return (
-        []
-        if given is None
-        else list(given)
-        if np.iterable(given) and not isinstance(given, str)
-        else [given]
-    )
+    """One value, several or none, as a list."""
+    if np.iterable(given) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def from_file(table: Table, given: Any) -> Any:
@@ -182,79 +178,7 @@ def _training_judgements(
     return schema, Examples(schema.read_items(items), ids, None, None, judgements, groups)
 
 
-@dataclass(frozen=True)
-class Members:
-    """The items that pairs name: ``items`` that were read, or else rows of the gallery."""
-
-    items: pd.DataFrame | None
-    ids: Labels
-    rows: Ints
-
-    def encoded(self, schema: Schema, pipeline: Pipeline) -> tuple[Gallery, Ints]:
-        """Return just the items that are named, and each cell's row among them."""
-        if self.items is None:
-            used, rows = np.unique(self.rows, return_inverse=True)
-            return pipeline.gallery.take(used), rows.reshape(self.rows.shape)
-        return encode(schema, pipeline, Examples(self.items, self.ids)), self.rows
-
-
 def encode(schema: Schema, pipeline: Pipeline, examples: Examples) -> Gallery:
     vectors = pipeline.encoder.transform(examples.items)
     shown = previews(schema.features, examples.items)
     return Gallery.of(vectors, examples.ids, examples.labels, shown)
-
-
-def read_members(
-    schema: Schema,
-    table: Table,
-    members: list[str],
-    items: Table | None,
-    stored_ids: Labels,
-    by_id: bool,
-) -> Members:
-    """Cells are ids into ``items``, or else the gallery's ids, or the items themselves."""
-    if items is not None:
-        check_unique_ids(
-            items, ids := schema.read_ids(items, None if schema.id else items.find("id"))
-        )
-        used, rows = np.unique(rows_by_id(table, members, ids, items.source), return_inverse=True)
-        named = schema.read_items(replace(items, frame=items.frame.iloc[used]))
-        return Members(named, ids[used], rows.reshape(len(table.frame), -1))
-    if not by_id and (kind := _inline_kind(schema, table, members, stored_ids)):
-        own, rows, ids = inline_items(table, members, kind)
-        return Members(schema.read_items(own), ids, rows)
-    return Members(None, stored_ids, rows_by_id(table, members, stored_ids, "the model's items"))
-
-
-def _inline_kind(schema: Schema, table: Table, members: list[str], ids: Labels) -> str | None:
-    kind = "vector" if schema.array_width else (schema.only_item or ("", None))[1]
-    first = table.frame[member_columns(table, members)[0]]
-    if kind == "vector":
-        return (
-            kind
-            if isinstance(first.iloc[0], list | np.ndarray) or "[" in str(first.iloc[0])
-            else None
-        )
-    cells, known = column_text(first), column_text(pd.Series(ids))
-    if kind == "image":
-        exists = any(
-            (Path(folder or "") / cells.iloc[0]).is_file() for folder in (table.folder, "")
-        )
-        return None if not exists and cells.isin(known).any() else kind
-    # Texts that were given inline are their own ids, so for them either reading is right.
-    is_own_id = schema.id is None and ids.dtype == object and schema.label is None
-    return None if not is_own_id and cells.isin(known).mean() > 0.5 else kind
-
-
-def pair_columns(table: Table, pair: Any, judged: JudgedColumns | None) -> list[str]:
-    """Those that are named, or were at the fit, or are called a and b, or are the only two."""
-    if pair is not None:
-        if np.shape(pair) != (2,):
-            raise InputError("--pair takes the names of two columns.")
-        return member_columns(table, pair)
-    for usual in (judged.members[:2] if judged else [], ["a", "b"], list(table.frame.columns)):
-        if len(usual) == 2 and all(map(table.find, usual)):
-            return member_columns(table, usual)
-    raise InputError(
-        f"Say which two columns hold the pairs: pass --pair with two of {listed(table.frame)}."
-    )

@@ -14,7 +14,8 @@ from marginlearn.data._table import Table
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._calibration import Calibration
 from marginlearn.model._editing import calibrated
-from marginlearn.model._inputs import encode, pair_columns, read_members, scored_classes
+from marginlearn.model._inputs import encode, scored_classes
+from marginlearn.model._members import pair_columns, read_members
 from marginlearn.model._scoring import Assessment, Exam, assess
 from marginlearn.model._task import apply
 from marginlearn.model._training import Fitted
@@ -71,14 +72,7 @@ def verify(
 ) -> pd.DataFrame:
     pipeline, columns = fitted.pipeline, pair_columns(table, pair, fitted.judged)
     threshold = _calibration(fitted).same_threshold(false_accept)
-    members = read_members(
-        fitted.schema,
-        table,
-        columns,
-        items,
-        pipeline.gallery.ids,
-        _names_ids(fitted, table, columns),
-    )
+    members = read_members(fitted, table, columns, items)
     named, rows = members.encoded(fitted.schema, pipeline)
     distances = distances_between(apply(pipeline.metric, named.vectors), rows)
     a, b = (as_given(pd.Series(named.ids[each])) for each in rows.T)
@@ -112,8 +106,7 @@ def evaluate(
         test = scored_classes(schema, table, label, pipeline.gallery.classes, fitted.open_set)
         pipeline.encoder.table.warn_of_new_categories(test.items)
         return assess(pipeline, Exam(encode(schema, pipeline, test)), fitted.seed)
-    by_id = _names_ids(fitted, table, judged.members)
-    members = read_members(schema, table, judged.members, items, pipeline.gallery.ids, by_id)
+    members = read_members(fitted, table, judged.members, items)
     judged.judgements(table, members.rows, verdict)  # to refuse them before the long work
     named, rows = members.encoded(schema, pipeline)
     exam = Exam(named, judged.judgements(table, rows, verdict))
@@ -126,12 +119,6 @@ def write_report(fitted: Fitted, assessment: Assessment, scored_on: str, path: P
     from marginlearn.report._page import write_page
 
     write_page(findings(fitted, assessment, scored_on), path)
-
-
-def _names_ids(fitted: Fitted, table: Table, columns: list[str]) -> bool:
-    """Whether these are the columns that held ids at the fit."""
-    judged = fitted.judged
-    return bool(judged and judged.by_id and table.find(judged.members[0]) == table.find(columns[0]))
 
 
 def _calibration(fitted: Fitted) -> Calibration:
