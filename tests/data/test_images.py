@@ -106,3 +106,11 @@ def test_a_flat_folder_is_added_as_one_class(tmp_path):
     ]
     pairs = pd.DataFrame({"a": ["box/0-0.png"], "b": ["box/0-0.png"]})
     assert model.verify(pairs)["distance"].tolist() == [0]
+
+
+def test_one_image_of_each_class_is_enough(tmp_path):
+    for number in range(25):
+        (tmp_path / f"p{number}").mkdir()
+        Image.new("L", (8, 8), 10 * number).save(tmp_path / f"p{number}" / "a.png")
+    predictions = Model(encoder="pixels").fit(tmp_path).predict(tmp_path)["prediction"]
+    assert predictions.tolist() == [f"p{number}" for number in range(25)]

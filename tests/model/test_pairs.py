@@ -130,3 +130,13 @@ def test_a_model_of_labels_verifies_ids_items_and_inline_texts():
         "roc_auc",
         "accuracy",
     ]
+
+
+def test_pairs_that_cannot_be_split_still_calibrate_the_unlearned_distance():
+    star = pd.DataFrame({"a": 0, "b": [1, 2, 3, 4], "same": [1, 1, 0, 0]})
+    model = Model().fit(star, pair=["a", "b"], same="same", items=[[0], [1], [2], [6], [7]])
+    assert (model.info()["method"], model.info()["test"]) == ("none", None)
+    assert model.verify(star[:2].assign(b=[1, 2]), items=[[0], [3.9], [4.1]])["same"].tolist() == [
+        True,
+        False,
+    ]

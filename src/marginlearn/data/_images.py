@@ -166,7 +166,8 @@ def _picture(path: Path, place: str) -> Picture:
 
 def pixel_vectors(pictures: list[Picture]) -> NDArray[np.float32]:
     """A coarse cell of colour weighs as much as the pixels that it covers."""
-    vectors = np.array([each.pixels for each in pictures], np.float32) / 255
+    vectors = np.array([each.pixels for each in pictures], np.float32)
+    vectors /= 255
     vectors[:, _GREY_SIDE**2 :] -= np.float32(128) / 255
     vectors[:, _GREY_SIDE**2 :] *= _GREY_SIDE // _COLOUR_SIDE
     vectors /= _GREY_SIDE

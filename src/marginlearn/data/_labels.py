@@ -56,7 +56,7 @@ def check_unique_ids(table: Table, ids: Labels) -> None:
         )
 
 
-def check_classes(classes: Labels, n_rows: int) -> None:
+def check_classes(classes: Labels, n_rows: float) -> None:
     """Refuse labels that nothing could be learned from, and point out likely typing slips."""
     check_several_classes(classes)
     spellings = _by_spelling(classes)

@@ -9,7 +9,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats
 from marginlearn.mahalanobis._cosine_losses import MOST_ROWS
 from marginlearn.model._heads import SEARCHED_ROWS
-from marginlearn.model._task import Task
+from marginlearn.model._task import VALIDATION_GALLERY, Task
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,12 @@ class Shape:
 
 def nothing(shape: Shape) -> float:
     return 0.0
+
+
+def scoring(shape: Shape) -> float:
+    """Of one space: a ranking and a vote."""
+    asked, stored = min(shape.n / 4, 4000), min(shape.n, VALIDATION_GALLERY)
+    return 4e-11 * asked * stored * (shape.d + 30) if shape.n_classes else 0
 
 
 def covariance(shape: Shape) -> float:

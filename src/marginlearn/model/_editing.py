@@ -98,9 +98,8 @@ def _of_one_class(schema: Schema, table: Table, label: Any) -> Examples:
 
 def _moved(fitted: Fitted, gallery: Gallery, kept: Ints) -> Pipeline:
     old = calibrated(fitted)
-    new = old.with_gallery(gallery)
     with quiet_of_small_classes():
-        return replace(recalibrate(old, new, kept, fitted.seed))
+        return replace(recalibrate(old, old.with_gallery(gallery), kept, fitted.seed))
 
 
 def _has_ids(fitted: Fitted, table: Table, id: Any) -> bool:

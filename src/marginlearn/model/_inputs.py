@@ -122,7 +122,10 @@ def _training_classes(table: Table, columns: Columns) -> tuple[Schema, Examples]
     )
     examples = read_labelled(schema, table, label, id, group)
     check_unique_ids(table, examples.ids)
-    check_classes(np.unique(np.asarray(examples.labels)), len(examples))
+    # Subfolders are classes, however few images each has.
+    check_classes(
+        np.unique(np.asarray(examples.labels)), np.inf if table.is_listing else len(examples)
+    )
     return schema, examples
 
 

@@ -1,5 +1,6 @@
 """`Model`: the whole job, from a user's files to answers."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from marginlearn._base.arrays import Floats, Labels
 from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, check_number
-from marginlearn._base.errors import InputError, counted
+from marginlearn._base.errors import InputError, counted, quoted
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
@@ -209,7 +210,7 @@ class Model:
             check_number("--reject", reject, 0, 1)
         uses.require_classes(self._fitted)
         with start_workers(None):
-            return uses.predict(self._fitted, *self._read(read_table(data, reading)), reject)
+            return uses.predict(self._fitted, *self._read(self._table(data, reading)), reject)
 
     def search(
         self,
@@ -228,7 +229,7 @@ class Model:
             raise InputError("Give something to search for: either a table of rows, or --query.")
         with start_workers(None):
             if query is None:
-                return uses.search(self._fitted, *self._read(read_table(data, reading)), k)
+                return uses.search(self._fitted, *self._read(self._table(data, reading)), k)
             table = inputs.table_of_queries(self._fitted.schema, queries := inputs.names(query))
             items = self._read(table)[0]
             return uses.search(self._fitted, items, np.array([*map(str, queries)], object), k)
@@ -264,11 +265,11 @@ class Model:
         if n_clusters is not None:
             check_integer("--n-clusters", n_clusters, 1)
         with start_workers(None):
-            return uses.cluster(self._fitted, *self._read(read_table(data, reading)), n_clusters)
+            return uses.cluster(self._fitted, *self._read(self._table(data, reading)), n_clusters)
 
     def embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Floats:
         """Return the rows in the learned space, where Euclidean distance means "similar"."""
-        return self._fitted.pipeline.embed(self._read(read_table(data, reading))[0])
+        return self._fitted.pipeline.embed(self._read(self._table(data, reading))[0])
 
     def evaluate(
         self,
@@ -385,6 +386,12 @@ class Model:
         if self._state is None:
             raise NotFittedError("This Model is not fitted yet; call fit, or use Model.load.")
         return self._state
+
+    def _table(self, data: Any, reading: ReadOptions) -> Table:
+        is_text = (self._fitted.schema.only_item or ("", ""))[1] == "text"
+        if is_text and isinstance(data, str) and " " in data and not os.path.lexists(data):
+            raise InputError(f"There is no file {quoted(data)}; if it is a text, put it in a list.")
+        return read_table(data, reading)
 
     def _read(self, table: Table) -> tuple[pd.DataFrame, Labels]:
         schema, encoder = self._fitted.schema, self._fitted.pipeline.encoder

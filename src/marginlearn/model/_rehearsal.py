@@ -31,7 +31,10 @@ def calibrate(
 ) -> Pipeline:
     """``task`` speaks of the gallery's rows, and is what the metric learned from."""
     random, answers, spacings = np.random.default_rng(seed), [], []
-    for fold, metric, unit in _stand_ins(pipeline, task, task.folds(seed), most_folds):
+    folds = task.folds(seed)
+    if task.judgements is not None and pipeline.metric is None:  # Nothing has learned any pair.
+        folds = [Fold(everything := np.arange(task.size), everything, everything)]
+    for fold, metric, unit in _stand_ins(pipeline, task, folds, most_folds):
         if task.judgements is not None:
             spacings.append(_judged_spacings(pipeline, task, fold, metric, unit))
             continue
@@ -40,8 +43,7 @@ def calibrate(
             spacings.append(_spacings(pipeline, fold.asked, metric, unit, random))
     if open_set and task.judgements is None:
         for fold, metric, unit in _stand_ins(pipeline, task, task.folds(seed, True), most_folds):
-            is_open = fold.stored is not fold.taught
-            rows = np.append(fold.asked, fold.stored) if is_open else fold.asked
+            rows = np.append(fold.asked, fold.stored) if fold.is_open else fold.asked
             spacings.append(_spacings(pipeline, rows, metric, unit, random))
     calibration = Calibration(
         Sample.joined(spacings),

@@ -15,7 +15,7 @@ import numpy as np
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn._base.errors import TooLittleDataError
 from marginlearn.compute._progress import Advance, progress
-from marginlearn.model._costs import Shape
+from marginlearn.model._costs import Shape, scoring
 from marginlearn.model._heads import Sides
 from marginlearn.model._logistic import Spaces
 from marginlearn.model._methods import BASELINE, DEFAULT_HEAD, HEADS, METRICS
@@ -50,7 +50,7 @@ def choose(
         return Choice(first, [], 0)
     shape = Shape.of(vectors, task).scaled(len(folds[0].taught) / task.size)
     each_fold, once = _costs(candidates, shape)
-    folds = enough_of(folds, (budget - once) / (each_fold + 1e-9))
+    folds = [*map(task.thinned, enough_of(folds, (budget - once) / (each_fold + 1e-9)))]
     with progress("Choosing") as advance:
         contest = _Contest(vectors, task, folds, shape, budget, advance)
         space = contest.best_space(candidates)
@@ -69,7 +69,7 @@ def choose(
 def _costs(candidates: Candidates, shape: Shape) -> tuple[float, float]:
     """Seconds to try everything on one fold, and to search the heads' settings once."""
     metrics = [
-        METRICS[recipe.metric].cost(shape)
+        (METRICS[recipe.metric].cost(shape) + scoring(shape))
         * (2 + len(recipe.open_settings) if recipe.open_settings else 1)
         for recipe in candidates.metrics
     ]
@@ -95,7 +95,7 @@ class _Contest:
         """A learned one must lead the baseline by more than the validation rows' noise."""
         spaces = []
         for recipe in candidates.metrics:
-            cost = METRICS[recipe.metric].cost(self.shape) * len(self.folds)
+            cost = (METRICS[recipe.metric].cost(self.shape) + scoring(self.shape)) * len(self.folds)
             if recipe is candidates.metrics[0] or self._can_afford(recipe.metric, cost):
                 with suppress(TooLittleDataError):
                     spaces.append(self._best_of(recipe, cost))
@@ -173,10 +173,9 @@ class _Contest:
         defaults, ladders = recipe.build_metric(1), METRICS[recipe.metric].searched
         names = recipe.open_settings
         best = self._learn(recipe.having({name: getattr(defaults, name) for name in names}))
-        is_open = self.folds[0].stored is not self.folds[0].taught
         for name in names:
             place = start = ladders[name].index(getattr(defaults, name))
-            for step in (1, -1) if is_open else (-1, 1):
+            for step in (1, -1) if self.folds[0].is_open else (-1, 1):
                 while most_fits > 1 and 0 <= place + step < len(ladders[name]):
                     most_fits -= 1
                     space = self._learn(best.recipe.having({name: ladders[name][place + step]}))

@@ -1,6 +1,6 @@
 """What is known of a set of vectors, how to split it, and how well a space agrees with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from marginlearn.evaluation._splits import item_folds, stratified_folds
 _HELD_OUT_ROWS = 4000
 # Further folds are used until this many rows have been validated on.
 VALIDATION_ROWS = 2000
+VALIDATION_GALLERY = 30_000
 _CLASS_FOLDS = 4
 # Ranking takes time in proportion to a class's size, so larger ones are thinned for validation.
 _RANKED_CLASSMATES = 1000
@@ -30,6 +31,7 @@ class Fold:
     taught: Ints  # to the metric
     stored: Ints  # in the gallery
     asked: Ints
+    is_open: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,19 @@ class Task:
         for number in range(n_folds):
             is_held = fold_of_row == number
             is_tied = is_held if self.groups is None else np.isin(self.groups, self.groups[is_held])
-            fold = Fold(np.flatnonzero(~is_tied), *self.halves(np.flatnonzero(is_held), seed))
+            fold = Fold(
+                np.flatnonzero(~is_tied), *self.halves(np.flatnonzero(is_held), seed), is_open=True
+            )
             if len(fold.asked) and len(np.unique(self.codes[fold.taught])) > 1:
                 folds.append(fold)
         return folds
+
+    def thinned(self, fold: Fold) -> Fold:
+        """A larger gallery would take longer, and hardly change which method wins."""
+        if self.judgements is not None or len(fold.stored) <= VALIDATION_GALLERY:
+            return fold
+        kept = some_of_each_class(self.codes[fold.stored], VALIDATION_GALLERY)
+        return replace(fold, stored=np.sort(fold.stored[kept]))
 
     def units(self, some: Ints) -> Ints:
         """Examples of one group, or with one first item, are not independent of each other."""

@@ -84,11 +84,7 @@ class Job:
                     pipeline = self._fit(choice.recipe, part_encoder, part_vectors, part)
                     if for_report or self.judged:
                         pipeline = self._calibrate(choice.recipe, pipeline, part)
-                    rows = (
-                        held.asked
-                        if held.stored is held.taught
-                        else np.append(held.stored, held.asked)
-                    )
+                    rows = np.append(held.stored, held.asked) if held.is_open else held.asked
                     assessment = self._assess(pipeline, examples.take(rows))
 
         advance(f"fitting {choice.recipe.name} on all rows")
@@ -102,7 +98,7 @@ class Job:
             assessment = self._assess(pipeline, test)
         fitted = Fitted(
             schema=self.schema,
-            pipeline=replace(pipeline),  # without what scoring has cached
+            pipeline=pipeline,
             classes=given_classes(examples),
             method=choice.recipe.name,
             validation=choice.trials,
@@ -167,7 +163,8 @@ class Job:
 
     def _assess(self, pipeline: Pipeline, test: Examples) -> Assessment:
         exam = Exam(encode(self.schema, pipeline, test), test.judgements, test.groups)
-        return assess(pipeline, exam, self.seed)
+        found = assess(replace(pipeline), exam, self.seed)
+        return replace(found, pipeline=replace(found.pipeline))  # Copies drop what is cached.
 
     def _calibrate(self, recipe: Recipe, pipeline: Pipeline, examples: Examples) -> Pipeline:
         task = Task.of(examples)
