@@ -32,5 +32,5 @@ clean: ## Remove compiled kernels and other caches
 .venv-test/installed: PINS = "$(TORCH)"
 .venv/installed .venv-test/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(PINS) --editable ".$(EXTRAS)"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(PINS) --editable ".$(EXTRAS)"
 	@touch $@

@@ -108,3 +108,13 @@ threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert done.returncode == -signal.SIGINT
     assert b"KeyboardInterrupt" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("cause", "seen"), [(KeyboardInterrupt, KeyboardInterrupt), (KeyError, SystemError)]
+)
+def test_ctrl_c_that_numba_has_wrapped_is_still_ctrl_c(cause, seen):
+    inner = SystemError("returned a result with an exception set")
+    inner.__cause__ = cause()
+    with pytest.raises(seen), start_workers(1):
+        raise SystemError from inner

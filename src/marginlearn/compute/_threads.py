@@ -92,6 +92,14 @@ def start_workers(n_jobs: int | None) -> Iterator[Workers]:
             token = _enclosing_threads.set(n_threads)
             try:
                 yield workers
+            except SystemError as error:
+                # Numba wraps a Ctrl-C that comes while it turns a kernel's result into objects.
+                cause = error.__cause__
+                while isinstance(cause, SystemError):
+                    cause = cause.__cause__
+                if isinstance(cause, KeyboardInterrupt):
+                    raise cause from None
+                raise
             finally:
                 _enclosing_threads.reset(token)
                 workers.abandon()
