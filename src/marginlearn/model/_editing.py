@@ -22,11 +22,11 @@ from marginlearn.model._training import Fitted, quiet_of_small_classes
 
 def with_rows(fitted: Fitted, table: Table, label: Any, id: Any) -> Fitted:
     schema, pipeline, old = fitted.schema, fitted.pipeline, fitted.pipeline.gallery
-    if pipeline.head is not None and table.is_listing and table.own_label is None:
-        examples = _of_one_class(schema, table, label)
-        labels = respelled(np.asarray(examples.labels), old.classes)
-    elif pipeline.head is not None:
-        examples = read_labelled(schema, table, label, id)
+    if pipeline.head is not None:
+        if table.is_listing and table.own_label is None:
+            examples = _of_one_class(schema, table, label)
+        else:
+            examples = read_labelled(schema, table, label, id)
         labels = respelled(np.asarray(examples.labels), old.classes)
     elif label is not None:
         raise InputError("This model learned from pairs or triplets, and takes no --label.")

@@ -1,6 +1,6 @@
 """The stored items, among which neighbours are found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -46,7 +46,7 @@ class Gallery:
         previews = {k: np.append(each, theirs[k]) for k, each in (self.previews or {}).items()}
         labels = None if self.labels is None else np.append(self.labels, other.labels)  # type: ignore[arg-type]
         vectors = np.concatenate([self.vectors, other.vectors])
-        return replace(self.of(vectors, self.ids, labels, previews), ids=join(self.ids, other.ids))
+        return self.of(vectors, join(self.ids, other.ids), labels, previews)
 
 
 def join(first: Labels, second: Labels) -> Any:

@@ -78,6 +78,10 @@ class Pipeline:
         distances, rows = self.index.search(embeddings, RIVALS)
         return answer_by_nearest(distances, self.gallery.codes[rows])
 
+    def nearest_distances(self, vectors: Floats) -> Floats:
+        """To the nearest stored item: what ``--reject`` is calibrated on, and decides by."""
+        return self.index.search(apply(self.metric, vectors), 1)[0][:, 0]
+
     def predict(self, vectors: Floats) -> tuple[Ints, Floats]:
         """Each row's position in ``gallery.classes``, and the chance that it is right."""
         parts = [

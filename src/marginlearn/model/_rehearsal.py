@@ -45,11 +45,9 @@ def calibrate(
         for fold, metric, unit in _stand_ins(pipeline, task, task.folds(seed, True), most_folds):
             rows = np.append(fold.asked, fold.stored) if fold.is_open else fold.asked
             spacings.append(_spacings(pipeline, rows, metric, unit, random))
-    calibration = Calibration(
-        Sample.joined(spacings),
-        "accuracy" if task.form == "same" else "balanced",
-        _baseline_threshold(pipeline, task, random),
-    )
+    criterion = "accuracy" if task.form == "same" else "balanced"
+    baseline = _baseline_threshold(pipeline, task, criterion, random)
+    calibration = Calibration(Sample.joined(spacings), criterion, baseline)
     return _finished(pipeline, calibration, Sample.joined(answers))
 
 
@@ -105,28 +103,23 @@ def _stand_ins(
 
 def _answers(pipeline: Pipeline, task: Task, fold: Fold, metric: Any, unit: float) -> Sample:
     stand_in = replace(pipeline, metric=metric).with_gallery(pipeline.gallery.take(fold.stored))
+    asked = pipeline.gallery.vectors[fold.asked]
     values: dict[str, list[Any]] = {}
     for block in pipeline.blocks(len(fold.asked)):
-        spaces = stand_in.spaces_of(pipeline.gallery.vectors[fold.asked[block]])
+        spaces = stand_in.spaces_of(asked[block])
         head, nearest = stand_in.head_answers(spaces), stand_in.nearest_answers(spaces.embeddings)
         for rule, answers in [("head", head), ("nearest", nearest)]:
             values.setdefault(f"{rule}_evidence", []).append(answers.evidence)
             is_right = answers.codes == task.codes[fold.asked[block]]
             values.setdefault(f"{rule}_is_right", []).append(is_right)
-    unseen = _nearest(stand_in, pipeline.gallery.vectors[fold.asked]) * unit
+    unseen = stand_in.nearest_distances(asked) * unit
     if task.groups is None:
         # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
-        seen = _nearest(
-            replace(stand_in, metric=pipeline.metric), pipeline.gallery.vectors[fold.asked]
-        )
+        seen = replace(stand_in, metric=pipeline.metric).nearest_distances(asked)
     else:
         seen = _nearest_other(pipeline, fold.asked)
     joined = {name: np.concatenate(parts) for name, parts in values.items()}
     return Sample(fold.asked, joined | {"excess": unseen - seen})
-
-
-def _nearest(pipeline: Pipeline, vectors: Floats) -> Floats:
-    return pipeline.index.search(apply(pipeline.metric, vectors), 1)[0][:, 0]
 
 
 def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:
@@ -147,6 +140,17 @@ def _finished(pipeline: Pipeline, calibration: Calibration, answers: Sample | No
 def _spacings(
     pipeline: Pipeline, rows: Ints, metric: Any, unit: float, random: np.random.Generator
 ) -> Sample:
+    sample, gallery = _partner_distances(pipeline, rows, metric, unit, random), pipeline.gallery
+    clustered = rows[some_of_each_class(gallery.codes[rows], _CLUSTERED_ROWS)][:MOST_OBSERVED]
+    cut, classes = np.nan, gallery.codes[clustered]
+    if 1 < len(np.unique(classes)) <= 0.7 * len(classes):
+        cut = best_cut(apply(metric, gallery.vectors[clustered]), classes) * unit
+    return Sample(sample.rows, sample.values | {"cut": np.full(len(sample.rows), cut)})
+
+
+def _partner_distances(
+    pipeline: Pipeline, rows: Ints, metric: Any, unit: float, random: np.random.Generator
+) -> Sample:
     """Partners are among ``rows`` too where that can be, since `verify` gets two new items."""
     gallery, everyone = pipeline.gallery, np.arange(len(pipeline.gallery))
     asked = random.permutation(rows)[: MOST_OBSERVED // 2]
@@ -159,11 +163,7 @@ def _spacings(
         embedded = apply(metric, gallery.vectors[used])
         distances = distances_between(embedded, pairs.reshape(2, -1).T).reshape(-1, count) * unit
         values[name] = np.where(partners < 0, np.nan, distances).astype(np.float32)
-    clustered = rows[some_of_each_class(gallery.codes[rows], _CLUSTERED_ROWS)][:MOST_OBSERVED]
-    cut, classes = np.nan, gallery.codes[clustered]
-    if 1 < len(np.unique(classes)) <= 0.7 * len(classes):
-        cut = best_cut(apply(metric, gallery.vectors[clustered]), classes) * unit
-    return Sample(asked, values | {"cut": np.full(len(asked), cut)})
+    return Sample(asked, values)
 
 
 def draw_partners(
@@ -202,15 +202,14 @@ def _judged_spacings(
 
 
 def _baseline_threshold(
-    pipeline: Pipeline, task: Task, random: np.random.Generator
+    pipeline: Pipeline, task: Task, criterion: str, random: np.random.Generator
 ) -> float | None:
     """The encoder has learned nothing of the rows, so all of them can serve."""
     with suppress(InputError):
         if task.judgements is None:
-            sample = _spacings(pipeline, np.arange(len(pipeline.gallery)), None, 1, random)
-            return Calibration(sample, "balanced", None).same_threshold()
+            sample = _partner_distances(pipeline, np.arange(len(pipeline.gallery)), None, 1, random)
+            return Calibration(sample, criterion, None).same_threshold()
         pairs, similar = task.judgements.as_pairs()
         distances = distances_between(pipeline.gallery.vectors, pairs)
-        criterion = "accuracy" if task.form == "same" else "balanced"
         return choose_threshold(distances, similar, criterion, None)
     return None

@@ -89,15 +89,15 @@ def _class_scores(
     gallery = pipeline.gallery
     truth = pd.Index(gallery.classes).get_indexer(queries.labels)
 
-    def ranking(metric: Any) -> dict[str, Score]:
-        stored = apply(metric, gallery.vectors), gallery.codes
-        scores = scores_by_query(apply(metric, queries.vectors), truth, stored)
+    def ranking(asked: Floats, stored: Floats) -> dict[str, Score]:
+        scores = scores_by_query(asked, truth, (stored, gallery.codes))
         return {"precision_at_1": _mean_of(scores[:, 0]), "map_at_r": _mean_of(scores[:, 2])}
 
     voters = HEADS[DEFAULT_HEAD].build({**flat_settings(pipeline.head), "metric": "euclidean"})
     votes = voters.fit(gallery.vectors, gallery.codes).predict(queries.vectors)
-    unlearned = ranking(None)
-    learned = unlearned if pipeline.metric is None else ranking(pipeline.metric)
+    asked, stored = pipeline.spaces_of(queries.vectors), pipeline.spaces
+    unlearned = ranking(asked.vectors, stored.vectors)
+    learned = unlearned if pipeline.metric is None else ranking(asked.embeddings, stored.embeddings)
     return [
         {"accuracy": _mean_of(predictions == truth), **learned},
         {"accuracy": _mean_of(votes == truth), **unlearned},

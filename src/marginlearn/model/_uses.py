@@ -38,8 +38,7 @@ def predict(fitted: Fitted, items: pd.DataFrame, ids: Labels, reject: float | No
         codes, confidence = pipeline.predict(vectors)
         part = {"prediction": fitted.classes[codes], "confidence": confidence.round(6)}
         if threshold is not None:
-            nearest = pipeline.index.search(apply(pipeline.metric, vectors), 1)[0][:, 0]
-            part["rejected"] = nearest > threshold
+            part["rejected"] = pipeline.nearest_distances(vectors) > threshold
         parts.append(pd.DataFrame({"id": ids[block], **part}))
     frame = pd.concat(parts, ignore_index=True)
     if threshold is None:
