@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing
@@ -15,6 +14,7 @@ from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
+from marginlearn.compute._compiling import compiled
 
 # Above this share of non-zero entries, a dense product beats a sparse one.
 _DENSE_ENOUGH = 0.03
@@ -165,7 +165,7 @@ def _call(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floats:
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _look_up(products: Floats, rows: Ints, columns: Ints) -> Floats:
     values = np.empty((len(rows), len(columns)), products.dtype)
     for i in range(len(rows)):
@@ -174,7 +174,7 @@ def _look_up(products: Floats, rows: Ints, columns: Ints) -> Floats:
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _power(values: Floats, degree: int) -> None:
     power = np.empty(values.shape[1], values.dtype)
     for i in range(len(values)):
@@ -194,7 +194,7 @@ _SERIES64 = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _SERIES32 = tuple(np.float32(term) for term in _SERIES64[-7:])
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def gaussian32(values: Any, left_norms: Any, right_norms: Any, gamma: Any) -> None:
     f32, shifter = np.float32, np.float32(1.5 * 2**23 + 127)
     for i in range(len(values)):
@@ -212,7 +212,7 @@ def gaussian32(values: Any, left_norms: Any, right_norms: Any, gamma: Any) -> No
             values[i, j] = total if x > f32(-50) else f32(0)
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def gaussian64(values: Any, left_norms: Any, right_norms: Any, gamma: Any) -> None:
     shifter = 1.5 * 2**52 + 1023
     for i in range(len(values)):

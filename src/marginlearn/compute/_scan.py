@@ -8,9 +8,9 @@ All distances here are squared, and in the sketch's scale.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._intrinsics import (
     LANES,
     count_bits,
@@ -67,13 +67,13 @@ def make_scratch(n_queries: int, n_features: int) -> Scratch:
     )
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _limit(distance: float, norm: float, rounding: float) -> float:
     """The most that a pair at this distance can be screened at. 1e-30 covers underflow."""
     return distance + rounding * (distance + norm) + 1e-30
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
     total = 0.0
     for axis in range(a.shape[1]):
@@ -82,7 +82,7 @@ def _distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def measure(queries: Floats, query: int, points: Floats, rows: Ints, scale: float) -> Floats:
     """One query's distances to some rows, to the last bit as a scan finds them."""
     distances = np.empty(len(rows))
@@ -91,7 +91,7 @@ def measure(queries: Floats, query: int, points: Floats, rows: Ints, scale: floa
     return distances
 
 
-@njit(nogil=True, cache=True, fastmath={"contract", "nnan"})
+@compiled(fastmath={"contract", "nnan"})
 def _near_box(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int:
     """List in ``scratch.live`` the queries that the tile's bounding box does not rule out."""
     gaps, axes, live = scratch.gaps, block.box_axes, scratch.live
@@ -109,7 +109,7 @@ def _near_box(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int:
     return n_live
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int:
     """Write the pairs that pass the screen to the scratch's queries, rows and bounds."""
     _, live, masks, left, product, queries, rows, bounds = scratch
@@ -166,7 +166,7 @@ def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int
     return n_found
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
     """Split a range around its middle entry, by distance and then row, without branching."""
     middle, last = (start + stop) // 2, stop - 1
@@ -183,7 +183,7 @@ def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
     return np.int64(split)  # type: ignore[return-value]
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _settle(distances: Floats, rows: Ints, start: int, stop: int, first: int, last: int) -> None:
     """Quicksort a range just far enough that entries ``first`` to ``last`` are in their places."""
     while stop - start > 1 and start <= last and first < stop:
@@ -197,7 +197,7 @@ def _settle(distances: Floats, rows: Ints, start: int, stop: int, first: int, la
             stop = split
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def scan_nearest(
     points: Floats,
     tiles: Tiles,
@@ -241,7 +241,7 @@ def scan_nearest(
         _settle(distances, rows, start, start + counts[query], start, start + k - 1)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def scan_within(
     points: Floats,
     tiles: Tiles,

@@ -1,13 +1,13 @@
 """Distances between histograms: rows of masses that all have one total."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
+from marginlearn.compute._compiling import compiled
 from marginlearn.distances._vectors import checked_sides
 
 # Totals may differ by this share, as they do after dividing in float32.
@@ -100,7 +100,7 @@ def _transport(first: Floats, second: Floats, ground: Floats) -> Floats:
     return unit * np.array(costs)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _relative_entropy(p: Floats, log_p: Floats, log_q: Floats) -> Floats:
     divergences = np.empty((len(p), len(log_q)))
     for i in range(len(p)):

@@ -1,7 +1,6 @@
 """Distances between rows of numbers. Each is summed from differences, so equal rows give 0."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from sklearn.utils import check_array
@@ -9,6 +8,7 @@ from sklearn.utils import check_array
 from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
 from marginlearn._base.checks import check_positive
 from marginlearn._base.errors import InputError
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._scatter import inverse_covariance_factor, psd_factor
 from marginlearn.compute._threads import row_blocks
 
@@ -89,7 +89,7 @@ def map_rows(rows: Floats, origin: Floats, L: Floats) -> Floats:
     return np.einsum("ij,kj->ik", rows - origin, L)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _any_power(first: Floats, second: Floats, p: float) -> Floats:
     """In units of each pair's widest gap, so that a high power neither overflows nor vanishes."""
     distances = np.empty((len(first), len(second)))

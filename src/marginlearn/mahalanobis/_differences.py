@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from marginlearn._base.arrays import Bools, Floats, Ints
+from marginlearn.compute._compiling import compiled
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def compose(second: Floats, first: Floats) -> Floats:
     return second * first if first.ndim == 1 else second @ first
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _inner_products(left: Floats, right: Floats, pairs: Ints) -> Floats:
     products = np.empty(len(pairs))
     for pair in range(len(pairs)):
@@ -77,7 +77,7 @@ def _inner_products(left: Floats, right: Floats, pairs: Ints) -> Floats:
     return products
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _forces(points: Floats, pairs: Ints, weights: Floats) -> Floats:
     forces = np.zeros(points.shape)
     for pair in range(len(pairs)):

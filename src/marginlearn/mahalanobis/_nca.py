@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_integer, check_n_jobs, check_number, check_some_pair
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import gaussian32, gaussian64
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import reciprocal, standardize, telling_axes
@@ -142,7 +142,7 @@ def expected_hits(
     return sum(hits for hits, _ in parts), 2 * (sums[:, :-1] - sums[:, -1:] * embedded)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _weigh(values: Any, starts: Ints, stops: Ints) -> float:
     """Return the objective, and turn each ``exp(−D)`` into minus its slope in that D."""
     hits, cast = 0.0, values.dtype.type
@@ -162,7 +162,7 @@ def _weigh(values: Any, starts: Ints, stops: Ints) -> float:
     return hits
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _total(values: Any) -> float:
     total = values.dtype.type(0)
     for j in range(len(values)):
@@ -170,7 +170,7 @@ def _total(values: Any) -> float:
     return float(np.float64(total))
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _scale(values: Any, factor: Any) -> None:
     for j in range(len(values)):
         values[j] *= factor

@@ -12,13 +12,13 @@ at one sort, however many classes there are.
 from typing import Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Items, squared_distances
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.mahalanobis._linear import checked_examples
@@ -101,7 +101,7 @@ class EnergyClassifier(ClassifierMixin, BaseEstimator):
             return np.concatenate(workers.map(measure, tiles))
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _energies(
     D: Floats, ordered: Floats, ends: Ints, reaches: Floats, push_weight: float
 ) -> Floats:
@@ -133,7 +133,7 @@ def _energies(
     return energies
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _smallest(values: Floats, count: int) -> Floats:
     found = np.full(count, np.inf)
     for value in values:

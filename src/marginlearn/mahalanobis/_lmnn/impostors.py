@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._search import Matches, NeighborSearch
 from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem, WorkingSet
 
@@ -126,7 +126,7 @@ def _join(parts: list[WorkingSet]) -> WorkingSet:
     return WorkingSet(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _tally(owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, cells: Ints) -> float:
     """Count each pair in its owner's shell, note that cell, and return the sum of the hinges."""
     total = 0.0
@@ -146,7 +146,7 @@ def _tally(owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, ce
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _thin(cells: Ints, impostors: Ints, shares: Floats, own_lots: Floats, lots: Floats) -> int:
     """Move the pairs whose draw falls within their cell's share to the front, and count them."""
     n_kept = 0

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._threads import Workers, row_blocks
 
 MARGIN = 1.0
@@ -98,7 +98,7 @@ class Problem:
         return row_blocks(n_rows, max(_BLOCK_SIZE // n_features, 4 * n_features, 1024))
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _distance(embedded: Floats, i: int, j: int) -> float:
     total = 0.0
     for axis in range(embedded.shape[1]):
@@ -107,7 +107,7 @@ def _distance(embedded: Floats, i: int, j: int) -> float:
     return total
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _measure_targets(embedded: Floats, targets: Ints, anchors: Ints, distances: Floats) -> None:
     for a in range(len(anchors)):
         for slot in range(targets.shape[1]):
@@ -115,7 +115,7 @@ def _measure_targets(embedded: Floats, targets: Ints, anchors: Ints, distances: 
             distances[a, slot] = _distance(embedded, anchors[a], target) if target >= 0 else -np.inf
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _weigh_pairs(
     embedded: Floats,
     targets: Ints,
@@ -155,7 +155,7 @@ def _weigh_pairs(
     return loss
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _add_forces(
     forces: Floats, embedded: Floats, ons: Ints, others: Ints, weights: Floats, count: int
 ) -> None:
@@ -165,7 +165,7 @@ def _add_forces(
             forces[on, axis] += weight * (embedded[on, axis] - embedded[other, axis])
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _gather_forces(
     embedded: Floats,
     targets: Ints,

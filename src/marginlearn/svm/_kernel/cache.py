@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import DTypeLike
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Items, Kernel
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
 from marginlearn.svm._kernel.smo import MAX_WORKING_SET, subtract_rows
@@ -72,7 +72,7 @@ class RowCache:
         self._workers.map(fill, self._columns)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def assign(wanted: Ints, shelf: Shelf) -> tuple[Ints, Ints]:
     """Give each wanted row a slot. Also return the positions of those still to be computed."""
     _, slot_of, row_in, used = shelf

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Items, Kernel, count_rows, take_rows
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
 from marginlearn.svm._kernel.duels import Machine
@@ -100,7 +100,7 @@ def linear_weights(machine: Machine, vectors: Any) -> Any:
     return sparse.csc_array((machine.coefficients.T.ravel(), duels, ends), shape) @ vectors
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _duels(sums: Floats, intercepts: Floats) -> Floats:
     values, duel = np.empty((sums.shape[2], len(intercepts))), 0
     for first in range(len(sums)):
@@ -112,7 +112,7 @@ def _duels(sums: Floats, intercepts: Floats) -> Floats:
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _sure_winners(sums: Floats, intercepts: Floats, relative: Floats, absolute: float) -> Ints:
     n_classes, n_queries, duel = len(sums), sums.shape[2], 0
     wins = np.zeros((n_classes, n_queries), np.int64)
@@ -136,7 +136,7 @@ def _sure_winners(sums: Floats, intercepts: Floats, relative: Floats, absolute: 
     return winners
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def class_scores(duels: Floats, n_classes: int, break_ties: bool) -> Floats:
     """Each class's votes. A share of a vote, from the sum of its decision values, breaks ties."""
     scores, sums = np.zeros((len(duels), n_classes)), np.empty(n_classes)

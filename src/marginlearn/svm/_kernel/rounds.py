@@ -6,9 +6,9 @@ loop in `dual` checks the result, and goes on from it if need be.
 """
 
 import numpy as np
-from numba import njit
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._intrinsics import gemm
 from marginlearn.compute._kernels import gaussian32
 from marginlearn.svm._kernel.cache import Shelf, assign
@@ -23,7 +23,7 @@ from marginlearn.svm._kernel.smo import (
 )
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def run_gaussian_rounds(
     variables: Variables,
     shelf: Shelf,

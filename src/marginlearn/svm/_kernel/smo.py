@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 
 MAX_WORKING_SET = 4096
 # A working set is solved until its violation is this share of the worst, or for this many steps
@@ -23,7 +23,7 @@ class Variables(NamedTuple):
     upper: Floats
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _ranked(value: float, position: int) -> int:
     """An integer that orders as ``value`` does, and carries ``position`` in its last bits.
 
@@ -34,7 +34,7 @@ def _ranked(value: float, position: int) -> int:
     return (ordered & ~_POSITION) | position  # type: ignore[return-value]
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _row(
     block: Floats, is_gathered: Ints, i: int, cache: Floats, slots: Ints, members: Ints
 ) -> None:
@@ -45,7 +45,7 @@ def _row(
             block[i, k] = cache[slots[i], np.uint64(members[k])]
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def minimise_pairs(
     variables: Variables, members: Ints, cache: Floats, slots: Ints, tol: float, most_steps: int
 ) -> tuple[Floats, Floats, int]:
@@ -98,7 +98,7 @@ def minimise_pairs(
     return beta, residual, most_steps
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def subtract_rows(
     residual: Floats, start: int, cache: Floats, slots: Ints, changes: Floats
 ) -> None:
@@ -120,7 +120,7 @@ def subtract_rows(
             residual[k] -= weight * cache[slot, first + k]
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def survey(variables: Variables) -> tuple[float, float]:
     """Return the worst violation and the intercept."""
     beta, residual, lower, upper = variables
@@ -135,7 +135,7 @@ def survey(variables: Variables) -> tuple[float, float]:
     return violation, total / n_free if n_free else (highest + lowest) / 2
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _push(keys: Floats, rows: Ints, key: float, row: int) -> None:
     """Replace the least entry of a min-heap."""
     parent = 0
@@ -148,7 +148,7 @@ def _push(keys: Floats, rows: Ints, key: float, row: int) -> None:
     keys[parent], rows[parent] = key, row
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def choose_working_set(
     variables: Variables, intercept: float, previous: Ints, n_new: int, size: int
 ) -> Ints:

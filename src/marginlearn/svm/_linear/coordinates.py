@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.svm._linear.problem import Problem, Solution
 
 # Data that needs more than this many sweeps' worth of rows is left to Newton's method.
@@ -43,7 +43,7 @@ def descend(
     return Solution(w, alpha, n_sweeps, problem.duality_gap(w, alpha), converged)
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _sweep(
     values: Floats,
     columns: Ints,

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.svm._linear.problem import Problem, Solution
 
 # Up to this many features, the Hessian is formed and factored.
@@ -97,7 +97,7 @@ def _solve_wide(scaled: Any, gradient: Floats) -> Floats:
     return cg(hessian, gradient, rtol=0.05, maxiter=200, M=rescale)[0]
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _upper_scatter(
     values: Floats, columns: Ints, starts: Ints, rows: Ints, weights: Floats, size: int
 ) -> Floats:
@@ -111,7 +111,7 @@ def _upper_scatter(
     return scatter
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+@compiled(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 def _line_minimum(
     along: float,
     squared_length: float,
