@@ -134,5 +134,5 @@ def test_an_encoder_that_cannot_be_had_is_one_line(run, monkeypatch):
     outcome = run(*command, "--encoder", "nobody/nothing")
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert "'nobody/nothing' cannot be downloaded" in outcome.err
-    monkeypatch.setattr(_pretrained, "find_spec", lambda name: None)
-    assert 'pip install "marginlearn[text]"' in run(*command).err
+    monkeypatch.setattr("marginlearn._base.errors.find_spec", lambda name: None)
+    assert 'pip install ".[text]"' in run(*command).err

@@ -9,12 +9,9 @@ from samples import fruit
 FORMATS = Path(__file__).parents[1] / "model" / "formats"
 # An entry of None in sys.modules would also stop the import, but SciPy looks there.
 NO_TORCH = """
-import sys
-class Refuse:
-    def find_spec(self, name, *_):
-        if name == "torch":
-            raise ModuleNotFoundError("No module named 'torch'", name="torch")
-sys.meta_path.insert(0, Refuse())
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
 """
 
 
@@ -31,7 +28,7 @@ print(Model("clusters").fit(X, y).predict(X).prediction.tolist(), Verifier().fit
 from marginlearn.deep import TripletLoss
 """)
     assert done.stdout == "[0, 0, 1, 1] 2.5\n"
-    assert 'pip install "marginlearn[deep]"' in done.stderr.splitlines()[-1]
+    assert 'pip install ".[deep]"' in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("command", ["fit", "info"])
@@ -43,4 +40,4 @@ def test_a_command_that_needs_torch_gives_the_install_command_in_one_line(comman
     }
     done = without_torch("from marginlearn.cli import main; main()", command, *arguments[command])
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert 'pip install "marginlearn[deep]"' in done.stderr
+    assert 'pip install ".[deep]"' in done.stderr

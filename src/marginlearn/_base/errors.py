@@ -2,6 +2,15 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
+
+_MODULES_OF_EXTRA = {
+    "ann": ["faiss"],
+    "cluster": ["distributed"],
+    "deep": ["torch"],
+    "text": ["torch", "sentence_transformers"],
+    "vision": ["torch", "transformers"],
+}
 
 
 class InputError(ValueError):
@@ -22,6 +31,17 @@ class MissingExtraError(InputError, ImportError):
 
 class SmallClassWarning(UserWarning):
     """A class has fewer rows than a learner would like."""
+
+
+def require_extra(extra: str, needed_by: str, otherwise: str | None = None) -> None:
+    """Refuse to go on without an optional dependency. Checking imports nothing."""
+    if not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
+        # No index has this package, so a bare name would fetch a stranger's.
+        raise MissingExtraError(
+            f'{needed_by} needs the {extra} extra; run pip install ".[{extra}]" in a clone of '
+            f'marginlearn, or pip install "marginlearn[{extra}] @ git+URL" with its URL'
+            + (f"; or {otherwise}." if otherwise else ".")
+        )
 
 
 def quoted(value: object) -> str:

@@ -8,24 +8,20 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import InputError, MissingExtraError, counted, quoted
+from marginlearn._base.errors import InputError, counted, quoted, require_extra
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.data._cache import VectorCache
 from marginlearn.data._images import Picture, open_image
 
-# For each kind of item: the extra, the module that shows it, and an encoder that needs neither.
-_NEEDS = {
-    "text": ("text", "sentence_transformers", "tfidf"),
-    "image": ("vision", "transformers", "pixels"),
-}
+_EXTRA = {"text": "text", "image": "vision"}
+_PLAIN = {"text": "tfidf", "image": "pixels"}  # encoders that need no extra
 # So many are encoded between writes to the cache, which is all that an interruption loses.
 _STEP = {"text": 512, "image": 16}
 _LEAST_SIDE = 256
@@ -104,12 +100,9 @@ def _key(cell: str | Picture) -> bytes:
 
 
 def _require_extra(kind: str) -> None:
-    extra, module, plain = _NEEDS[kind]
-    if not (find_spec(module) and find_spec("torch")):
-        raise MissingExtraError(
-            f'A pretrained {kind} encoder needs pip install "marginlearn[{extra}]", or in a clone '
-            f'pip install ".[{extra}]"; or fit with --encoder {plain}.'
-        )
+    require_extra(
+        _EXTRA[kind], f"A pretrained {kind} encoder", f"fit with --encoder {_PLAIN[kind]}"
+    )
 
 
 def _digest_of(folder: Path) -> str:
@@ -197,7 +190,7 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         reason = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:160]
         raise InputError(
             f"The {kind} encoder {quoted(name)} cannot be downloaded or loaded ({reason}); check "
-            f"its name and the network, or pass --encoder with a folder or {_NEEDS[kind][2]}."
+            f"its name and the network, or pass --encoder with a folder or {_PLAIN[kind]}."
         ) from error
     finally:
         for logger, level in zip(loggers, levels, strict=True):

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from marginlearn._base.errors import require_extra
 from marginlearn.deep._estimator import DeepMetric
-from marginlearn.deep._extra import require_torch
 
 if TYPE_CHECKING:
     from marginlearn.deep._augmentation import Augmentation
@@ -52,7 +52,7 @@ _MODULE_OF = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_torch()
+    require_extra("deep", name)
     return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 

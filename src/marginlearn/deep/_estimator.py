@@ -18,8 +18,8 @@ from marginlearn._base.checks import (
     check_positive,
     paired_differences,
 )
+from marginlearn._base.errors import require_extra
 from marginlearn._base.files import FilePath
-from marginlearn.deep._extra import require_torch
 
 
 class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -246,7 +246,7 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
 
 def _with_torch() -> Any:
-    require_torch()
+    require_extra("deep", "A deep method")
     from marginlearn.deep import _fitting
 
     return _fitting
