@@ -89,7 +89,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.objective_, self._losses = float(solution.objective), np.array(solution.losses)
         self.n_iter_, self.converged_ = max(1, solution.n_steps), solution.converged
         if not solution.converged:
-            warn_of_no_convergence(self, solution.n_steps)
+            warn_of_no_convergence(self, stacklevel=5)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -122,9 +122,9 @@ def checked_examples(estimator: Any, X: Any, y: Any) -> tuple[Floats, Labels, In
     return X, labels, classes
 
 
-def warn_of_no_convergence(estimator: Any, n_steps: int) -> None:
-    message = f"{type(estimator).__name__} did not converge in {n_steps} steps"
-    warnings.warn(f"{message}; raise max_iter or tol.", ConvergenceWarning, stacklevel=5)
+def warn_of_no_convergence(estimator: Any, stacklevel: int) -> None:
+    message = f"{type(estimator).__name__} did not converge in {estimator.n_iter_} steps"
+    warnings.warn(f"{message}; raise max_iter or tol.", ConvergenceWarning, stacklevel)
 
 
 def strongest(importances: Floats, count: int) -> Ints:

@@ -15,6 +15,7 @@ from marginlearn.data._encoder import Block, Encoder, previews
 from marginlearn.data._examples import Examples
 from marginlearn.data._judged import JudgedColumns
 from marginlearn.data._schema import Schema
+from marginlearn.model._cluster import Cluster
 from marginlearn.model._costs import Shape
 from marginlearn.model._gallery import Gallery
 from marginlearn.model._inputs import encode
@@ -59,6 +60,7 @@ class Job:
     open_set: bool
     budget: float
     seed: int
+    cluster: Cluster | None = None
 
     def run(
         self, examples: Examples, test: Examples | None, for_report: bool, advance: Advance
@@ -77,7 +79,7 @@ class Job:
             candidates = self.candidates.suiting(encoder, self._is_array, self.open_set)
             task = Task.of(part)
             folds = task.folds(self.seed, self.open_set)
-            choice = choose(candidates, part_vectors, task, folds, self.budget)
+            choice = choose(candidates, part_vectors, task, folds, self.budget, self.cluster)
             if held is not None:
                 advance(f"scoring {choice.recipe.name} on held-out rows")
                 with suppress(TooLittleDataError):

@@ -1,7 +1,6 @@
-"""Vectors under ids, searched exactly, which can be added and removed."""
+"""Vectors under ids, searched exactly or approximately, which can be added and removed."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats, Labels
-from marginlearn._base.checks import check_integer, check_n_jobs
-from marginlearn._base.errors import InputError, listed
-from marginlearn.compute._search import NeighborSearch
-from marginlearn.compute._threads import start_workers
+from marginlearn._base.checks import check_flag, check_integer, check_n_jobs
+from marginlearn._base.errors import InputError, listed, require_extra
+from marginlearn.compute._search import Neighbors, NeighborSearch
+from marginlearn.compute._threads import Workers, start_workers
 
 # Each removed row that is still stored makes a search ask for one more neighbour.
 _MOST_REMOVED = 64
+# Among fewer rows, exact search takes no longer.
+_FEWEST_APPROXIMATED = 5000
 
 
 @dataclass
@@ -28,11 +29,19 @@ class _Segment:
 
     def __post_init__(self) -> None:
         self.removed: set[int] = set()
+        self.recall = 1.0
+        self._engine: Any = None
 
-    @cached_property
-    def engine(self) -> NeighborSearch:
-        with start_workers(None) as workers:
-            return NeighborSearch(self.points, workers)
+    def nearest(self, queries: Floats, k: int, approximate: bool, workers: Workers) -> Neighbors:
+        """The k nearest that are left, and perhaps some removed ones."""
+        if approximate and len(self.ids) >= _FEWEST_APPROXIMATED:
+            from marginlearn.neighbors._approximate import ApproximateSearch
+
+            self._engine = self._engine or ApproximateSearch(self.points, workers)
+            self._engine.tune(queries, k, workers)
+            self.recall = self._engine.recall
+        self._engine = self._engine or NeighborSearch(self.points, workers)
+        return self._engine.nearest(queries, min(k + len(self.removed), len(self.ids)), workers)
 
     def rows_of(self, ids: pd.Index) -> Labels:
         """-1 for an id that is not here."""
@@ -53,15 +62,25 @@ class _Segment:
 
 
 class Index:
-    """Exact Euclidean search among vectors that each have an id.
+    """Euclidean search among vectors that each have an id. It is exact unless asked otherwise.
 
     Neighbours are ordered by distance, and then by when they were added. Adding or removing a
     few vectors does not lay the others out again.
 
     Parameters
     ----------
+    approximate : bool, default=False
+        Search with FAISS (the ``ann`` extra), which misses some neighbours and is many times faster
+        among millions. The first search tunes it to find at least 95% of them: on its queries if
+        it has 500, and otherwise on stored vectors. The distances stay exact.
     n_jobs : int, optional
         Threads. By default, as many as BLAS may use. The result does not depend on it.
+
+    Attributes
+    ----------
+    recall_ : float
+        After a search, the share of the true neighbours that it found for the sample it was tuned
+        on. It is 1 for exact search, which also serves wherever FAISS would be no faster.
 
     Examples
     --------
@@ -72,9 +91,14 @@ class Index:
     ([[5.0, 10.0]], [['b', 'c']])
     """
 
-    def __init__(self, *, n_jobs: int | None = None) -> None:
+    approximate = False
+
+    def __init__(self, *, approximate: bool = False, n_jobs: int | None = None) -> None:
+        check_flag("approximate", approximate)
         check_n_jobs(n_jobs)
-        self.n_jobs = n_jobs
+        if approximate:
+            require_extra("ann", "Approximate search")
+        self.approximate, self.n_jobs = approximate, n_jobs
         self._segments: list[_Segment] = []  # oldest first, each several times the next
         self._n_added = 0
 
@@ -95,6 +119,14 @@ class Index:
             segments[-2:] = [_Segment.joined(*segments[-2:])]
         self._segments = segments
         return self
+
+    @classmethod
+    def _over(cls, points: Floats, approximate: bool = False) -> Self:
+        """With row numbers for ids, and no copy, for points that are never changed."""
+        index = cls(approximate=approximate)
+        index._segments = [_Segment(points, pd.RangeIndex(len(points)))]
+        index._n_added = len(points)
+        return index
 
     def remove(self, ids: ArrayLike) -> Self:
         """Forget these vectors: all of them or, if an id is unknown, none."""
@@ -118,11 +150,11 @@ class Index:
         queries, distances, ids = self._checked(Q, "Q", copy=False), [], []
         with start_workers(self.n_jobs) as workers:
             for segment in self._segments:
-                depth = min(k + len(segment.removed), len(segment.ids))
-                found = segment.engine.nearest(queries, depth, workers)
+                found = segment.nearest(queries, k, self.approximate, workers)
                 is_removed = np.isin(found.rows, list(segment.removed))
                 distances.append(np.where(is_removed, np.nan, found.distances))  # sorted last
                 ids.append(segment.ids[found.rows.ravel()])
+        self.recall_ = min(segment.recall for segment in self._segments)
         order = np.argsort(np.hstack(distances), axis=1, kind="stable")[:, : min(k, len(self))]
         # As one Index, so that numbers from one segment do not turn into another's type.
         flat = np.split(ids[0].append(ids[1:]).to_numpy(), np.cumsum([*map(len, ids)])[:-1])

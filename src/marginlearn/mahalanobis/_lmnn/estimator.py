@@ -1,7 +1,6 @@
 """The LMNN estimator: settings, checks and passes."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from marginlearn._base.checks import (
     check_integer,
     check_n_jobs,
     check_number,
+    encode_classes,
     seeded,
 )
 from marginlearn._base.errors import InputError
@@ -134,33 +134,32 @@ class LMNN(LinearMetric):
         ``target_neighbors`` replaces the first pass's choice of targets. It has one row for each
         row of ``X``, holding the numbers of other rows in the same class, or -1 for none.
         """
-        for _ in self._fit_passes(X, y, target_neighbors):
-            pass
-        return self
-
-    def _fit_passes(self, X: Any, y: Any, target_neighbors: Any = None) -> Iterator[int]:
-        """Fit, yielding each pass's number with the estimator as that many passes leave it."""
         self._check_settings()
         X, labels, classes = checked_examples(self, X, y)
         components = self._given_start(X.shape[1])
         if target_neighbors is None:
             check_class_sizes(labels, classes, self.n_neighbors)
-            targets, k = None, self.n_neighbors
+            targets = None
         else:
             targets = check_targets(target_neighbors, classes)
-            k = targets.shape[1]
-        random = seeded(self.random_state)
-
         self.n_iter_, self.converged_, self._losses = 0, True, np.empty(0)
-        for number in range(1, self.n_passes + 1):
-            with start_workers(self.n_jobs) as workers:
-                if number > 1:
-                    components = self.components_
-                    targets = choose_targets(X @ components.T, classes, k, workers)
-                elif targets is None:
-                    targets = choose_targets(X, classes, k, workers)
-                self._fit_pass(X, classes, targets, components, random, workers)
-            yield number
+        with start_workers(self.n_jobs) as workers:
+            if targets is None:
+                targets = choose_targets(X, classes, self.n_neighbors, workers)
+            self._fit_pass(X, classes, targets, components, workers)
+        for _ in range(self.n_passes - 1):
+            self._add_pass(X, classes)
+        if not self.converged_:
+            warn_of_no_convergence(self, stacklevel=3)
+        return self
+
+    def _add_pass(self, X: Floats, y: Ints) -> None:
+        """Go on from a fit on the same rows, just as if ``n_passes`` had been one more."""
+        X, classes = np.ascontiguousarray(X, np.float64), encode_classes(y)[1]
+        k = self.target_neighbors_.shape[1]
+        with start_workers(self.n_jobs) as workers:
+            targets = choose_targets(X @ self.components_.T, classes, k, workers)
+            self._fit_pass(X, classes, targets, self.components_, workers)
 
     def _fit_pass(
         self,
@@ -168,10 +167,10 @@ class LMNN(LinearMetric):
         classes: Ints,
         targets: Ints,
         components: Floats | None,
-        random: np.random.RandomState,
         workers: Workers,
     ) -> None:
         n_components, diagonal = self._output_size(X.shape[1]), self.form == "diagonal"
+        random = seeded(self.random_state)
         with progress("LMNN", show=self.verbose) as advance:
             coordinates = whiten(X, targets, diagonal, workers)
             problem = Problem(
@@ -198,9 +197,7 @@ class LMNN(LinearMetric):
         self.target_neighbors_, self.objective_ = targets, solution.objective
         self.n_iter_ += solution.n_steps
         self._losses = np.append(self._losses, solver.losses)
-        if self.converged_ and not solution.converged:
-            self.converged_ = False
-            warn_of_no_convergence(self, solution.n_steps)
+        self.converged_ &= solution.converged
 
     def _given_start(self, n_features: int) -> Floats | None:
         shape = self._output_size(n_features), n_features

@@ -51,7 +51,7 @@ def check_class_sizes(labels: Labels, classes: Ints, k: int) -> None:
         )
     else:
         return
-    warnings.warn(message, SmallClassWarning, stacklevel=4)
+    warnings.warn(message, SmallClassWarning, stacklevel=3)
 
 
 def check_targets(target_neighbors: ArrayLike, classes: Ints) -> Ints:
