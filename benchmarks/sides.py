@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from memory import process_bytes
 from pairs import labelled_pairs
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
@@ -212,11 +213,11 @@ def _forward_and_backward(loss: Any, X: np.ndarray, y: np.ndarray, device: str) 
 
     embeddings = torch.tensor(X, dtype=torch.float32, device=device, requires_grad=True)
     labels, is_gpu = torch.tensor(y, device=device), embeddings.is_cuda
-    before = torch.cuda.memory_allocated() if is_gpu else _memory("VmRSS")
+    before = torch.cuda.memory_allocated() if is_gpu else process_bytes("VmRSS")
     start = time.perf_counter()
     (value := loss(embeddings, labels)).backward()
     found = {"answer": embeddings.grad.cpu().numpy(), "all_seconds": time.perf_counter() - start}
-    peak = torch.cuda.max_memory_allocated() if is_gpu else _memory("VmHWM")
+    peak = torch.cuda.max_memory_allocated() if is_gpu else process_bytes("VmHWM")
     return found | {"loss": value.item(), "added_bytes": peak - before}
 
 
@@ -258,14 +259,6 @@ def _searches(search: Callable[[np.ndarray], np.ndarray], queries: np.ndarray) -
     return {"answer": answer, "one_seconds": np.median(times[:-1]), "batch_seconds": times[-1]}
 
 
-def _memory(name: str) -> float:
-    """In bytes. Only Linux tells. getrusage would count the parent's peak too."""
-    status = Path("/proc/self/status")
-    if not status.exists():
-        return np.nan
-    return 1024 * int(status.read_text().partition(f"{name}:")[2].split()[0])
-
-
 def main(name: str, settings: str, given: str, found: str) -> None:
     warnings.simplefilter("ignore")  # Some fits are stopped early on purpose.
     with np.load(given) as file:
@@ -287,7 +280,9 @@ def main(name: str, settings: str, given: str, found: str) -> None:
     times = {
         key: statistics.median(run[key] for run in runs) for key in runs[0] if "seconds" in key
     }
-    np.savez(found, **runs[0] | times, figures=[times["all_seconds"], warm_up, _memory("VmHWM")])
+    np.savez(
+        found, **runs[0] | times, figures=[times["all_seconds"], warm_up, process_bytes("VmHWM")]
+    )
 
 
 if __name__ == "__main__":

@@ -76,11 +76,12 @@ def _check(client: Any) -> None:
             f"The Dask cluster had no free worker for {_WORKER_SECONDS} seconds; start some."
         ) from error
     found = client.get_versions(packages=["marginlearn"])
-    for place, each in {"scheduler": found["scheduler"], **found["workers"]}.items():
+    workers = {f"worker {address}": each for address, each in found["workers"].items()}
+    for place, each in {"scheduler": found["scheduler"], **workers}.items():
         if (version := each["packages"].get("marginlearn")) != marginlearn.__version__:
+            has = f"marginlearn {version}" if version else "no marginlearn"
             raise InputError(
-                f"The cluster's {place if place == 'scheduler' else f'worker {place}'} has "
-                f"marginlearn {version or 'not installed'}; install {marginlearn.__version__} there."
+                f"The cluster's {place} has {has}; install {marginlearn.__version__} there."
             )
 
 

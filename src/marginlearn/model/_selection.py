@@ -131,7 +131,8 @@ class _Contest:
 
     def _try_metrics(self, recipes: list[Recipe]) -> list[_Space]:
         """A metric may search its settings with half of what is left. It returns the rest."""
-        searches, costs, budget = {}, {}, self.budget
+        searches: dict[str, Search[_Space]] = {}
+        costs, budget = {}, self.budget
         for recipe in recipes:
             name = recipe.metric
             cost = (METRICS[name].cost(self.shape) + scoring(self.shape)) * len(self.folds)

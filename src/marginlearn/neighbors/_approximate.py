@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from math import ceil, isqrt
+from typing import Any
 
 import faiss
 import numpy as np
@@ -34,7 +35,7 @@ class ApproximateSearch:
         # Rows that have placed the cells are found too easily, so those to tune on place none.
         order = np.random.default_rng(0).permutation(len(points))
         self._spare, training = order[:_SAMPLE], order[_SAMPLE:][: _TRAINING_ROWS * n_cells]
-        self._cells = faiss.index_factory(width, f"IVF{n_cells},Flat")
+        self._cells: Any = faiss.index_factory(width, f"IVF{n_cells},Flat")
         with _faiss_threads(workers):
             self._cells.train(self._sketch.apply(points[training], workers))
             for block in row_blocks(len(points), 1 + _BLOCK_VALUES // width):
@@ -80,14 +81,14 @@ class ApproximateSearch:
             distances[block] = np.sqrt(np.einsum("ijk,ijk->ij", differences, differences)) / scale
 
         workers.map(measure, row_blocks(len(rows), 1 + 2**18 // (k * queries.shape[1])))
-        order = np.lexsort([rows, distances])
-        return Neighbors(*(np.take_along_axis(each, order, 1) for each in (distances, rows)))
+        order = np.arange(len(rows))[:, None], np.lexsort([rows, distances])
+        return Neighbors(distances[order], rows[order])
 
     def _proposals(self, sketched: Floats, k: int, n_probes: int, workers: Workers) -> Ints:
+        settings = faiss.SearchParametersIVF()
+        settings.nprobe = n_probes
         with _faiss_threads(workers):
-            _, rows = self._cells.search(
-                sketched, k, params=faiss.SearchParametersIVF(nprobe=n_probes)
-            )
+            _, rows = self._cells.search(sketched, k, params=settings)
         if (is_short := rows[:, -1] < 0).any() and n_probes < self._cells.nlist:
             # Their cells hold fewer than k rows.
             rows[is_short] = self._proposals(sketched[is_short], k, 2 * n_probes, workers)
