@@ -8,6 +8,7 @@ from marginlearn.deep._estimator import DeepMetric
 
 if TYPE_CHECKING:
     from marginlearn.deep._augmentation import Augmentation
+    from marginlearn.deep._distributed.gathering import gather_batch
     from marginlearn.deep._losses.magnet import MagnetLoss
     from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
     from marginlearn.deep._losses.triplet import TripletLoss, TripletMiner
@@ -30,6 +31,7 @@ __all__ = [
     "SupConLoss",
     "TripletLoss",
     "TripletMiner",
+    "gather_batch",
 ]
 
 # `Model` lists `DeepMetric` among its methods, and must work without torch.
@@ -46,6 +48,7 @@ _MODULE_OF = {
     "SupConLoss": "_losses.pairs",
     "TripletLoss": "_losses.triplet",
     "TripletMiner": "_losses.triplet",
+    "gather_batch": "_distributed.gathering",
 }
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,17 +15,10 @@ from marginlearn._base.files import FilePath, atomic_write, check_writable
 @dataclass(frozen=True)
 class Checkpoint:
     path: FilePath
-    run: str
-
-    @classmethod
-    def of(cls, path: FilePath, settings: dict[str, Any], arrays: list[Any]) -> Self:
-        check_writable(path)
-        digest = hashlib.sha256(repr({name: _plain(v) for name, v in settings.items()}).encode())
-        for array in arrays:
-            digest.update(np.asarray(array).tobytes())
-        return cls(path, digest.hexdigest())
+    run: str  # a `fingerprint`
 
     def read(self) -> dict[str, Any] | None:
+        check_writable(self.path)
         if not Path(self.path).exists():
             return None
         try:
@@ -46,6 +39,13 @@ class Checkpoint:
     def write(self, state: dict[str, Any]) -> None:
         with atomic_write(self.path) as file:
             torch.save({"run": self.run, "state": state}, file)
+
+
+def fingerprint(settings: dict[str, Any], arrays: list[Any]) -> str:
+    digest = hashlib.sha256(repr({name: _plain(v) for name, v in settings.items()}).encode())
+    for array in arrays:
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()
 
 
 def _plain(value: Any) -> Any:

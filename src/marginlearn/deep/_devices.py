@@ -1,5 +1,6 @@
 """Where a network runs, in what precision, and with which threads and random numbers."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ _BLOCK_VALUES = 2**18
 def choose_device(name: str | torch.device) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:  # torchrun numbers a machine's processes.
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         return torch.empty(0, device=name).device
     # torch reports a device that it was built without in any of these ways.
@@ -48,9 +51,9 @@ def reserved(device: torch.device, n_threads: int) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
-def reseed(device: torch.device, random: np.random.Generator) -> None:
+def reseed(device: torch.device, random: np.random.Generator, rank: int = 0) -> None:
     """``torch.manual_seed`` would also seed every other GPU, and is slower than a small step."""
-    seed = int(random.integers(2**63))
+    seed = int(random.integers(2**63)) + rank  # or all ranks would drop and distort alike
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)

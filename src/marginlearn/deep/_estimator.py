@@ -28,6 +28,9 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     Items are vectors (n, features), images (n, height, width) or (n, channels, height, width), or
     a torch ``Dataset`` of items or of (item, label), which is read a batch at a time.
 
+    Under ``torchrun``, or with a process group, the ranks share each batch. All of them call
+    ``fit`` with the same data, and all end with the same estimator.
+
     Parameters
     ----------
     network : {"mlp", "tanh", "conv", "multiscale", "adapter"} or Module, default="mlp"
@@ -77,7 +80,8 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     checkpoint : path, optional
         The run is saved here as it goes. The same ``fit`` then resumes it, to the same result.
     device : str, default="auto"
-        "auto" takes a CUDA GPU if there is one. On it, training uses mixed precision.
+        "auto" takes a CUDA GPU if there is one, under ``torchrun`` that of ``LOCAL_RANK``. On it,
+        training uses mixed precision.
     n_jobs : int, optional
         Threads. "mlp", "tanh" and "adapter" train on one, and only their result is the same for
         any number.

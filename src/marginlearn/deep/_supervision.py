@@ -11,6 +11,7 @@ from marginlearn._base.errors import InputError
 from marginlearn.constraints._checks import check_graded_pairs, check_triplets
 from marginlearn.deep import _feeds as feeds
 from marginlearn.deep._items import Items
+from marginlearn.deep._loss_choice import is_kind
 from marginlearn.deep._losses.magnet import MagnetLoss
 from marginlearn.deep._losses.pairs import CoSENTLoss, SupConLoss
 from marginlearn.deep._losses.triplet import TripletLoss
@@ -31,7 +32,7 @@ class Supervision:
     loss: Any  # a name, or the caller's module
     feed: feeds.Feed
     validation: Validation | None
-    given: list[Any]  # the arrays that a checkpoint must have been made from
+    given: list[Any]  # the arrays by which a checkpoint, or another rank, knows the run
 
 
 def from_labels(metric: "DeepMetric", items: Items, seed: int, y: Any) -> Supervision:
@@ -40,7 +41,7 @@ def from_labels(metric: "DeepMetric", items: Items, seed: int, y: Any) -> Superv
     names, classes = encode_classes(_one_each("y", y, items))
     check_several_classes(names)
     loss, size = _chosen(metric, "triplet"), metric.batch_size
-    is_magnet, fraction = _is(loss, "magnet", MagnetLoss), metric.validation_fraction
+    is_magnet, fraction = is_kind(loss, MagnetLoss), metric.validation_fraction
     rows, validation = split_rows(classes, fraction, metric.open_set, is_magnet, seed)
     if is_magnet:
         period = metric.mine_every or metric.check_every
@@ -73,11 +74,11 @@ def from_pairs(
         raise InputError("All pairs are equally similar; add pairs of another kind or grade.")
     kept, validation = split_pairs(pairs, grades, metric.validation_fraction, seed)
     loss, size = _chosen(metric, "contrastive" if n_grades == 2 else "cosent"), metric.batch_size
-    if _is(loss, "triplet", TripletLoss) or _is(loss, "supcon", SupConLoss):
+    if is_kind(loss, TripletLoss, SupConLoss):
         feed = feeds.triplets_of_pairs(pairs[kept], grades[kept], size)
     elif n_grades == 2:
         feed = feeds.given_pairs(pairs[kept], grades[kept] == grades.max(), size)
-    elif _is(loss, "cosent", CoSENTLoss):
+    elif is_kind(loss, CoSENTLoss):
         feed = feeds.graded_pairs(pairs[kept], grades[kept], size)
     else:
         raise InputError(
@@ -107,10 +108,6 @@ def _chosen(metric: "DeepMetric", default: str) -> Any:
     return default if metric.loss == "auto" else metric.loss
 
 
-def _is(loss: Any, name: str, kind: type) -> bool:
-    return loss == name or isinstance(loss, kind)
-
-
 def _one_each(name: str, values: Any, items: Items) -> Any:
     column = column_or_1d(values, warn=True)
     if len(column) != len(items):
@@ -122,7 +119,7 @@ def _one_each(name: str, values: Any, items: Items) -> Any:
 
 def _refuse_what_needs_labels(metric: "DeepMetric") -> None:
     for name, is_asked in [
-        ("Magnet loss", _is(metric.loss, "magnet", MagnetLoss)),
+        ("Magnet loss", is_kind(metric.loss, MagnetLoss)),
         ("mine_every", metric.mine_every),
         ("open_set", metric.open_set),
     ]:

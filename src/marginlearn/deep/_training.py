@@ -4,7 +4,6 @@ Each step draws its random numbers from the seed and its own number, so a resume
 an unbroken one.
 """
 
-import copy
 import math
 import warnings
 from collections.abc import Callable
@@ -21,8 +20,10 @@ from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import Advance
 from marginlearn.deep._checkpoints import Checkpoint
 from marginlearn.deep._devices import embed, half_precision, reseed
+from marginlearn.deep._distributed.ranks import Ranks
 from marginlearn.deep._feeds import Feed, Step
 from marginlearn.deep._items import Items
+from marginlearn.deep._objective import Objective
 from marginlearn.deep._validation import Validation
 
 _WARM_UP = 0.03
@@ -48,15 +49,14 @@ class Log:
 
 @dataclass
 class Trainer:
-    network: nn.Module
-    loss: nn.Module
-    penalty: Callable[[], Tensor] | None
+    objective: Objective
     augment: Callable[[Tensor], Tensor] | None
     items: Items
     feed: Feed
     validation: Validation | None
     checkpoint: Checkpoint | None
     device: torch.device
+    ranks: Ranks
     max_steps: int
     learning_rate: float
     check_every: int
@@ -64,82 +64,80 @@ class Trainer:
     seed: int
 
     def __post_init__(self) -> None:
-        # A loss may have weights of its own, as a softmax has.
-        self._both = nn.ModuleList([self.network, self.loss]).to(self.device)
-        trained = [each for each in self._both.parameters() if each.requires_grad]
+        self._network, self._loss = self.objective.network, self.objective.loss
+        trained = [each for each in self.objective.parameters() if each.requires_grad]
         if not trained:
             raise InputError("The network has no weights to train; unfreeze some of its layers.")
         self._optimizer = torch.optim.Adam(trained, self.learning_rate, fused=True)
-        self._half = half_precision(self.device)
-        self._scaler = torch.GradScaler("cuda", enabled=self._half is torch.float16)
-        self._embed = partial(embed, self.network, self.items)
+        is_narrow = half_precision(self.device) is torch.float16
+        self._scaler = torch.GradScaler("cuda", enabled=is_narrow)
+        self._embed = partial(self.ranks.embed, partial(embed, self._network, self.items))
 
     def run(self, advance: Advance) -> Log:
         """Train, and leave the network with the weights that validated best."""
-        if (log := self._resume()) is None:
-            self._check(log := Log())
-        for _ in range(log.step):
-            advance("resuming")
-        while not self._is_done(log):
-            random = np.random.default_rng([self.seed, log.step])
-            if self.feed.period and log.step % self.feed.period == 0:
-                self.feed.refresh(self._embed, random)
-            reseed(self.device, random)
-            embedded = self._step(self.feed.draw(random), log)
-            log.first_spread = log.first_spread or _spread(embedded)
-            if log.step % self.check_every == 0 or log.step == self.max_steps:
-                self._check(log, embedded)
-            if log.step % (self.feed.period or self.check_every) == 0 or self._is_done(log):
-                self._save(log)
-            advance(", ".join(f"{k} {v:.4g}" for k, v in log.history[-1].items() if k in _SHOWN))
-        if log.best_weights is not None:
-            self.network.load_state_dict(log.best_weights)
-        self.network.eval().zero_grad()
+        with self.ranks.replicate(self.objective) as objective:
+            if (log := self._resume()) is None:
+                self._check(log := Log())
+            for _ in range(log.step):
+                advance("resuming")
+            while not self._is_done(log):
+                embedded = self._step(objective, self._draw(log.step), log)
+                log.first_spread = log.first_spread or _spread(embedded)
+                if log.step % self.check_every == 0 or log.step == self.max_steps:
+                    self._check(log, embedded)
+                if log.step % (self.feed.period or self.check_every) == 0 or self._is_done(log):
+                    self.ranks.from_first(partial(self._save, log))
+                advance(
+                    ", ".join(f"{k} {v:.4g}" for k, v in log.history[-1].items() if k in _SHOWN)
+                )
+        kept = self.ranks.from_first(lambda: log.best_weights or self._weights())
+        self._network.load_state_dict(kept)
+        self._network.eval().zero_grad()
         if log.collapsed_at is not None:
             warnings.warn(
                 f"All embeddings had collapsed to one point by step {log.collapsed_at}; "
                 "lower learning_rate, use easier mining, or check that the items differ.",
                 ConvergenceWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
         return log
 
     def _is_done(self, log: Log) -> bool:
         return log.step >= self.max_steps or log.idle_checks >= self.patience
 
-    def _step(self, step: Step, log: Log) -> Tensor:
+    def _draw(self, number: int) -> Step:
+        random = np.random.default_rng([self.seed, number])
+        if self.feed.period and number % self.feed.period == 0:
+            self.feed.refresh(self._embed, random)
+        reseed(self.device, random, self.ranks.own)
+        return self.ranks.from_first(lambda: self.feed.draw(random))
+
+    def _step(self, objective: nn.Module, step: Step, log: Log) -> Tensor:
         warm = min(1, (log.step + 1) / (_WARM_UP * self.max_steps))
         rate = self.learning_rate * warm * (1 + math.cos(math.pi * log.step / self.max_steps)) / 2
         self._optimizer.param_groups[0]["lr"] = rate
-        if not (self.network.training and self.loss.training):
-            self._both.train()
-        batch = torch.from_numpy(self.items.take(step.rows)).to(self.device)
-        if self.augment is not None:
-            batch = self.augment(batch)
-        with torch.autocast(self.device.type, self._half, enabled=self._half is not None):
-            embedded = self.network(batch)
-        hints = {name: self._on_device(hint) for name, hint in step.hints.items()}
-        value = self.loss(embedded.float(), self._on_device(step.labels), **hints)
-        if self.penalty is not None:
-            value = value + self.penalty()
+        if not (self._network.training and self._loss.training):
+            objective.train()
+        share = torch.from_numpy(self.items.take(self.ranks.share(step.rows))).to(self.device)
+        if self.augment is not None and len(share):
+            share = self.augment(share)
+        value, embedded = objective(share, step, self.ranks)
         self._optimizer.zero_grad()
         self._scaler.scale(value).backward()
         self._scaler.step(self._optimizer)
         self._scaler.update()
-        self.feed.record(self.loss)
+        if self.ranks.own == 0:  # It alone draws.
+            self.feed.record(self._loss)
         log.step += 1
         log.recent.setdefault("loss", []).append(value.detach())  # Reading it would stall a GPU.
-        if hasattr(self.loss, "n_active"):
-            log.recent.setdefault("n_active", []).append(self.loss.n_active)
-        return embedded.detach()
-
-    def _on_device(self, hint: Any) -> Any:
-        if isinstance(hint, tuple):
-            return tuple(map(self._on_device, hint))
-        return None if hint is None else torch.as_tensor(hint, device=self.device)
+        if hasattr(self._loss, "n_active"):
+            log.recent.setdefault("n_active", []).append(self._loss.n_active)
+        return embedded
 
     def _check(self, log: Log, embedded: Tensor | None = None) -> None:
-        entry = {name: sum(map(float, seen)) / len(seen) for name, seen in log.recent.items()}
+        entry = self.ranks.from_first(
+            lambda: {name: sum(map(float, seen)) / len(seen) for name, seen in log.recent.items()}
+        )
         log.recent.clear()
         if embedded is not None:
             spread, size = _spread(embedded), float(embedded.float().mean(dim=0).norm())
@@ -151,18 +149,25 @@ class Trainer:
             if spread <= _COLLAPSE * max(size, log.first_spread) and log.collapsed_at is None:
                 log.collapsed_at = log.step
         if self.validation is not None:
-            entry |= self.validation.score(self._embed(self.validation.rows))
+            held_out = self._embed(self.validation.rows)
+            entry |= self.ranks.from_first(partial(self.validation.score, held_out))
             log.idle_checks = 0 if entry["score"] > log.best_score else log.idle_checks + 1
             if entry["score"] >= log.best_score:
                 log.best_score, log.best_step = entry["score"], log.step
-                log.best_weights = copy.deepcopy(self.network.state_dict())
+                log.best_weights = self._weights()
         else:
             log.best_step = log.step
         log.history.append({"step": log.step, **entry})
 
+    def _weights(self) -> dict[str, Tensor]:
+        """A copy on the CPU, from where any rank can load it."""
+        return {
+            name: each.to("cpu", copy=True) for name, each in self._network.state_dict().items()
+        }
+
     @property
     def _parts(self) -> dict[str, Any]:
-        return {"weights": self._both, "optimizer": self._optimizer, "scaler": self._scaler}
+        return {"weights": self.objective, "optimizer": self._optimizer, "scaler": self._scaler}
 
     def _save(self, log: Log) -> None:
         if self.checkpoint is not None:
@@ -171,7 +176,8 @@ class Trainer:
             self.checkpoint.write(state | {"log": vars(log), "memory": memory})
 
     def _resume(self) -> Log | None:
-        if self.checkpoint is None or (state := self.checkpoint.read()) is None:
+        state = self.ranks.from_first(lambda: self.checkpoint.read() if self.checkpoint else None)
+        if state is None:
             return None
         for name, part in self._parts.items():
             part.load_state_dict(state[name])

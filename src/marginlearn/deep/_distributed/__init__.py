@@ -1,0 +1,1 @@
+"""Several processes that share each batch, and get the gradients of one."""
