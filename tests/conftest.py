@@ -1,4 +1,5 @@
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -35,6 +36,23 @@ def run(capsys, tmp_path, monkeypatch):
         return Outcome(exit.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def full_disk():
+    """Inside ``with full_disk(room)``, the system refuses to let a file grow past so many bytes."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def full_disk(room):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return full_disk
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
 """A mistake is one line that names the cause, exit status 2, and no harm to a saved model."""
 
-import errno
 import re
 from pathlib import Path
 
@@ -92,12 +91,3 @@ def test_ctrl_c_while_learning_ends_quietly(run, monkeypatch):
     monkeypatch.setattr(LMNN, "_fit_pass", interrupt)
     outcome = run(*FIT.split())
     assert (outcome.status, outcome.err.strip()) == (130, "")
-
-
-def test_a_full_disk_while_saving_is_one_line(run, monkeypatch):
-    def refuse(*arguments, **options):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(np, "save", refuse)
-    outcome = run(*FIT.split())
-    assert (outcome.status, outcome.err) == (2, "Error: No space left on device.\n")

@@ -1,17 +1,24 @@
 """Write a file whole or not at all."""
 
+import io
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
+
+from platformdirs import user_cache_path
 
 from marginlearn._base.errors import InputError
 
 FilePath: TypeAlias = str | PathLike[str]
+
+_TEMPORARY = ".marginlearn-{}.tmp"
 
 
 def check_writable(path: FilePath) -> None:
@@ -27,24 +34,97 @@ def check_writable(path: FilePath) -> None:
         raise InputError(f"Cannot write {path}: permission is denied. Choose another place.")
 
 
+def cache_folder() -> Path:
+    """For what only saves time. A user without a home gets a place where every write fails."""
+    if chosen := os.environ.get("MARGINLEARN_CACHE"):
+        return Path(chosen)
+    with suppress(RuntimeError):
+        if (folder := user_cache_path("marginlearn")).is_absolute():
+            return folder
+    return Path(os.devnull)
+
+
 @contextmanager
 def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
-    """Open a temporary file beside ``path``, and rename it over ``path`` if all goes well."""
+    """Open a temporary file beside ``path``, and rename it over ``path`` if all goes well.
+
+    If writing fails, the ``OSError`` names ``path``.
+    """
     check_writable(path)
-    if Path(path).exists() and not Path(path).is_file():
-        # A pipe or a device such as /dev/null holds nothing to lose, and must not be replaced.
-        with Path(path).open("wb") as stream:
-            yield stream
-        return
+    # A pipe or a device such as /dev/null holds nothing to lose, and must not be replaced.
+    is_stream = Path(path).exists() and not Path(path).is_file()
+    with Path(path).open("wb") if is_stream else _replacement(path) as destination:
+        raw = _WatchedFile(destination.fileno(), "wb", closefd=False)
+        try:
+            with io.BufferedWriter(raw) as file:
+                yield file
+        finally:
+            if raw.failure is not None:
+                with _naming(path):
+                    raise raw.failure
+
+
+class _WatchedFile(io.FileIO):
+    """Keeps the system's reason for a failed write, which NumPy and torch would drop."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.failure = error
+            raise
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("every byte goes through write")
+
+
+@contextmanager
+def _replacement(path: FilePath) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    _remove_abandoned(target.parent)
+    temporary = target.with_name(_TEMPORARY.format(secrets.token_hex(8)))
     try:
-        with temporary.open("xb") as file:
+        with _naming(path):
+            file = temporary.open("xb")
+        with file:
+            with suppress(OSError):  # Where nobody can lock, nobody removes it either.
+                _lock(file)
             if target.exists():
                 shutil.copymode(target, temporary)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
+            with _naming(path):
+                os.fsync(file.fileno())
+                if sys.platform == "win32":
+                    file.close()
+                temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A killed writer leaves its temporary file behind, but not its lock on it."""
+    for path in folder.glob(_TEMPORARY.format("*")):
+        with suppress(OSError):
+            # A writer that has only just made its file may not have locked it yet.
+            if (status := path.stat()).st_size or time.time() - status.st_mtime > 10:
+                with path.open("r+b") as file:
+                    _lock(file)
+                path.unlink()
+
+
+def _lock(file: BinaryIO) -> None:
+    """Windows needs no lock: it refuses to remove a file that is open."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@contextmanager
+def _naming(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -1,24 +1,113 @@
-"""The entry point. A user's mistake becomes one line on standard error, and exit status 2."""
+"""The entry point. A user's mistake becomes one line on standard error, and exit status 2.
 
+Libraries are imported inside `main`, where Ctrl-C is handled.
+"""
+
+import _thread
+import errno
 import io
+import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import typer
-
-from marginlearn._base.errors import InputError
-from marginlearn.cli._commands import app
-from marginlearn.cli._display import printable
+_INTERRUPTED = 128 + signal.SIGINT
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, by default the one in ``sys.argv``, and exit."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    with _quiet_ctrl_c() as pressed:
+        _prepare_streams()
+        mistake = _run(sys.argv[1:] if arguments is None else arguments)
+        if not pressed:
+            _say("Error", mistake)
+        _drop_unwritable_output()
+        sys.exit(2)
+
+
+def _run(arguments: Sequence[str]) -> str:
+    """Exit with the command's status, or else return what went wrong."""
+    import typer
+
+    from marginlearn._base.errors import InputError
+    from marginlearn.cli._commands import app
+    from marginlearn.compute._progress import watching
+
+    try:
+        with _warnings_in_one_line(), watching():
+            status = app(arguments or ["--help"], prog_name="marginlearn", standalone_mode=False)
+        sys.stdout.flush()
+        sys.exit(status)
+    except BrokenPipeError:  # The reader has all it wants. Typer and Rich exit in the same way.
+        _drop_unwritable_output()
+        sys.exit(1)
+    except InputError as error:
+        return str(error)
+    except typer.TyperException as error:
+        return f"{error.format_message()} See --help."
+    except OSError as error:
+        return _describe(error)
+    except MemoryError:
+        return "The memory ran out; use fewer rows or columns, or a larger machine."
+
+
+@contextmanager
+def _quiet_ctrl_c() -> Iterator[list[int]]:
+    """A library that is being imported may turn Ctrl-C into any error, so the key is noted."""
+    pressed: list[int] = []
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield pressed
+        return
+
+    def interrupt(number: int, frame: Any) -> None:
+        pressed.append(number)
+        raise KeyboardInterrupt
+
+    def repeat_if_lost(unraisable: Any) -> None:
+        # Python prints and then ignores what is raised in a finaliser or in a callback from C.
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main).start()
+        elif not pressed:
+            usual_hook(unraisable)
+
+    usual_hook, sys.unraisablehook = sys.unraisablehook, repeat_if_lost
+    try:
+        signal.signal(signal.SIGINT, interrupt)
+        yield pressed
+    except BaseException:
+        if pressed:
+            sys.exit(_INTERRUPTED)
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.unraisablehook = usual_hook
+
+
+def _prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # It was closed before the command began.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the console's encoding lacks is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again at exit, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextmanager
+def _warnings_in_one_line() -> Iterator[None]:
     said: set[str] = set()
 
     def warn_once(message: Warning | str, *details: Any, **more: Any) -> None:
@@ -30,17 +119,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = warn_once
-        try:
-            sys.exit(app(arguments or ["--help"], prog_name="marginlearn", standalone_mode=False))
-        except InputError as error:
-            _say("Error", str(error))
-        except typer.TyperException as error:
-            _say("Error", f"{error.format_message()} See --help.")
-        except OSError as error:
-            _say("Error", _describe(error))
-        except MemoryError:
-            _say("Error", "The memory ran out; use fewer rows or columns, or a larger machine.")
-    sys.exit(2)
+        yield
 
 
 def _describe(error: OSError) -> str:
@@ -48,9 +127,16 @@ def _describe(error: OSError) -> str:
         return f"There is no file {error.filename}; check the name and the folder."
     if isinstance(error, IsADirectoryError):
         return f"{error.filename} is a folder; name a file."
+    if error.errno in _NO_ROOM:
+        return (
+            f"Cannot write {error.filename or 'the output'} ({error.strerror}); "
+            "free some space, or write to another disk."
+        )
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}."
 
 
 def _say(kind: str, message: str) -> None:
+    from marginlearn.cli._display import printable
+
     print(f"{kind}: {printable(message)}", file=sys.stderr)

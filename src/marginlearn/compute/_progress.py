@@ -12,6 +12,8 @@ Advance: TypeAlias = Callable[[str], None]
 """Counts one step done, and shows a few words on where the work stands."""
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
+# Unlike a context variable, this reaches the helper threads.
+_watched: list[Progress] = []
 
 
 @contextmanager
@@ -22,12 +24,38 @@ def progress(title: str, *, show: bool = False, total: int | None = None) -> Ite
         yield lambda status: None
         return
     with ExitStack() as stack:
-        display = outer or stack.enter_context(_new_display())
+        display = outer or stack.enter_context(stack.enter_context(watching()))
         stack.callback(_display.reset, _display.set(display))
         task = display.add_task(title, total=total, status="")
         if outer is not None:
             stack.callback(display.remove_task, task)
         yield lambda status: display.update(task, advance=1, status=status)
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    """Let ``aside`` speak. The display shows nothing until it is started."""
+    _watched.append(display := _new_display())
+    try:
+        yield display
+    finally:
+        _watched.remove(display)
+
+
+@contextmanager
+def aside(title: str, status: str) -> Iterator[None]:
+    """Name a wait that may come on any thread, if someone is watching on a terminal."""
+    with ExitStack() as stack:
+        for display in _watched[-1:]:
+            if display.console.file.isatty():
+                stack.callback(
+                    display.remove_task, display.add_task(title, total=None, status=status)
+                )
+                if display.live.is_started:
+                    display.refresh()
+                else:
+                    stack.enter_context(display)
+        yield
 
 
 def _new_display() -> Progress:

@@ -1,7 +1,6 @@
 """Encoded items on disk, by content and model. Losing it costs time and nothing else."""
 
 import hashlib
-import os
 import sqlite3
 import warnings
 import zlib
@@ -12,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from marginlearn._base.arrays import Floats
+from marginlearn._base.files import cache_folder
 
 _TABLE = "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INTEGER)"
 _WAIT_SECONDS = 60
@@ -29,8 +28,8 @@ class VectorCache:
 
     @classmethod
     def of(cls, *model: str) -> "VectorCache":
-        folder = os.environ.get("MARGINLEARN_CACHE") or user_cache_path("marginlearn")
-        return cls(Path(folder, hashlib.sha256(repr(model).encode()).hexdigest()[:24] + ".sqlite"))
+        name = hashlib.sha256(repr(model).encode()).hexdigest()[:24]
+        return cls(cache_folder() / f"{name}.sqlite")
 
     def read(self, keys: list[bytes]) -> dict[bytes, Floats]:
         """Those that are there and whole."""
@@ -54,12 +53,16 @@ class VectorCache:
                 database.execute(_TABLE)
                 database.execute("BEGIN")
                 return [row for each in arguments for row in database.execute(statement, each)]
-        except (OSError, sqlite3.Error) as error:
-            if getattr(error, "sqlite_errorname", "") in _DAMAGE:
+        # SQLite's complaint may quote damaged bytes, which Python then fails to decode.
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+            if isinstance(error, UnicodeError) or getattr(error, "sqlite_errorname", "") in _DAMAGE:
                 with suppress(OSError):
                     self.path.unlink()
                 outcome = "so it starts again empty"
             else:
-                outcome = "so items are encoded each time; set MARGINLEARN_CACHE to another folder"
+                outcome = (
+                    "so new items are encoded each time; "
+                    "free some space, or set MARGINLEARN_CACHE to another folder"
+                )
             warnings.warn(f"The cache {self.path} is unusable ({error}), {outcome}.", stacklevel=2)
             return []
