@@ -1,5 +1,6 @@
-import subprocess
 import sys
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from marginlearn.deep import (
     TripletLoss,
     TripletMiner,
 )
+from marginlearn.deep._devices import reserved
+from marginlearn.deep._losses.triplet import counting
 
 import deep_reference as reference
 
@@ -37,6 +40,12 @@ seeds = st.integers(0, 999)
 
 def rows(n, seed=0, d=3):
     return torch.tensor(np.random.default_rng(seed).standard_normal((n, d)), requires_grad=True)
+
+
+def by_sorting(loss, *arguments):
+    """As on a GPU, or for very large classes."""
+    with patch.object(counting, "_MOST_SCANNED", 0):
+        return loss(*arguments)
 
 
 def assert_same(found, expected, X):
@@ -64,6 +73,8 @@ def test_triplet_loss_and_miner_equal_a_plain_loop(mining, y, seed, normalize, s
     expected, loss = reference.mean([*hinges.values()], X), TripletLoss(1, mining, **settings)
     assert_same(loss(X, y), expected, X)
     assert loss.n_active == len(hinges)
+    assert_same(by_sorting(loss, X, y), expected, X)
+    assert loss.n_active == len(hinges)
     triplets = TripletMiner(1, mining, **settings)(X, y)
     assert sorted(map(tuple, torch.stack(triplets, dim=1).tolist())) == sorted(hinges)
     assert_same(loss(X, indices_tuple=triplets), expected, X)
@@ -73,15 +84,48 @@ def test_triplet_loss_and_miner_equal_a_plain_loop(mining, y, seed, normalize, s
 def test_a_batch_of_several_blocks_equals_its_listed_triplets(mining):
     X, y = rows(700, d=8), torch.arange(700) % 200
     triplets = TripletMiner(mining=mining, max_triplets=10**7)(X, y)
-    assert_same(TripletLoss(mining=mining)(X, y), TripletLoss()(X, indices_tuple=triplets), X)
+    loss, expected = TripletLoss(mining=mining), TripletLoss()(X, indices_tuple=triplets)
+    assert_same(loss(X, y), expected, X)
+    assert_same(by_sorting(loss, X, y), expected, X)
+    split = X[:300], y[:300], None, X[300:], y[300:]
+    assert_same(loss(*split), by_sorting(loss, *split), X)
+
+
+@pytest.mark.parametrize("squared", [True, False])
+def test_the_triplet_loss_is_the_same_on_any_number_of_threads(squared):
+    def on(n_threads):
+        X = rows(600, d=64).float()
+        with reserved(X.device, n_threads):
+            value = TripletLoss(squared=squared)(X, torch.arange(600) % 30)
+            return value, torch.autograd.grad(value, X)
+
+    assert_close(on(1), on(3), rtol=0, atol=0)
+
+
+# torch's forward mode loads a part of torch that torch has deprecated.
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+@pytest.mark.parametrize("name", ["semihard", "unsquared"])
+def test_the_triplet_loss_can_be_differentiated_twice_forwards_and_by_torch_func(name):
+    X, y, loss = rows(9), torch.arange(9) % 3, LOSSES[name]
+    assert torch.autograd.gradgradcheck(lambda X: loss(X, y), X)
+    assert torch.autograd.gradcheck(lambda X: loss(X, y), X, check_forward_ad=True)
+    assert_close(torch.func.grad(loss)(X, y), torch.autograd.grad(loss(X, y), X)[0])
+
+
+@pytest.mark.parametrize("fault", [torch.nan, torch.inf, 1e30])
+def test_an_embedding_out_of_range_shows_in_the_triplet_loss(fault):
+    X = rows(9).detach().float()
+    X[4, 1] = fault
+    assert not TripletLoss(normalize=False)(X, torch.arange(9) % 3).isfinite()
 
 
 @pytest.mark.parametrize("mining", MININGS)
 def test_tied_distances_follow_the_strict_inequalities(mining):
     X, y = torch.tensor([[0.0], [1], [-1], [2], [1], [0], [-2], [-1]]), [0, 0, 1, 1, 1, 0, 2, 2]
     loss, hinges = TripletLoss(3, mining, normalize=False), reference.hinges(X, y, mining, 3, False)
-    assert_close(loss(X, y), reference.mean([*hinges.values()], X))
-    assert loss.n_active == len(hinges)
+    for compute in [TripletLoss.forward, by_sorting]:
+        assert_close(compute(loss, X, y), reference.mean([*hinges.values()], X))
+        assert loss.n_active == len(hinges)
 
 
 def test_the_miner_keeps_to_its_cap_and_favours_no_triplet():
@@ -214,17 +258,17 @@ def test_float32_embeddings_far_from_the_origin_keep_their_distances():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_grows_with_the_square_of_the_batch():
-    script = f"""
-import torch
-from marginlearn.deep import TripletLoss
-peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-X, y, before = torch.randn(1000, 8, requires_grad=True), torch.arange(1000) % 2, peak()
-for mining in {MININGS}:
-    TripletLoss(mining=mining)(X, y).backward()
-print(peak() - before)
-"""
+    def peak_kilobytes():
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+    X, y = rows(1000, d=8).float(), torch.arange(1000) % 2
+    TripletLoss()(X[:4], y[:4])  # Compiling takes memory too.
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts anew.
+    before = peak_kilobytes()
+    losses = [TripletLoss(mining=mining)(X, y) for mining in MININGS]
+    sum([*losses, by_sorting(TripletLoss(), X, y)]).backward()
     # Its 250 million triplets would take 6 GB to list.
-    assert int(subprocess.check_output([sys.executable, "-c", script])) < 250_000
+    assert peak_kilobytes() - before < 250_000
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from marginlearn.deep._distributed.gathering import gather_batch
     from marginlearn.deep._losses.magnet import MagnetLoss
     from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
-    from marginlearn.deep._losses.triplet import TripletLoss, TripletMiner
+    from marginlearn.deep._losses.triplet.modules import TripletLoss, TripletMiner
     from marginlearn.deep._sampling.balanced import ClassBalancedSampler
     from marginlearn.deep._sampling.hard import HardTripletSampler
     from marginlearn.deep._sampling.magnet import MagnetSampler
@@ -46,8 +46,8 @@ _MODULE_OF = {
     "MagnetSampler": "_sampling.magnet",
     "ReservoirTripletSampler": "_sampling.reservoir",
     "SupConLoss": "_losses.pairs",
-    "TripletLoss": "_losses.triplet",
-    "TripletMiner": "_losses.triplet",
+    "TripletLoss": "_losses.triplet.modules",
+    "TripletMiner": "_losses.triplet.modules",
     "gather_batch": "_distributed.gathering",
 }
 

@@ -8,7 +8,7 @@ from torch import nn
 from marginlearn._base.errors import InputError
 from marginlearn.deep._losses.magnet import MagnetLoss
 from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
-from marginlearn.deep._losses.triplet import TripletLoss
+from marginlearn.deep._losses.triplet.modules import TripletLoss
 
 if TYPE_CHECKING:
     from marginlearn.deep._estimator import DeepMetric

@@ -14,7 +14,7 @@ from marginlearn.deep._items import Items
 from marginlearn.deep._loss_choice import is_kind
 from marginlearn.deep._losses.magnet import MagnetLoss
 from marginlearn.deep._losses.pairs import CoSENTLoss, SupConLoss
-from marginlearn.deep._losses.triplet import TripletLoss
+from marginlearn.deep._losses.triplet.modules import TripletLoss
 from marginlearn.deep._validation import (
     Validation,
     split_items,

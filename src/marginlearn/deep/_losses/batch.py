@@ -1,7 +1,7 @@
 """What every loss shares: one way to be called, and a batch's pairs as matrices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -71,10 +71,16 @@ class Batch:
                 raise InputError(f"{name} must hold one class for each of {len(rows)} embeddings.")
         return as_numbers(given, self.anchors.device)
 
-    def squared_distances(self, normalize: bool = False) -> Tensor:
+    def normalized(self) -> "Batch":
+        anchors = on_sphere(self.anchors)
+        references = anchors if self.references is self.anchors else on_sphere(self.references)
+        return replace(self, anchors=anchors, references=references)
+
+    def distances(self, squared: bool) -> Tensor:
+        return self.squared_distances() if squared else root(self.squared_distances())
+
+    def squared_distances(self) -> Tensor:
         left, right = self.anchors, self.references
-        if normalize:
-            left, right = on_sphere(left), on_sphere(right)
         # Far from the origin, the norms would swallow the distances.
         centre = right.detach().mean(dim=0)
         left, right = left - centre, right - centre

@@ -1,8 +1,4 @@
-"""The triplet loss and its miner (Schroff, Kalenichenko and Philbin, 2015).
-
-A batch of n rows has some n³ triplets. Their loss is linear in the n² distances once it is known
-in how many active triplets each distance takes part, and sorted distances tell that.
-"""
+"""The loss and the miner as torch modules, and the mining that lists its triplets."""
 
 from typing import Any
 
@@ -10,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from marginlearn._base.checks import check_choice, check_flag, check_integer, check_number
-from marginlearn.deep._losses.batch import Batch, Loss, root
+from marginlearn.deep._losses.batch import Batch, Loss
+from marginlearn.deep._losses.triplet.counting import sorted_positives, sum_triplets
+from marginlearn.deep._losses.triplet.scan import Rule
 
 MININGS = ["all", "batch_hard", "semihard", "facenet"]
-# Distances a block: what stays in a CPU's cache, and what keeps a GPU busy.
-_CPU_BLOCK, _GPU_BLOCK = 2**18, 2**24
 
 
 class _Mining(nn.Module):
@@ -26,14 +22,13 @@ class _Mining(nn.Module):
         check_flag("squared", squared)
         self.margin, self.mining, self.normalize, self.squared = margin, mining, normalize, squared
 
-    def _distances(self, batch: Batch) -> Tensor:
-        squares = batch.squared_distances(self.normalize)
-        return squares if self.squared else root(squares)
+    def _scaled(self, batch: Batch) -> Batch:
+        return batch.normalized() if self.normalize else batch
 
     def _list(self, batch: Batch, D: Tensor, most: float = torch.inf) -> tuple[Tensor, ...]:
         """Each anchor and positive takes a run of the anchor's sorted negatives."""
         positive, negative = (each.bool() for each in batch.pairs())
-        near, closer = _sorted_positives(D, positive)
+        near, closer = sorted_positives(D, positive)
         if self.mining == "batch_hard":
             last = (positive.sum(dim=1, keepdim=True) - 1).clamp(min=0)
             near, closer = near.gather(1, last), closer.gather(1, last)
@@ -59,7 +54,8 @@ class _Mining(nn.Module):
 class TripletLoss(_Mining, Loss):
     """The mean of ``[D(a, p) − D(a, n) + margin]₊`` over the selected triplets that are not zero.
 
-    Memory grows with the square of the batch, for every kind of mining.
+    Memory grows with the square of the batch, for every kind of mining. On a CPU, "semihard" and
+    "all" run a kernel that is compiled on first use, on ``torch.get_num_threads()`` threads.
 
     Parameters
     ----------
@@ -98,41 +94,17 @@ class TripletLoss(_Mining, Loss):
         self.n_active = 0
 
     def _compute(self, batch: Batch) -> Tensor:
-        D, is_listed = self._distances(batch), len(batch.indices or ()) == 3
+        batch, is_listed = self._scaled(batch), len(batch.indices or ()) == 3
         if is_listed or self.mining in ("batch_hard", "facenet"):
+            D = batch.distances(self.squared)
             triplets: Any = batch.indices if is_listed else self._list(batch, D.detach())
             anchors, closer, farther = triplets
             hinges = (D[anchors, closer] - D[anchors, farther] + self.margin).relu()
-            self.n_active = int(hinges.count_nonzero())
-            return hinges.sum() / max(self.n_active, 1)
-        weights, self.n_active = self._count(batch, D.detach())
-        return ((weights * D).sum() + self.margin * self.n_active) / max(self.n_active, 1)
-
-    def _count(self, batch: Batch, D: Tensor) -> tuple[Tensor, int]:
-        """In how many active triplets each distance is added, less how many subtract it.
-
-        Each negative takes a run of the anchor's sorted positives, which are the fewer to sort.
-        """
-        weights, total = torch.empty_like(D), 0
-        size = max(1, (_CPU_BLOCK if D.is_cpu else _GPU_BLOCK) // D.shape[1])
-        parts = [each.split(size) for each in (weights, D, *map(Tensor.bool, batch.pairs()))]
-        for out, distances, positive, negative in zip(*parts, strict=True):
-            near, closer = _sorted_positives(distances, positive)
-            far = distances.masked_fill(~negative, -torch.inf)
-            starts = torch.searchsorted(near + self.margin, far, right=True)
-            if self.mining == "all":
-                stops = positive.sum(dim=1, keepdim=True) * negative
-            else:
-                stops = torch.searchsorted(near, far)
-            stops, ones = stops.clamp_(min=starts), starts.new_ones(()).expand_as(starts)
-            opened, closed = (
-                starts.new_zeros(len(near), near.shape[1] + 1).scatter_add_(1, ends, ones)
-                for ends in (starts, stops)
-            )
-            counts = (opened - closed).cumsum(dim=1)[:, :-1]
-            out.copy_(starts.sub_(stops)).scatter_add_(1, closer, counts.to(out))
-            total += int(counts.sum())
-        return weights, total
+            total, self.n_active = hinges.sum(), int(hinges.count_nonzero())
+        else:
+            rule = Rule(self.margin, self.mining == "semihard", self.squared)
+            total, self.n_active = sum_triplets(batch, rule)
+        return total / max(self.n_active, 1)
 
 
 class TripletMiner(_Mining):
@@ -159,12 +131,5 @@ class TripletMiner(_Mining):
     ) -> tuple[Tensor, ...]:
         """Return (anchors, positives, negatives), for any loss's ``indices_tuple``."""
         with torch.no_grad(), torch.autocast(embeddings.device.type, enabled=False):
-            batch = Batch.of(embeddings, labels, None, ref_emb, ref_labels)
-            return self._list(batch, self._distances(batch), self.max_triplets)
-
-
-def _sorted_positives(D: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
-    """Each anchor's positives, nearest first and padded with infinities, and their columns."""
-    most = max(1, int(positive.sum(dim=1).max()))
-    near, columns = D.masked_fill(~positive, torch.inf).topk(most, largest=False)
-    return near, columns
+            batch = self._scaled(Batch.of(embeddings, labels, None, ref_emb, ref_labels))
+            return self._list(batch, batch.distances(self.squared), self.max_triplets)
