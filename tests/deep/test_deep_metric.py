@@ -1,5 +1,8 @@
 import copy
+import errno
+import multiprocessing
 import pickle
+import signal
 from itertools import combinations
 
 import numpy as np
@@ -15,6 +18,7 @@ from torch.utils.data import Dataset, TensorDataset
 from marginlearn import NeighborsClassifier
 from marginlearn.constraints import draw_pairs, draw_triplets
 from marginlearn.deep import DeepMetric, TripletLoss
+from marginlearn.deep._checkpoints import Checkpoint
 from marginlearn.evaluation import retrieval_scores
 
 from samples import blobs, rings
@@ -113,17 +117,17 @@ def test_a_dataset_gives_what_its_array_gives():
 
 
 def test_a_dataset_is_never_read_whole():
-    class Million(Dataset):
+    class Many(Dataset):
         n_reads = 0
 
         def __len__(self):
-            return 10**6
+            return 200_000
 
         def __getitem__(self, row):
             self.n_reads += 1
             return X[row % 400]
 
-    small(max_steps=3).fit(dataset := Million(), np.arange(10**6) % 2)
+    small(max_steps=3).fit(dataset := Many(), np.arange(200_000) % 2)
     assert dataset.n_reads < 20_000
 
 
@@ -210,7 +214,7 @@ def test_a_resumed_run_equals_an_unbroken_one(settings, tmp_path):
     np.testing.assert_equal(resumed.history_, whole.history_)
 
 
-def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused_and_kept(tmp_path):
+def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path):
     path = tmp_path / "run"
     small(max_steps=2, checkpoint=path).fit(X, y)
     content = path.read_bytes()
@@ -218,9 +222,47 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused_and_kept(tmp_pa
         with pytest.raises(ValueError, match="other data or settings"):
             small(max_steps=2, checkpoint=path, **settings).fit(rows, labels)
     assert path.read_bytes() == content
-    path.write_bytes(content[:-50])
-    with pytest.raises(ValueError, match="run is damaged"):
-        small(max_steps=2, checkpoint=path).fit(X, y)
+
+
+def test_a_truncated_or_altered_checkpoint_is_refused_by_name_and_kept(tmp_path):
+    path = tmp_path / "run"
+    weights = small(max_steps=2, checkpoint=path).fit(X, y).network_[3][0].weight
+    content = path.read_bytes()
+    altered = bytearray(content)
+    altered[content.index(weights.numpy(force=True).tobytes())] ^= 1
+    for damaged in [b"", content[:50], content[: len(content) // 2], content[:-1], altered]:
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="run is damaged"):
+            small(max_steps=2, checkpoint=path).fit(X, y)
+        assert path.read_bytes() == damaged
+
+
+# The child only writes a file, so the parent's threads do not matter to it.
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_full_disk_or_a_kill_during_a_write_keeps_the_last_checkpoint(tmp_path, full_disk):
+    def fit(steps=np.inf, checkpoint=tmp_path / "run"):
+        settings = {"max_steps": 6, "check_every": 2, "checkpoint": checkpoint}
+        return small(augment=Interrupter(steps), **settings).fit(X, y)
+
+    def die_writing():
+        signal.signal(signal.SIGXFSZ, lambda *_: signal.raise_signal(signal.SIGKILL))
+        with full_disk(10_000):
+            Checkpoint(tmp_path / "run", "").write({"weights": torch.empty(10_000)})
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(steps=3)
+    with full_disk(10_000), pytest.raises(OSError, match="run") as failure:
+        fit()
+    assert failure.value.errno == errno.EFBIG
+    (writer := multiprocessing.get_context("fork").Process(target=die_writing)).start()
+    writer.join()
+    assert writer.exitcode == -signal.SIGKILL
+    assert [path.stat().st_size for path in tmp_path.glob("*.tmp")] == [10_000]
+
+    resumed = fit()
+    assert resumed.augment.n_calls == 4
+    np.testing.assert_array_equal(resumed.transform(NEW), fit(checkpoint=None).transform(NEW))
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
 def test_early_stopping_restores_the_best_weights():

@@ -274,6 +274,8 @@ def test_rank_0_writes_the_checkpoint_and_all_resume_from_it(ranks, folder):
     for found in ranks:
         assert len(found["resumed"].augment.drawn) == 4
         assert_identical(found["resumed"], found["whole"])
+    alone = small(loss="magnet", augment=Noise(), checkpoint=folder / "checkpoint-0").fit(X, y)
+    assert_identical(alone, ranks[1]["whole"])
 
 
 @pytest.mark.parametrize(

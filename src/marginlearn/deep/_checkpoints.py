@@ -1,6 +1,7 @@
 """A training run's state on disk, tied to the data and settings that it came from."""
 
 import hashlib
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ class Checkpoint:
         if not Path(self.path).exists():
             return None
         try:
+            with zipfile.ZipFile(self.path) as archive:  # torch writes checksums, and reads none.
+                if entry := archive.testzip():
+                    raise zipfile.BadZipFile(entry)
             # With ``weights_only``, torch builds tensors and plain values, and runs no code.
             stored = torch.load(Path(self.path), map_location="cpu", weights_only=True)
             run, state = stored["run"], stored["state"]

@@ -167,7 +167,8 @@ class Trainer:
 
     @property
     def _parts(self) -> dict[str, Any]:
-        return {"weights": self.objective, "optimizer": self._optimizer, "scaler": self._scaler}
+        weights = nn.ModuleList([self._network, self._loss])
+        return {"weights": weights, "optimizer": self._optimizer, "scaler": self._scaler}
 
     def _save(self, log: Log) -> None:
         if self.checkpoint is not None:
