@@ -27,10 +27,16 @@ class Augmentation(nn.Module):
     zoom : float, default=0.1
         The logarithm of the factor, for each axis on its own.
     shear : float, default=0.1
+        How far a row of pixels slides, as a share of its distance from the middle one.
     warp : float, default=0
         A smooth bend, as a share of the image's size.
     flip : bool, default=False
         Mirror half of the images, left to right.
+
+    Examples
+    --------
+    >>> Augmentation(flip=True)(torch.ones(5, 3, 28, 28)).shape
+    torch.Size([5, 3, 28, 28])
     """
 
     def __init__(
@@ -52,6 +58,7 @@ class Augmentation(nn.Module):
         self.shear, self.warp, self.flip = shear, warp, flip
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return the distorted images, of the same shape and type."""
         if images.ndim != 4 or not images.is_floating_point():
             raise InputError(
                 f"Augmentation got {images.dtype} of shape {tuple(images.shape)}; "

@@ -49,8 +49,9 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     normalize : bool or "auto", default="auto"
         Put the embeddings on the unit sphere. "auto" does where the loss sees only directions.
     margin : float, optional
+        For "triplet", "contrastive" and "magnet". By default, that loss's own.
     mining : {"semihard", "all", "batch_hard", "facenet"}, default="semihard"
-        For a loss that is given by name; see `TripletLoss`.
+        For the triplet loss, if it is given by name; see `TripletLoss`.
     batch_size : int, default=256
         Items in a step. A pair counts as two, and a triplet as three.
     per_class : int, default=8
@@ -86,6 +87,7 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Threads. "mlp", "tanh" and "adapter" train on one, and only their result is the same for
         any number.
     verbose : bool, default=False
+        Show a progress bar.
     random_state : int or RandomState, optional
         ``None`` acts as a fixed seed.
 

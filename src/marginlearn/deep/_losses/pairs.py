@@ -1,4 +1,4 @@
-"""The losses that are sums over pairs. ``d`` is the Euclidean distance between two embeddings."""
+"""The losses that are sums over pairs."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,18 @@ _LEFT_OUT = -1e30
 class ContrastiveLoss(Loss):
     """The mean of ``½d²`` over similar pairs and ``½[margin − d]₊²`` over dissimilar ones.
 
-    This is the Siamese network's loss of Hadsell, Chopra and LeCun (2006).
+    This is the Siamese network's loss of Hadsell, Chopra and LeCun (2006). ``d`` is the
+    Euclidean distance between two embeddings.
+
+    Parameters
+    ----------
+    margin : float, default=1.0
+        The distance beyond which a dissimilar pair costs nothing.
+
+    Examples
+    --------
+    >>> ContrastiveLoss(margin=3)(torch.tensor([[0.0], [1.0]]), ["cat", "dog"])
+    tensor(2.)
     """
 
     def __init__(self, margin: float = 1.0) -> None:
@@ -35,7 +46,8 @@ class DDMLLoss(Loss):
     """Discriminative deep metric learning (Hu, Lu and Tan, 2014).
 
     ``½ Σ g(1 ∓ (threshold − d²)) + ½ weight_decay Σ ‖parameter‖²``, with the minus for similar
-    pairs. ``g`` is a smooth hinge. It is a sum over the pairs, and not a mean.
+    pairs. ``d`` is the Euclidean distance between two embeddings, and ``g`` a smooth hinge. It is a
+    sum over the pairs, and not a mean.
 
     Parameters
     ----------
@@ -44,6 +56,7 @@ class DDMLLoss(Loss):
     sharpness : float, default=1.0
         The β of ``g(z) = log(1 + exp(βz))/β``.
     weight_decay : float, default=0.01
+        The paper's λ.
     parameters : iterable of Tensor
         What ``weight_decay`` applies to, such as ``network.parameters()``. By default, nothing.
     """
@@ -74,6 +87,11 @@ class SupConLoss(Loss):
 
     For each anchor that has positives, the mean over them of ``−log softmax`` of cosine similarity
     over ``temperature``, among all of its positives and negatives.
+
+    Parameters
+    ----------
+    temperature : float, default=0.1
+        The lower, the more the nearest negatives count.
     """
 
     def __init__(self, temperature: float = 0.1) -> None:
@@ -95,6 +113,11 @@ class CoSENTLoss(Loss):
     Give one grade for each pair as ``labels``, and the pairs as ``indices_tuple=(firsts, seconds)``
     or as the matching rows of ``embeddings`` and ``ref_emb``. Called as the other losses are, it
     grades similar pairs above dissimilar ones.
+
+    Parameters
+    ----------
+    scale : float, default=20.0
+        The higher, the more the worst ordered pairs count.
 
     Examples
     --------

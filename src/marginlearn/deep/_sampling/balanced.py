@@ -21,13 +21,21 @@ class ClassBalancedSampler(LabelSampler):
     Parameters
     ----------
     labels : array of shape (n_rows,)
+        Each row's class, as a number or text.
     batch_size : int, default=256
         Lowered to the number of rows, if that is less.
     per_class : int, default=8
+        Rows of each class in a batch.
     n_batches : int, optional
         The length of an epoch. By default, it holds about as many rows as the data.
     random_state : int or RandomState, optional
         ``None`` acts as a fixed seed. Each epoch goes on from the last.
+
+    Examples
+    --------
+    >>> labels = np.repeat(["ant", "bee", "cat"], 4)
+    >>> [len(set(labels[batch])) for batch in ClassBalancedSampler(labels, 4, per_class=2)]
+    [2, 2, 2]
     """
 
     def __init__(

@@ -23,9 +23,11 @@ class HardTripletSampler(LabelSampler):
     Parameters
     ----------
     labels : array of shape (n_rows,)
+        Each row's class, as a number or text.
     n_triplets : int, default=64
         In a batch. Fewer if there are fewer anchors.
     n_candidates : int, default=10
+        More gives harder positives, and easier negatives.
     n_batches, random_state
         As in `ClassBalancedSampler`.
     """

@@ -27,6 +27,7 @@ class MagnetSampler(LabelSampler):
     Parameters
     ----------
     labels : array of shape (n_rows,)
+        Each row's class, as a number or text.
     n_clusters : int, default=4
         The paper's K, for each class. A class gets at most one for every two distinct rows.
     clusters_per_batch : int, default=16

@@ -60,6 +60,7 @@ class TripletLoss(_Mining, Loss):
     Parameters
     ----------
     margin : float, default=0.2
+        By how much a negative is to be farther than the positive, in the units of ``D``.
     mining : {"semihard", "all", "batch_hard", "facenet"}, default="semihard"
         "semihard" selects every triplet whose negative is farther than its positive, but by less
         than the margin. "facenet" selects only the nearest such negative, for each anchor and
@@ -110,7 +111,18 @@ class TripletLoss(_Mining, Loss):
 class TripletMiner(_Mining):
     """List the triplets that `TripletLoss` would average over, with the same arguments.
 
-    Where there are more than ``max_triplets``, it returns that many, at random and evenly spread.
+    Parameters
+    ----------
+    margin, mining, normalize, squared
+        As in `TripletLoss`.
+    max_triplets : int, default=1_000_000
+        Where there are more, it returns this many, at random and evenly spread.
+
+    Examples
+    --------
+    >>> miner = TripletMiner(margin=1, mining="all", normalize=False)
+    >>> miner(torch.tensor([[0.0], [2.0], [-1.0]]), ["cat", "cat", "dog"])
+    (tensor([0]), tensor([1]), tensor([2]))
     """
 
     def __init__(
