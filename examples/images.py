@@ -43,14 +43,13 @@ def omniglot(data: Path, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def one_shot_runs(data: Path, side: int) -> np.ndarray:
-    """Of shape (20 runs, 2, 20, side, side): the known drawings, and their matches in order."""
+    """Of shape (runs, 2, 20, side, side): the known drawings, and their matches in order."""
     path = data / "omniglot" / "one_shot_runs.tar.gz"
     drawings = _read(path, ".png", lambda image: _centred_ink(image, side))
     with tarfile.open(path) as archive:
-        lists = [
-            archive.extractfile(f"run{run:02}/class_labels.txt").read() for run in range(1, 21)
-        ]
-    pairs = np.array([text.decode().split() for text in lists]).reshape(20, 20, 2)
+        names = sorted(name for name in archive.getnames() if name.endswith("class_labels.txt"))
+        lists = [archive.extractfile(name).read() for name in names]
+    pairs = np.array([text.decode().split() for text in lists]).reshape(-1, 20, 2)
     names = pairs.transpose(0, 2, 1)[:, ::-1]
     return np.array([drawings[name] for name in names.ravel()]).reshape(*names.shape, side, side)
 

@@ -44,7 +44,7 @@ print(f"Trained in {time.perf_counter() - start:.0f} s")
 runs = images.one_shot_runs(options.data, SIDE)
 embedded = [facenet.transform(view) for view in views(runs.reshape(-1, SIDE, SIDE))]
 for name, space in [("Pixels", runs), ("One view", embedded[0]), ("Eight", np.hstack(embedded))]:
-    by_run = space.reshape(20, 2, 20, -1)
+    by_run = space.reshape(*runs.shape[:3], -1)
     answers = np.array([cdist(new, known).argmin(axis=1) for known, new in by_run])
     print(f"{name}: error {np.mean(answers != np.arange(20)):.2%}")
 

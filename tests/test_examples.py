@@ -35,7 +35,7 @@ def data(tmp_path_factory):
     pack("orl/orl.tar.gz", [f"s{k}/{j}.pgm" for k, j in product(range(1, 41), range(1, 11))])
     drawings = product(range(2), range(12), range(3))
     pack("omniglot/background_small1.tar.gz", [f"all/{a}/{c}/{k}.png" for a, c, k in drawings])
-    lists = [(f"run{run:02}/class_labels.txt", "new.png old.png\n" * 20) for run in range(1, 21)]
+    lists = [(f"run{run:02}/class_labels.txt", "new.png old.png\n" * 20) for run in range(1, 4)]
     pack("omniglot/one_shot_runs.tar.gz", ["new.png", "old.png"], lists)
     (folder / "mnist").mkdir()
     X, y = random.integers(256, size=(300, 8, 8), dtype=np.uint8), np.arange(300) % 10
