@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from memory import process_bytes
 from sklearn.mixture import GaussianMixture
 
 import datasets
-from memory import process_bytes
 
 WIDTH = 384
 
@@ -82,7 +82,8 @@ def command(line: str) -> None:
         try:
             main(line.split())
         except SystemExit as stop:
-            assert not stop.code, line
+            if stop.code:
+                raise
 
 
 def letters(name: str) -> tuple[np.ndarray, np.ndarray]:

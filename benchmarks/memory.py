@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def process_bytes(name: str) -> float:
-    """``VmRSS`` or the peak, ``VmHWM``. Only Linux tells. getrusage would count the parent's too."""
+    """``VmRSS`` or the peak, ``VmHWM``. Only Linux tells. getrusage would add the parent's."""
     status = Path("/proc/self/status")
     if not status.exists():
         return float("nan")

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from memory import process_bytes
+
 from pairs import labelled_pairs
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])

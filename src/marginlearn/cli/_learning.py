@@ -183,7 +183,7 @@ def evaluate(
     if as_json:
         display.print_json(found.scores)
     else:
-        verdict = gains_in_words(found.scores, found.intervals)
+        verdict = gains_in_words(found.scores, found.intervals())
         display.print_scores(found.scores, verdict, loaded.info()["method"], "test")
 
 

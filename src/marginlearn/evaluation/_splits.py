@@ -1,5 +1,6 @@
 """Split labelled rows into parts to fit on and parts to score on."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from marginlearn._base.arrays import Ints
 from marginlearn._base.checks import check_number, check_several_classes, encode_classes, seeded
 from marginlearn._base.errors import InputError
+
+# Only so many folds are made. Each takes memory for every row, and no caller reads more.
+_MOST_FOLDS = 5
 
 
 class Split(NamedTuple):
@@ -75,6 +79,8 @@ def stratified_folds(classes: Ints, groups: Ints | None, n_folds: int, seed: int
         in_fold &= ~np.isin(group_of_row, group_of_row[~is_trained[classes]])
         if in_fold.any():
             splits.append(Split(np.flatnonzero(~in_fold), np.flatnonzero(in_fold)))
+        if len(splits) == _MOST_FOLDS:
+            break
     return splits
 
 
@@ -106,8 +112,8 @@ def item_folds(judged: Ints, groups: Ints | None, n_folds: int, seed: int) -> li
         fold_of_item = np.empty(n_items, np.intp)
         fold_of_item[judged] = own[:, None]
         folds = np.column_stack([fold_of_item[judged], own])
-    splits = [
+    splits = (
         Split(np.flatnonzero((folds != fold).all(1)), np.flatnonzero((folds == fold).all(1)))
         for fold in range(n_folds)
-    ]
-    return [split for split in splits if len(split.train) and len(split.test)]
+    )
+    return [*islice((each for each in splits if len(each.train) and len(each.test)), _MOST_FOLDS)]

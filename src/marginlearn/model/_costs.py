@@ -9,7 +9,10 @@ import numpy as np
 from marginlearn._base.arrays import Floats
 from marginlearn.mahalanobis._cosine_losses import MOST_ROWS
 from marginlearn.model._heads import SEARCHED_ROWS
-from marginlearn.model._task import VALIDATION_GALLERY, Task
+from marginlearn.model._task import ENOUGH_ROWS, Task
+
+# More rows would take longer to choose on, and hardly change which method wins.
+CHOSEN_ON_ROWS = 34_000
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,12 @@ def nothing(shape: Shape) -> float:
 
 def scoring(shape: Shape) -> float:
     """Of one space: a ranking and a vote."""
-    asked, stored = min(shape.n / 4, 4000), min(shape.n, VALIDATION_GALLERY)
+    asked, stored = min(shape.n / 4, 4000), min(shape.n, CHOSEN_ON_ROWS)
     return 4e-11 * asked * stored * (shape.d + 30) if shape.n_classes else 0
 
 
 def covariance(shape: Shape) -> float:
-    return 2e-10 * shape.d**2 * (shape.n + 4 * shape.d)
+    return 2e-10 * shape.d**2 * (min(shape.n, ENOUGH_ROWS) + 4 * shape.d)
 
 
 def lmnn(shape: Shape) -> float:

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from marginlearn.model._methods import NOT_SETTABLE, flat_settings
-from marginlearn.model._task import apply
+from marginlearn.model._spaces import apply
 from marginlearn.model._training import Fitted
 from marginlearn.model._wording import choice_in_words, gains_in_words
 

@@ -9,11 +9,10 @@ from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn._base.errors import counted
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._gallery import Gallery
-from marginlearn.model._logistic import Spaces
 from marginlearn.model._pipeline import Pipeline
 from marginlearn.model._rehearsal import draw_partners
 from marginlearn.model._scoring import Assessment
-from marginlearn.model._task import apply
+from marginlearn.model._spaces import Spaces, apply
 from marginlearn.model._training import Fitted
 from marginlearn.model._wording import (
     SCORE_NAMES,
@@ -33,7 +32,7 @@ _PAIRED_ROWS, _PARTNERS = 2000, 5
 
 
 def findings(fitted: Fitted, assessment: Assessment, scored_on: str) -> shown.Findings:
-    scores, intervals, pipeline = assessment.scores, assessment.intervals, assessment.pipeline
+    scores, intervals, pipeline = assessment.scores, assessment.intervals(), assessment.pipeline
     finder = _Finder(fitted, assessment, np.random.default_rng(fitted.seed))
     has_classes = assessment.predictions is not None
     return shown.Findings(
@@ -127,7 +126,7 @@ class _Finder:
                 *map(
                     neighbors,
                     rows.tolist(),
-                    *Index().add(stored).search(asked[rows], _NEIGHBORS + 1),
+                    *Index._over(apply(None, stored)).search(asked[rows], _NEIGHBORS + 1),
                 )
             ]
             for stored, asked in zip(spaces, self.spaces, strict=True)

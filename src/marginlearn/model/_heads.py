@@ -13,10 +13,11 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._kernels import resolve_gamma
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
-from marginlearn.model._logistic import Logistic, total_variance
+from marginlearn.model._logistic import Logistic
+from marginlearn.model._spaces import total_variance
 from marginlearn.model._task import some_of_each_class
 from marginlearn.neighbors import NeighborsClassifier
-from marginlearn.neighbors._votes import vote_shares
+from marginlearn.neighbors._votes import vote_winners
 from marginlearn.svm import SVC, LinearSVC
 from marginlearn.svm._kernel.search import SplitScorer
 
@@ -144,9 +145,8 @@ def answer_by_vote(knn: NeighborsClassifier, vectors: Floats) -> Answers:
     """A share of three votes says little, so the margin is evidence too."""
     distances, rows = knn.kneighbors(vectors, max(knn.n_neighbors, RIVALS))
     voters = knn._codes[rows]
-    shares = vote_shares(voters[:, : knn.n_neighbors], len(knn.classes_))
-    winners = shares.argmax(axis=1)
-    return Answers(winners, shares.max(axis=1), _margins(distances, voters, winners))
+    winners, shares = vote_winners(voters[:, : knn.n_neighbors])
+    return Answers(winners, shares, _margins(distances, voters, winners))
 
 
 def answer_by_nearest(distances: Floats, voters: Ints) -> Answers:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -12,22 +12,13 @@ from sklearn.linear_model import LogisticRegression
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_positive
+from marginlearn.model._spaces import Spaces, total_variance
 from marginlearn.neighbors import NeighborsClassifier
 
 # Relative to the vectors' total variance, as is the width of a vote.
 _USUAL_COST = 50
 _VOTE_WIDTH = 0.1
 _VOTERS = 30
-
-
-class Spaces(NamedTuple):
-    """The same items before and after the metric."""
-
-    vectors: Floats
-    embeddings: Floats
-
-    def read_by(self, head_reads: str) -> Any:
-        return self if head_reads == "both" else getattr(self, head_reads)
 
 
 class Logistic(BaseEstimator):
@@ -64,7 +55,7 @@ class Blend(Logistic):
 
     def attach(self, X: Spaces, y: Ints) -> "Blended":
         spaces = X[:1] if X.embeddings is X.vectors else X
-        voters = [NeighborsClassifier(_VOTERS).fit(each, y) for each in spaces]
+        voters = [NeighborsClassifier(_VOTERS)._fit(each, y, keep=True) for each in spaces]
         return Blended(self, voters, [_VOTE_WIDTH * total_variance(each) for each in spaces], y)
 
 
@@ -91,7 +82,3 @@ class Blended:
             places = np.arange(len(rows))[:, None], np.searchsorted(self.classes_, self.codes[rows])
             np.add.at(shares, places, softmax(-(distances**2) / width, axis=1))
         return shares / (1 + len(self.voters))
-
-
-def total_variance(X: Floats) -> float:
-    return float(X.var(axis=0, dtype=np.float64).sum()) or 1.0

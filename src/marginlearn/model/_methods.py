@@ -129,7 +129,7 @@ HEADS = {
         cost=costs.nothing,
         answer=heads.answer_by_vote,
         prepare=lambda knn, X, y: knn,
-        attach=lambda knn, X, y: clone(knn).fit(X, y),
+        attach=lambda knn, X, y: clone(knn)._fit(X, y, keep=True),
     ),
     "energy": Head(EnergyClassifier, inner=LMNN, answer=heads.answer_by_scores),
     "multi-metric": Head(MultiMetricLMNN),

@@ -16,9 +16,9 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._calibration import MOST_OBSERVED, Calibration, Confidence, Sample
-from marginlearn.model._logistic import total_variance
 from marginlearn.model._pipeline import Pipeline
-from marginlearn.model._task import Fold, Task, apply, enough_of, some_of_each_class
+from marginlearn.model._spaces import apply, total_variance
+from marginlearn.model._task import Fold, Task, enough_of, some_of_each_class
 from marginlearn.neighbors._linkage import best_cut
 from marginlearn.neighbors._verifier import choose_threshold
 
@@ -107,18 +107,21 @@ def _answers(pipeline: Pipeline, task: Task, fold: Fold, metric: Any, unit: floa
     values: dict[str, list[Any]] = {}
     for block in pipeline.blocks(len(fold.asked)):
         spaces = stand_in.spaces_of(asked[block])
-        head, nearest = stand_in.head_answers(spaces), stand_in.nearest_answers(spaces.embeddings)
-        for rule, answers in [("head", head), ("nearest", nearest)]:
+        nearest, distances = stand_in.nearest_answers(spaces.embeddings)
+        values.setdefault("unseen", []).append(distances * unit)
+        for rule, answers in [("head", stand_in.head_answers(spaces)), ("nearest", nearest)]:
             values.setdefault(f"{rule}_evidence", []).append(answers.evidence)
             is_right = answers.codes == task.codes[fold.asked[block]]
             values.setdefault(f"{rule}_is_right", []).append(is_right)
-    unseen = stand_in.nearest_distances(asked) * unit
-    if task.groups is None:
-        # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
-        seen = replace(stand_in, metric=pipeline.metric).nearest_distances(asked)
-    else:
-        seen = _nearest_other(pipeline, fold.asked)
     joined = {name: np.concatenate(parts) for name, parts in values.items()}
+    seen = unseen = joined.pop("unseen")
+    if task.groups is not None:
+        del stand_in
+        seen = _nearest_other(pipeline, fold.asked)
+    elif metric is not pipeline.metric:
+        # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
+        stand_in = replace(stand_in, metric=pipeline.metric)
+        seen = stand_in.nearest_distances(asked)
     return Sample(fold.asked, joined | {"excess": unseen - seen})
 
 

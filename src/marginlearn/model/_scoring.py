@@ -14,7 +14,8 @@ from marginlearn.evaluation._retrieval import scores_by_query
 from marginlearn.model._gallery import Gallery
 from marginlearn.model._methods import DEFAULT_HEAD, HEADS, flat_settings
 from marginlearn.model._pipeline import Pipeline
-from marginlearn.model._task import Task, agreement, apply, judged_distances
+from marginlearn.model._spaces import apply
+from marginlearn.model._task import Task, agreement, judged_distances
 
 # A score on some of the test rows, which may repeat.
 Score: TypeAlias = Callable[[Ints], float]
@@ -40,7 +41,7 @@ class Exam:
 @dataclass(frozen=True)
 class Assessment:
     scores: dict[str, Any]  # as `evaluate` returns them
-    intervals: dict[str, list[float] | None]  # 95%, of each score's gain over the baseline
+    intervals: Callable[[], dict[str, list[float] | None]]  # 95%, of each gain over the baseline
     # What was scored, for the report.
     pipeline: Pipeline
     exam: Exam
@@ -55,8 +56,7 @@ def assess(pipeline: Pipeline, exam: Exam, seed: int) -> Assessment:
     else:
         if not pd.Index(exam.items.classes).isin(pipeline.gallery.classes).any():
             pipeline, exam = _among_themselves(pipeline, exam, seed)
-        predictions = pipeline.predict(exam.items.vectors)[0]
-        sides = _class_scores(pipeline, exam.items, predictions)
+        predictions, sides = _class_scores(pipeline, exam.items)
     model, baseline = sides
     rows = np.arange(len(exam))
     scores = {
@@ -64,8 +64,11 @@ def assess(pipeline: Pipeline, exam: Exam, seed: int) -> Assessment:
         "model": {name: score(rows) for name, score in model.items()},
         "baseline": {name: score(rows) for name, score in baseline.items()},
     }
-    members = members_of(pd.factorize(Task(None, exam.judgements, exam.groups).units(rows))[0])
-    intervals = {name: _interval(model[name], baseline[name], members, seed) for name in model}
+
+    def intervals() -> dict[str, list[float] | None]:
+        members = members_of(pd.factorize(Task(None, exam.judgements, exam.groups).units(rows))[0])
+        return {name: _interval(model[name], baseline[name], members, seed) for name in model}
+
     return Assessment(scores, intervals, pipeline, exam, predictions)
 
 
@@ -82,23 +85,22 @@ def _among_themselves(pipeline: Pipeline, exam: Exam, seed: int) -> tuple[Pipeli
     )
 
 
-def _class_scores(
-    pipeline: Pipeline, queries: Gallery, predictions: Ints
-) -> list[dict[str, Score]]:
-    """The baseline is a vote in the encoder's own space."""
-    gallery = pipeline.gallery
-    truth = pd.Index(gallery.classes).get_indexer(queries.labels)
+def _class_scores(pipeline: Pipeline, queries: Gallery) -> tuple[Ints, list[dict[str, Score]]]:
+    """The baseline is a vote in the encoder's own space. One space is held at a time."""
+    truth = pd.Index(pipeline.gallery.classes).get_indexer(queries.labels)
 
-    def ranking(asked: Floats, stored: Floats) -> dict[str, Score]:
-        scores = scores_by_query(asked, truth, (stored, gallery.codes))
+    def ranking(space: Pipeline) -> dict[str, Score]:
+        asked, stored = apply(space.metric, queries.vectors), space.spaces.embeddings
+        scores = scores_by_query(asked, truth, (stored, space.gallery.codes))
         return {"precision_at_1": _mean_of(scores[:, 0]), "map_at_r": _mean_of(scores[:, 2])}
 
     voters = HEADS[DEFAULT_HEAD].build({**flat_settings(pipeline.head), "metric": "euclidean"})
-    votes = voters.fit(gallery.vectors, gallery.codes).predict(queries.vectors)
-    asked, stored = pipeline.spaces_of(queries.vectors), pipeline.spaces
-    unlearned = ranking(asked.vectors, stored.vectors)
-    learned = unlearned if pipeline.metric is None else ranking(asked.embeddings, stored.embeddings)
-    return [
+    baseline = Pipeline(pipeline.encoder, None, pipeline.gallery, voters)
+    unlearned, votes = ranking(baseline), baseline.predict(queries.vectors)[0]
+    del baseline
+    learned = unlearned if pipeline.metric is None else ranking(pipeline)
+    predictions = pipeline.predict(queries.vectors)[0]
+    return predictions, [
         {"accuracy": _mean_of(predictions == truth), **learned},
         {"accuracy": _mean_of(votes == truth), **unlearned},
     ]

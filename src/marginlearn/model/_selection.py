@@ -15,7 +15,7 @@ import numpy as np
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn.compute._progress import progress
 from marginlearn.model._cluster import Cluster
-from marginlearn.model._costs import Shape, scoring
+from marginlearn.model._costs import CHOSEN_ON_ROWS, Shape, scoring
 from marginlearn.model._dispatch import Dispatcher, Search, Work
 from marginlearn.model._methods import BASELINE, DEFAULT_HEAD, HEADS, METRICS
 from marginlearn.model._recipes import Candidates, Recipe
@@ -45,17 +45,20 @@ def choose(
     candidates: Candidates,
     vectors: Floats,
     task: Task,
-    folds: list[Fold],
+    open_set: bool,
+    seed: int,
     budget: float,
     cluster: Cluster | None,
 ) -> Choice:
     first = candidates.first
     is_open = first.open_settings or HEADS[first.head].search is not None
-    if not folds or not (is_open or candidates.is_auto):
+    # Costs are those of all the rows, because the winner has to learn them all.
+    whole, (task, vectors) = Shape.of(vectors, task), task.sample(vectors, CHOSEN_ON_ROWS)
+    if not (is_open or candidates.is_auto) or not (folds := task.folds(seed, open_set)):
         return Choice(first, [], 0)
-    shape = Shape.of(vectors, task).scaled(len(folds[0].taught) / task.size)
+    shape = whole.scaled(len(folds[0].taught) / task.size)
     each_fold, once = _costs(candidates, shape)
-    folds = [*map(task.thinned, enough_of(folds, (budget - once) / (each_fold + 1e-9)))]
+    folds = enough_of(folds, (budget - once) / (each_fold + 1e-9))
     with progress("Choosing") as advance:
         dispatcher = Dispatcher(Validation(vectors, task, folds), cluster, advance)
         contest = _Contest(task, folds, shape, budget, dispatcher)

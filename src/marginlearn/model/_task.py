@@ -1,6 +1,6 @@
 """What is known of a set of vectors, how to split it, and how well a space agrees with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,14 +12,20 @@ from marginlearn.data._examples import Examples, Judgements
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation._retrieval import scores_by_query
 from marginlearn.evaluation._splits import item_folds, stratified_folds
+from marginlearn.mahalanobis import Covariance
+from marginlearn.mahalanobis._adapter import LinearAdapter
+from marginlearn.model._spaces import apply
 
 # A fifth of the rows is held out, but no more than about this many: more would cost time and
 # hardly steady a score.
 _HELD_OUT_ROWS = 4000
 # Further folds are used until this many rows have been validated on.
 VALIDATION_ROWS = 2000
-VALIDATION_GALLERY = 30_000
-_CLASS_FOLDS = 4
+_FOLDS, _CLASS_FOLDS = 5, 4
+# A sample cuts no class below this many rows. It leaves whole classes out instead.
+_FEWEST_SAMPLED = 10
+# For a covariance or an adapter. More rows would cost several copies of them, and change nothing.
+ENOUGH_ROWS = 100_000
 # Ranking takes time in proportion to a class's size, so larger ones are thinned for validation.
 _RANKED_CLASSMATES = 1000
 
@@ -58,17 +64,17 @@ class Task:
 
     def folds(self, seed: int, open_set: bool = False) -> list[Fold]:
         """None at all, if the examples are too few. Pairs are always asked of unseen items."""
+        n_folds = max(_FOLDS, self.size // _HELD_OUT_ROWS)
         if (judged := self.judgements) is not None:
-            n_folds = max(5, len(judged.rows) // _HELD_OUT_ROWS)
-            return [
-                Fold(train, train, test)
-                for train, test in item_folds(judged.rows, self.groups, n_folds, seed)
-                if judged.form == "triplet" or all(np.ptp(judged.grades[s]) for s in (train, test))
+            splits = [
+                split
+                for split in item_folds(judged.rows, self.groups, n_folds, seed)
+                if judged.form == "triplet" or all(np.ptp(judged.grades[side]) for side in split)
             ]
-        if open_set and (folds := self._class_folds(seed)):
+        elif open_set and (folds := self._class_folds(seed)):
             return folds
-        n_folds = max(5, len(self.codes) // _HELD_OUT_ROWS)
-        splits = stratified_folds(self.codes, self.groups, n_folds, seed)
+        else:
+            splits = stratified_folds(self.codes, self.groups, n_folds, seed)
         return [Fold(train, train, test) for train, test in splits]
 
     def halves(self, rows: Ints, seed: int) -> tuple[Ints, Ints]:
@@ -93,12 +99,13 @@ class Task:
                 folds.append(fold)
         return folds
 
-    def thinned(self, fold: Fold) -> Fold:
-        """A larger gallery would take longer, and hardly change which method wins."""
-        if self.judgements is not None or len(fold.stored) <= VALIDATION_GALLERY:
-            return fold
-        kept = some_of_each_class(self.codes[fold.stored], VALIDATION_GALLERY)
-        return replace(fold, stored=np.sort(fold.stored[kept]))
+    def sample(self, vectors: Floats, most: int) -> "tuple[Task, Floats]":
+        """About so many labelled rows, or all of them if they are no more."""
+        if self.labels is None or self.size <= most:
+            return self, vectors
+        rows = _sample_rows(self.codes, most)
+        groups = None if self.groups is None else self.groups[rows]
+        return Task(self.labels[rows], None, groups), vectors[rows]
 
     def units(self, some: Ints) -> Ints:
         """Examples of one group, or with one first item, are not independent of each other."""
@@ -112,8 +119,11 @@ class Task:
             return None
         if self.judgements is None:
             # Only the last fit gives warnings, which should name classes as the user does.
-            given = (vectors, self.labels) if some is None else (vectors[some], self.codes[some])
-            return metric.fit(*given)
+            labels = np.asarray(self.labels) if some is None else self.codes
+            rows = np.arange(self.size) if some is None else some
+            if isinstance(metric, Covariance | LinearAdapter) and len(rows) > ENOUGH_ROWS:
+                rows = rows[_sample_rows(self.codes[rows], ENOUGH_ROWS)]
+            return metric.fit(vectors if len(rows) == self.size else vectors[rows], labels[rows])
         judged = self.judgements if some is None else self.judgements.take(some)
         items, judged = judged.on_own_items()
         if judged.form == "triplet":
@@ -142,11 +152,6 @@ def enough_of(folds: list[Fold], most: float) -> list[Fold]:
     """The first folds that give a steady score, and at least one."""
     before = np.cumsum([0, *(len(fold.asked) for fold in folds)])[:-1]
     return folds[: int(np.clip(most, 1, np.count_nonzero(before < VALIDATION_ROWS) or 1))]
-
-
-def apply(metric: Any, vectors: Floats) -> Floats:
-    vectors = np.asarray(vectors, np.float64)
-    return vectors if metric is None else np.asarray(metric.transform(vectors))
 
 
 def judged_distances(judged: Judgements, embedded: Floats) -> Floats:
@@ -184,3 +189,14 @@ def some_of_each_class(codes: Ints, most: int) -> Ints:
     firsts = np.unique(codes[order], return_index=True)[1]
     steps = np.linspace(0, len(codes) - 1, min(most, len(codes))).round().astype(int)
     return order[np.union1d(steps, firsts)]
+
+
+def _sample_rows(codes: Ints, most: int) -> Ints:
+    random, sizes = np.random.default_rng(0), np.bincount(codes)
+    quotas = np.maximum(np.minimum(sizes, _FEWEST_SAMPLED), sizes * most // len(codes))
+    classes = random.permutation(len(sizes))
+    quotas[classes[quotas[classes].cumsum() - quotas[classes] > 1.2 * most]] = 0
+    rows = random.permutation(len(codes))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    ranks = np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.sort(rows[ranks < quotas[codes[rows]]])

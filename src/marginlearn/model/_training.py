@@ -24,7 +24,7 @@ from marginlearn.model._pipeline import Pipeline
 from marginlearn.model._recipes import Candidates, Recipe
 from marginlearn.model._rehearsal import calibrate
 from marginlearn.model._scoring import Assessment, Exam, assess
-from marginlearn.model._selection import choose
+from marginlearn.model._selection import Choice, choose
 from marginlearn.model._task import Fold, Task
 
 _FEWEST_OPEN_CLASSES = 4
@@ -67,27 +67,14 @@ class Job:
     ) -> tuple[Fitted, Assessment | None]:
         """Without ``test``, score on a held-out part and then fit again on everything."""
         advance("encoding")
-        encoder, vectors = self._encode(examples)
+        encoder, assessment = self._encoder(examples), None
         self._check(examples, encoder)
-        held = self._held_out(examples) if test is None else None
-        part = examples if held is None else examples.take(held.taught)
-        part_encoder, part_vectors = (encoder, vectors) if held is None else self._encode(part)
-
-        assessment = None
-        with quiet_of_small_classes():
-            advance("choosing on validation rows")
-            candidates = self.candidates.suiting(encoder, self._is_array, self.open_set)
-            task = Task.of(part)
-            folds = task.folds(self.seed, self.open_set)
-            choice = choose(candidates, part_vectors, task, folds, self.budget, self.cluster)
-            if held is not None:
-                advance(f"scoring {choice.recipe.name} on held-out rows")
-                with suppress(TooLittleDataError):
-                    pipeline = self._fit(choice.recipe, part_encoder, part_vectors, part)
-                    if for_report or self.judged:
-                        pipeline = self._calibrate(choice.recipe, pipeline, part)
-                    rows = np.append(held.stored, held.asked) if held.is_open else held.asked
-                    assessment = self._assess(pipeline, examples.take(rows))
+        if test is None and (held := self._held_out(examples)):
+            choice, assessment = self._choose_and_score(examples, held, for_report, advance)
+            vectors = encoder.transform(examples.items)
+        else:
+            vectors = encoder.transform(examples.items)
+            choice = self._choose(examples, encoder, vectors, advance)
 
         advance(f"fitting {choice.recipe.name} on all rows")
         pipeline = self._fit(choice.recipe, encoder, vectors, examples)
@@ -105,8 +92,8 @@ class Job:
             method=choice.recipe.name,
             validation=choice.trials,
             scores=assessment.scores if assessment else None,
-            scored_on=None if assessment is None else "held-out" if held else "test",
-            intervals=assessment.intervals if assessment else None,
+            scored_on=None if assessment is None else "held-out" if test is None else "test",
+            intervals=assessment.intervals() if assessment else None,
             judged=self.judged,
             n_train=len(examples),
             n_validated=choice.n_asked,
@@ -119,12 +106,36 @@ class Job:
     def _is_array(self) -> bool:
         return self.schema.array_width is not None
 
-    def _encode(self, examples: Examples) -> tuple[Encoder, Floats]:
+    def _encoder(self, examples: Examples) -> Encoder:
         """Items that no training pair names give no statistics: they may be the test's."""
         named = examples.judgements and examples.judgements.on_own_items()[0]
         items = examples.items if named is None else examples.items.iloc[named]
-        encoder = Encoder.fit(items, self.blocks, standardize=not self._is_array)
-        return encoder, encoder.transform(examples.items)
+        return Encoder.fit(items, self.blocks, standardize=not self._is_array)
+
+    def _choose(
+        self, examples: Examples, encoder: Encoder, vectors: Floats, advance: Advance
+    ) -> Choice:
+        advance("choosing on validation rows")
+        candidates = self.candidates.suiting(encoder, self._is_array, self.open_set)
+        settings = self.open_set, self.seed, self.budget, self.cluster
+        with quiet_of_small_classes():
+            return choose(candidates, vectors, Task.of(examples), *settings)
+
+    def _choose_and_score(
+        self, examples: Examples, held: Fold, for_report: bool, advance: Advance
+    ) -> tuple[Choice, Assessment | None]:
+        part = examples.take(held.taught)
+        encoder = self._encoder(part)
+        choice = self._choose(part, encoder, vectors := encoder.transform(part.items), advance)
+        advance(f"scoring {choice.recipe.name} on held-out rows")
+        with quiet_of_small_classes(), suppress(TooLittleDataError):
+            pipeline = self._fit(choice.recipe, encoder, vectors, part)
+            if for_report or self.judged:
+                pipeline = self._calibrate(choice.recipe, pipeline, part)
+            del part
+            rows = np.append(held.stored, held.asked) if held.is_open else held.asked
+            return choice, self._assess(pipeline, examples.take(rows))
+        return choice, None
 
     def _check(self, examples: Examples, encoder: Encoder) -> None:
         dimensions = self.candidates.first.settings["n_components"]
@@ -160,8 +171,10 @@ class Job:
         pipeline = Pipeline(encoder, metric, gallery, None, recipe.head_reads)
         if examples.labels is None:
             return pipeline
-        head = recipe.build_head(pipeline.spaces.read_by(recipe.head_reads))
-        return replace(pipeline, head=head).with_gallery(gallery)
+        lesson = pipeline.lesson
+        return replace(
+            pipeline, head=HEADS[recipe.head].prepare(recipe.build_head(lesson[0]), *lesson)
+        )
 
     def _assess(self, pipeline: Pipeline, test: Examples) -> Assessment:
         exam = Exam(encode(self.schema, pipeline, test), test.judgements, test.groups)

@@ -8,10 +8,10 @@ import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.model._heads import Sides
-from marginlearn.model._logistic import Spaces
 from marginlearn.model._methods import DEFAULT_HEAD, HEADS
 from marginlearn.model._recipes import Recipe
-from marginlearn.model._task import Fold, Task, apply
+from marginlearn.model._spaces import Spaces
+from marginlearn.model._task import Fold, Task
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ class Validation:
 
     def _sides(self, recipe: Recipe, metric: Any, fold: int) -> Sides:
         def side(rows: Ints) -> tuple[Any, Ints]:
-            vectors = apply(None, self.vectors[rows])
-            spaces = Spaces(vectors, apply(metric, vectors))
+            spaces = Spaces.of(metric, self.vectors[rows])
             return spaces.read_by(recipe.head_reads), self.task.codes[rows]
 
         return Sides(*side(self.folds[fold].stored), *side(self.folds[fold].asked))

@@ -69,6 +69,10 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Store a copy of the rows ``X``, or whatever the metric compares, and their classes."""
+        return self._fit(X, y, keep=False)
+
+    def _fit(self, X: Any, y: ArrayLike, keep: bool) -> Self:
+        """With ``keep``, the caller promises never to change ``X``, so no copy is made."""
         check_integer("n_neighbors", self.n_neighbors, 1)
         check_n_jobs(self.n_jobs)
         name, function = resolve_metric(self.metric)
@@ -80,14 +84,17 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
         elif name not in _INDEXED or function.keywords:
             all_pairs(function, take_rows(items, slice(1)), items)  # It may refuse them.
         self.classes_, self._codes = encode_classes(y)
-        self._points = items.copy(order="C") if isinstance(items, np.ndarray) else copy.copy(items)
+        if isinstance(items, np.ndarray):
+            self._points = np.array(items, order="C", copy=None if keep else True)
+        else:
+            self._points = copy.copy(items)
         self._build_index()
         return self
 
     def predict(self, X: Any) -> Labels:
         """Return each row's class: the arg-max of ``predict_proba``."""
         voters = self._voters(X)
-        return self.classes_[vote_winners(voters, len(self.classes_))]
+        return self.classes_[vote_winners(voters)[0]]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of the vote, of shape (n_rows, n_classes).

@@ -3,7 +3,6 @@
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._threads import row_blocks
 
 # The nearest neighbour's extra vote. It settles ties, and is too small to do anything else.
 _RANK_TERM = 1e-9
@@ -20,7 +19,10 @@ def vote_shares(voters: Ints, n_classes: int) -> Floats:
     return votes / votes.sum(axis=1, keepdims=True)
 
 
-def vote_winners(voters: Ints, n_classes: int) -> Ints:
-    # In blocks, because rows times classes can be far larger than the answer.
-    blocks = row_blocks(len(voters), 1 + 2**20 // n_classes)
-    return np.concatenate([vote_shares(voters[part], n_classes).argmax(axis=1) for part in blocks])
+def vote_winners(voters: Ints) -> tuple[Ints, Floats]:
+    """The arg-max of ``vote_shares`` and its share, as quickly for any number of classes."""
+    rows = np.arange(len(voters))
+    ballots = rows[:, None] * (int(voters.max()) + 1) + voters
+    _, places, counts = np.unique(ballots, return_inverse=True, return_counts=True)
+    votes = counts[places].reshape(voters.shape)
+    return voters[rows, votes.argmax(axis=1)], votes.max(axis=1) / voters.shape[1]

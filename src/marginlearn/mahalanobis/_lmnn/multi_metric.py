@@ -104,7 +104,7 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Labels:
         """Return each row's class. A tied vote goes to the class of the nearest tied neighbour."""
         voters = self._checked_voters(X)
-        return self.classes_[vote_winners(voters, len(self.classes_))]
+        return self.classes_[vote_winners(voters)[0]]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of the vote, as `NeighborsClassifier` does."""
@@ -143,7 +143,7 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
         scores = []
         for maps, _ in _rounds(lmnn, known, known_classes, workers, advance):
             voters = _voters(maps, known, known_classes, queries, self.n_neighbors, workers)
-            scores.append(float(np.mean(vote_winners(voters, len(maps)) == classes[held])))
+            scores.append(float(np.mean(vote_winners(voters)[0] == classes[held])))
             if (
                 len(scores) > min(self.max_iter, int(np.argmax(scores)) + _IDLE_ROUNDS)
                 or scores[-1] == 1
