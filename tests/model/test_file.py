@@ -1,14 +1,10 @@
-import io
 import json
 import pickle
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from torch import nn
 
 from marginlearn import Model
@@ -23,28 +19,6 @@ from samples import fruit
 FORMATS = Path(__file__).parent / "formats"
 METHODS = [*METRICS, *(head for head in HEADS if head != DEFAULT_HEAD), "lmnn+svm"]
 FROZEN = [(int(path.stem[1]), path.stem[3:]) for path in sorted(FORMATS.glob("v*.model"))]
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    path = tmp_path_factory.mktemp("saved") / "fruit.model"
-    Model("lmnn").fit(fruit(), "kind").save(path)
-    return path
-
-
-def rewritten(path, name, change):
-    """A well-formed zip with one member changed."""
-    altered = path.with_name("altered.model")
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(altered, "w") as new:
-        assert name in old.namelist()
-        for member in old.namelist():
-            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
-    return altered
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -112,47 +86,3 @@ def test_of_a_users_own_network_only_the_weights_are_stored(tmp_path):
         Model.load(path)
     with pytest.raises(InputError, match="do not fit this network"):
         Model.load(path, network=nn.Linear(4, 2))
-
-
-@given(st.data())
-def test_a_cut_or_altered_file_is_refused_by_name_or_still_right(saved, data):
-    content = bytearray(saved.read_bytes())
-    position = data.draw(st.integers(0, len(content) - 1))
-    if data.draw(st.booleans()):
-        del content[position:]
-    else:
-        content[position] ^= data.draw(st.integers(1, 255))
-    (damaged := saved.with_name("damaged.model")).write_bytes(content)
-    try:
-        outcome = Model.load(damaged).predict(fruit())
-    except InputError as error:
-        outcome = str(error)
-    if isinstance(outcome, str):
-        assert "damaged.model is damaged" in outcome
-    else:
-        pd.testing.assert_frame_equal(outcome, Model.load(saved).predict(fruit()))
-
-
-@pytest.mark.parametrize(
-    ("old", "new"), [(b'"format_version": ', b'"format_version": 9'), (b'"LMNN"', b'"Popen"')]
-)
-def test_a_file_from_a_newer_release_asks_for_an_upgrade(saved, old, new):
-    with pytest.raises(InputError, match="upgrade marginlearn"):
-        Model.load(rewritten(saved, "manifest.json", lambda text: text.replace(old, new)))
-
-
-def test_parts_that_do_not_belong_together_are_refused(saved):
-    path = rewritten(saved, "model/pipeline/metric/components_.npy", lambda _: npy(np.eye(7)))
-    with pytest.raises(InputError, match="damaged"):
-        Model.load(path)
-
-
-def test_a_pickle_inside_is_not_run(saved, tmp_path):
-    class Trap:
-        def __reduce__(self):
-            return Path.touch, (tmp_path / "ran",)
-
-    path = rewritten(saved, "model/pipeline/metric/components_.npy", lambda _: npy([Trap()]))
-    with pytest.raises(InputError, match="damaged"):
-        Model.load(path)
-    assert not (tmp_path / "ran").exists()

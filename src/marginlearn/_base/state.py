@@ -2,13 +2,16 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from marginlearn._base.errors import InputError, quoted
+
+_PLAIN = (type(None), bool, int, float, str)
 
 
 class UnknownKindError(LookupError):
@@ -36,13 +39,13 @@ class StateCodec:
         """``place`` is the value's path from the top, and names its arrays."""
         if isinstance(value, np.generic):
             value = value.item()
-        if value is None or isinstance(value, bool | int | float | str):
+        if isinstance(value, _PLAIN):
             return value
         if isinstance(value, list | tuple):
             return [self.encode(item, f"{place}/{index}") for index, item in enumerate(value)]
         if isinstance(value, np.ndarray):
             if value.dtype == object:
-                return {"objects": self.encode(value.tolist(), place)}
+                return {"objects": self._encode_objects(value, place)}
             self.arrays[place] = value
             return {"array": place}
         if isinstance(value, dict):
@@ -55,9 +58,7 @@ class StateCodec:
                 state: Any = value.__getstate__() or {}
                 state = {key: item for key, item in state.items() if key != "_sklearn_version"}
                 return {"kind": name, "state": self._encode_items(state, place)}
-        raise InputError(
-            f"Cannot save {place}, a {type(value).__name__}; use numbers, text or arrays."
-        )
+        raise _unsavable(value, place)
 
     def decode(self, encoded: Any) -> Any:
         match encoded:
@@ -66,7 +67,7 @@ class StateCodec:
             case {"array": place}:
                 return self.arrays[place]
             case {"objects": items}:
-                return np.array(self.decode(items), dtype=object)
+                return np.array(items, dtype=object)
             case {"mapping": items}:
                 return {key: self.decode(item) for key, item in items.items()}
             case {"supplied": name}:
@@ -76,15 +77,16 @@ class StateCodec:
             case {"kind": name, "state": items}:
                 if name not in self.kinds:
                     raise UnknownKindError(quoted(name))
-                instance: Any = object.__new__(self.kinds[name])
-                restore = getattr(instance, "__setstate__", vars(instance).update)
-                # A setting that is newer than the file takes its default.
-                settings = inspect.signature(type(instance)).parameters.values()
-                defaults = {s.name: s.default for s in settings if s.default is not s.empty}
-                stored = self.decode({"mapping": items})
-                restore(stored | defaults | stored)  # in the stored order, so it saves the same
-                return instance
+                return _restored(self.kinds[name], self.decode({"mapping": items}))
         return encoded
+
+    def _encode_objects(self, objects: NDArray[Any], place: str) -> Any:
+        """They are read back as they stand, so each must be a plain value."""
+        plain = [each.item() if isinstance(each, np.generic) else each for each in objects.flat]
+        for each in plain:
+            if not isinstance(each, _PLAIN):
+                raise _unsavable(each, place)
+        return np.array(plain, dtype=object).reshape(objects.shape).tolist()
 
     def _encode_items(self, items: Mapping[str, Any], place: str) -> dict[str, Any]:
         """A key may be a user's column name, which need not suit a file's name."""
@@ -92,3 +94,25 @@ class StateCodec:
             key: self.encode(item, f"{place}/{key if key.isidentifier() else number}")
             for number, (key, item) in enumerate(items.items())
         }
+
+
+def _restored(kind: type, stored: dict[str, Any]) -> Any:
+    """A setting that is newer than the file takes its default."""
+    state = stored | _defaults_of(kind) | stored  # in the stored order, so it saves the same
+    if is_dataclass(kind) and any(each.name not in state for each in fields(kind)):
+        raise ValueError(f"a {kind.__name__} lacks a field")
+    instance: Any = object.__new__(kind)
+    getattr(instance, "__setstate__", vars(instance).update)(state)
+    return instance
+
+
+@cache
+def _defaults_of(kind: type) -> dict[str, Any]:
+    settings = inspect.signature(kind).parameters.values()
+    return {each.name: each.default for each in settings if each.default is not each.empty}
+
+
+def _unsavable(value: Any, place: str) -> InputError:
+    return InputError(
+        f"Cannot save {place}, a {type(value).__name__}; use numbers, text or arrays."
+    )

@@ -1,13 +1,9 @@
-"""The model file: a zip of ``manifest.json`` and ``.npy`` arrays. Opening one runs no code."""
+"""The model file: a fitted model as settings and arrays. Opening one runs no code."""
 
-import io
-import json
-import zipfile
-import zlib
+import os
+import sys
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from typing import Any, cast
 
 from marginlearn import __version__
 from marginlearn._base.errors import InputError, MissingExtraError
@@ -19,7 +15,9 @@ from marginlearn.data._pretrained import Pretrained
 from marginlearn.data._schema import Schema
 from marginlearn.data._table_encoder import TableEncoder
 from marginlearn.data._tfidf import Tfidf
+from marginlearn.model._archive import Archive, OversizeError, write_archive
 from marginlearn.model._calibration import Calibration, Confidence, Sample
+from marginlearn.model._consistency import check_consistent
 from marginlearn.model._gallery import Gallery
 from marginlearn.model._methods import HEADS, METRICS
 from marginlearn.model._pipeline import Pipeline
@@ -28,7 +26,6 @@ from marginlearn.model._training import Fitted
 FORMAT_VERSION = 2
 
 _FORMAT_NAME = "marginlearn model"
-_MANIFEST = "manifest.json"
 _ESTIMATORS = [
     kind
     for each in [*METRICS.values(), *HEADS.values()]
@@ -52,33 +49,26 @@ def write_model(path: FilePath, settings: dict[str, Any], fitted: Fitted) -> Non
         "settings": codec.encode(settings, "settings"),
         "model": codec.encode(fitted, "model"),
     }
-    # Members opened for writing get a fixed date, so one model always gives the same bytes.
-    with (
-        atomic_write(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        with archive.open(_MANIFEST, "w") as member:
-            member.write(json.dumps(manifest, indent=1).encode())
-        for name, array in codec.arrays.items():
-            archive.compression = _compression_for(array)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-
-
-def _compression_for(array: Any) -> int:
-    """Embeddings hardly shrink, and trying takes ten times as long as writing them."""
-    sample = array.flat[:8192].tobytes()
-    shrinks = len(zlib.compress(sample, 1)) < 0.85 * len(sample)
-    return zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
+    with atomic_write(path) as file:
+        write_archive(file, manifest, codec.arrays)
 
 
 def read_model(path: FilePath, network: Any) -> tuple[dict[str, Any], Fitted]:
     with open(path, "rb") as file:  # noqa: PTH123  (keeps the path as typed for OSError's message)
         try:
-            with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, path, network)
+            return _read_archive(Archive(file), path, network)
         except (_IntactFileError, MissingExtraError):
             raise
+        except OversizeError as error:
+            raise InputError(
+                f"{path} is damaged: what it unpacks to does not agree with its size; "
+                "get another copy, or fit the model again."
+            ) from error
+        except MemoryError as error:
+            raise InputError(
+                f"{path} unpacks to more than the memory holds; use a larger machine, or get "
+                "another copy if the model should be small."
+            ) from error
         # Damage can surface as nearly any error, from zipfile, json, NumPy or our own classes.
         except Exception as error:
             if network is not None:
@@ -96,10 +86,8 @@ class _IntactFileError(InputError):
     """Something other than damage keeps the file from opening."""
 
 
-def _read_archive(
-    archive: zipfile.ZipFile, path: FilePath, network: Any
-) -> tuple[dict[str, Any], Fitted]:
-    manifest = json.loads(archive.read(_MANIFEST))
+def _read_archive(archive: Archive, path: FilePath, network: Any) -> tuple[dict[str, Any], Fitted]:
+    manifest = archive.manifest
     if manifest["format"] != _FORMAT_NAME:
         raise ValueError("another program's manifest")
     if manifest["format_version"] > FORMAT_VERSION:
@@ -107,13 +95,11 @@ def _read_archive(
             f"{path} is in model format {manifest['format_version']}, which is newer than this "
             f"release reads ({FORMAT_VERSION}); upgrade marginlearn."
         )
-    # Reading a member whole is what makes zipfile check its CRC.
-    arrays = {
-        name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-        for name in archive.namelist()
-        if name.endswith(".npy")
-    }
-    codec = StateCodec(_KINDS, arrays, {"network": network})
+    archive.check_unedited()
+    # Linux promises memory that it lacks, and kills the process that then uses it.
+    if sys.platform == "linux" and archive.unpacked_size > _physical_memory():
+        raise MemoryError
+    codec = StateCodec(_KINDS, cast(Any, archive), {"network": network})
     try:
         fitted = codec.decode(manifest["model"])
     except UnknownKindError as error:
@@ -129,26 +115,9 @@ def _read_archive(
         encoder = Encoder(fitted.pipeline.encoder, {}, {}, {})
         pipeline = replace(fitted.pipeline, encoder=encoder)
         fitted = replace(fitted, pipeline=pipeline, n_train=len(pipeline.gallery))
-    _check_consistent(fitted)
-    return codec.decode(manifest["settings"]), fitted
+    check_consistent(fitted)
+    return dict(codec.decode(manifest["settings"])), fitted
 
 
-def _check_consistent(fitted: Fitted) -> None:
-    """Catch parts that are each whole but do not belong together."""
-    pipeline = fitted.pipeline
-    encoder, table, gallery = pipeline.encoder, pipeline.encoder.table, pipeline.gallery
-    columns = [gallery.ids, *(gallery.previews or {}).values()]
-    if not (
-        set(encoder.spans()) == set(fitted.schema.features)
-        and table.means.shape == table.scales.shape == (len(table.numeric),)
-        and gallery.vectors.shape == (len(gallery), encoder.width)
-        and all(len(column) == len(gallery) for column in columns)
-        and gallery.codes.max() + 1 == len(gallery.classes) == len(fitted.classes)
-        and len(getattr(pipeline.head, "classes_", gallery.classes)) == len(gallery.classes)
-    ):
-        raise ValueError("the stages do not fit together")
-    # One row of each class is enough to run every stage, and quick to index.
-    trial = replace(pipeline, gallery=gallery.take(np.unique(gallery.codes, return_index=True)[1]))
-    trial.spaces_of(gallery.vectors[:1])
-    if trial.head is not None:
-        trial.predict(gallery.vectors[:1])
+def _physical_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
