@@ -1,11 +1,12 @@
 PYTHON ?= python3
 DATA ?= data
 TORCH ?= torch==2.13.0
+FROM ?= wheel git
 
-.PHONY: help demo test lint bench clean
+.PHONY: help demo test lint docs installs bench clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: .venv/installed ## Install the package, and learn a distance between handwritten digits
 	@.venv/bin/marginlearn demo
@@ -19,13 +20,21 @@ lint: .venv-test/installed ## Check style, types and the import layers
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
 
+docs: .venv-test/installed ## Build the manual as a site, in build/site. A broken link fails
+	rm -rf build/site
+	.venv-test/bin/sphinx-build --quiet --fail-on-warning --conf-dir docs/site . build/site
+	cp build/site/README.html build/site/index.html
+
+installs: ## Run the jobs in clean installs, FROM="wheel git" or FROM=lowest
+	for mode in $(FROM); do $(PYTHON) checks/install.py $$mode --torch "$(TORCH)" || exit; done
+
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)"
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +
-	rm -rf .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf build .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 .venv/installed: EXTRAS =
 .venv-test/installed: EXTRAS = [test]
