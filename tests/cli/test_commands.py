@@ -142,11 +142,3 @@ main(["fit", "--help"])
     assert "header-row" in out
     assert out.endswith("set()\n")
     assert run("--version").out == f"marginlearn {__version__}\n"
-
-
-def test_a_closed_pipe_ends_predict_quietly(run):
-    run(*FIT)
-    command = [sys.executable, "-m", "marginlearn", "predict", "m", "test.csv"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert process.stderr.read() == b""

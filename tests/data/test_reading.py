@@ -2,12 +2,14 @@
 
 import gzip
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from marginlearn._base.errors import InputError
+from marginlearn.data._cells import parse_numbers
 from marginlearn.data._readers import read_table
 from marginlearn.data._schema import Schema
 
@@ -135,6 +137,15 @@ def test_a_file_that_could_be_misread_is_refused_with_the_remedy(way, tmp_path):
 def test_a_file_that_is_not_what_its_name_says_points_to_the_flag(name, tmp_path):
     with pytest.raises(InputError, match="--format"):
         read(save(tmp_path, CSV, name))
+
+
+@given(st.text("+-.e1 _xdfinat(),", max_size=5) | st.sampled_from(["0x1p3", "1_0", "1f", "inf"]))
+def test_a_cell_is_read_alike_beside_plain_numbers_and_beside_missing_ones(cell):
+    plain, gaps = (
+        parse_numbers(read_table(pd.DataFrame({"x": [cell, other]}), {}), "x")
+        for other in ["1", "n/a"]
+    )
+    np.testing.assert_equal((plain.values[0], plain.stray[0]), (gaps.values[0], gaps.stray[0]))
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=20))

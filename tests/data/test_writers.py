@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marginlearn._base.files import atomic_write
-from marginlearn.data._writers import write_csv, write_table
+from marginlearn.data._writers import as_csv, write_table
 
 
 def through_csv(cells):
-    write_csv(pd.DataFrame({"id": range(len(cells)), "cell": cells}), file := io.BytesIO())
-    return [row[1] for row in csv.reader(io.StringIO(file.getvalue().decode(), newline=""))][1:]
+    text = b"".join(as_csv(pd.DataFrame({"id": [0], "cell": [cell]}) for cell in cells)).decode()
+    return [row[1] for row in csv.reader(io.StringIO(text, newline=""))][1:]
 
 
 @pytest.mark.parametrize("cell", ["=1+1", "+SUM(A1)", "-2+3", "@cmd", " =A1", "\t1", "\r=1"])
@@ -37,7 +37,7 @@ def test_no_cell_spills_into_another(cells):
 )
 def test_formats_that_run_nothing_are_exact(suffix, read, tmp_path):
     frame = pd.DataFrame({"prediction": ["=1+1", "é"]})
-    write_table(frame, tmp_path / f"a{suffix}")
+    write_table([frame[:1], frame[1:]], tmp_path / f"a{suffix}")
     pd.testing.assert_frame_equal(read(tmp_path / f"a{suffix}"), frame)
 
 

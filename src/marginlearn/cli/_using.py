@@ -1,7 +1,9 @@
 """The commands that ask a model, or edit its gallery."""
 
+import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -39,7 +41,7 @@ def predict(
     **reading: Any,
 ) -> None:
     """Write each row's id, predicted class and the chance that it is right."""
-    _answer(model, [data], output, lambda loaded: loaded.predict(data, reject=reject, **reading))
+    _answer(model, [data], output, lambda loaded: loaded._predict_in_parts(data, reject, **reading))
 
 
 @reads_tables
@@ -55,7 +57,9 @@ def search(
     **reading: Any,
 ) -> None:
     """Write the stored items that are nearest to each query."""
-    _answer(model, [data], output, lambda loaded: loaded.search(data, k, query=query, **reading))
+    _answer(
+        model, [data], output, lambda loaded: loaded._search_in_parts(data, k, query, **reading)
+    )
 
 
 @reads_tables
@@ -77,7 +81,7 @@ def verify(
 ) -> None:
     """Write each pair's distance, and whether its two items are the same."""
     settings = {"pair": pair, "items": items, "false_accept": false_accept, **reading}
-    _answer(model, [pairs, items], output, lambda loaded: loaded.verify(pairs, **settings))
+    _answer(model, [pairs, items], output, lambda loaded: [loaded.verify(pairs, **settings)])
 
 
 @reads_tables
@@ -91,7 +95,7 @@ def cluster(
     **reading: Any,
 ) -> None:
     """Write each row's id and cluster."""
-    _answer(model, [data], output, lambda loaded: loaded.cluster(data, n_clusters, **reading))
+    _answer(model, [data], output, lambda loaded: [loaded.cluster(data, n_clusters, **reading)])
 
 
 @reads_tables
@@ -109,8 +113,7 @@ def embed(
     check_output(output, VECTOR_SUFFIXES)
     check_not_an_input(output, model, data)
     with display.working("Working"):
-        vectors = marginlearn.Model.load(model).embed(data, **reading)
-    write_vectors(vectors, output)
+        write_vectors(marginlearn.Model.load(model)._embed_in_parts(data, **reading), output)
 
 
 @reads_tables
@@ -139,20 +142,37 @@ def remove(
 
 
 def _answer(
-    model: Path, inputs: list[Path | None], output: Path | None, ask: "Callable[[Model], Any]"
+    model: Path,
+    inputs: list[Path | None],
+    output: Path | None,
+    ask: "Callable[[Model], Iterable[Any]]",
 ) -> None:
-    from marginlearn.data._writers import TABLE_SUFFIXES, check_output, write_csv, write_table
+    """``ask`` gives the table in parts, and each is written as it comes."""
+    from marginlearn.data._writers import TABLE_SUFFIXES, as_csv, check_output, write_table
 
     if output is not None:
         check_output(output, TABLE_SUFFIXES)
         check_not_an_input(output, model, *inputs)
     with display.working("Working"):
-        frame = ask(marginlearn.Model.load(model))
-    if output is None:
-        write_csv(frame, sys.stdout.buffer)
+        parts = ask(marginlearn.Model.load(model))
+        if output is not None:
+            write_table(parts, output)
+            return
+        texts = as_csv(parts)
+        first = next(texts)  # The bar ends here, for it may share a terminal with the rows.
+    for text in itertools.chain([first], texts):
+        _print(text)
+
+
+def _print(text: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(text)
         sys.stdout.flush()
-    else:
-        write_table(frame, output)
+    except OSError:
+        # Or Python would try again as it exits, and complain once more.
+        with suppress(OSError):
+            sys.stdout.close()
+        raise
 
 
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:

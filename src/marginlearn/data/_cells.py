@@ -2,16 +2,18 @@
 
 import itertools
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn._base.errors import InputError, quoted
-from marginlearn.data._dates import date_kind, days_since_1970
+from marginlearn.data._dates import days_since_1970
 from marginlearn.data._table import Table
 
 # These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
@@ -54,12 +56,18 @@ def number_pattern(decimal: str = ".", thousands: str | None = None) -> str:
 
 
 def parse_numbers(table: Table, name: str) -> Parsed:
-    column, decimal = table.frame[name], table.decimal or "."
+    column, decimal = table.frame[name].infer_objects(), table.decimal or "."
     if types.is_timedelta64_dtype(column):
         column = column.dt.total_seconds()
     if types.is_any_real_numeric_dtype(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
         return Parsed(np.where(np.isinf(values), np.nan, values), np.isinf(values))
+    if isinstance(column.dtype, pd.StringDtype) and decimal == "." and not table.thousands:
+        # Arrow takes just what the pattern does, and NaN and infinity, in a tenth of the time.
+        with suppress(pa.ArrowInvalid):
+            values = np.asarray(pa.array(column.array).cast(pa.float64()))
+            if np.isfinite(values).all():
+                return Parsed(values, np.zeros(len(values), bool))
     text = _plain(column_text(column, decimal))
     numbers = text.where(text.str.fullmatch(number_pattern(decimal, table.thousands)))
     if table.thousands:
@@ -70,7 +78,7 @@ def parse_numbers(table: Table, name: str) -> Parsed:
 
 def parse_dates(table: Table, name: str, kind: str) -> Parsed:
     text = column_text(table.frame[name])
-    return _parsed(text, days_since_1970(text, date_kind(text) if kind == "date" else kind))
+    return _parsed(text, days_since_1970(text, kind))
 
 
 def _plain(text: pd.Series) -> pd.Series:
@@ -98,7 +106,7 @@ def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: s
         )
     if flags := flags_that_read(cells):
         return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {flags}.")
-    others = f" and {count - 1:,} more" if count > 1 else ""
+    others = table.and_more(count)
     return InputError(f"Column {quoted(name)} is numeric except for {cell}{others}; {remedy}.")
 
 

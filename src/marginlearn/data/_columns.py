@@ -17,7 +17,7 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
-from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind
+from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind, orders_shown
 from marginlearn.data._images import holds_image_names
 from marginlearn.data._table import Table
 from marginlearn.data._vectors import holds_vectors
@@ -37,14 +37,13 @@ _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|uid|uuid|no\.?|nr\.?|number)$|^(index|key|#|row|column 1|unnamed: \d+)$)"
     r"|[a-z]I[dD]$"
 )
-_SUMMARY = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|average|mean):?\s*")
 
 
 def declared_kind(table: Table, name: str, kind: str) -> str:
     check_choice(f"The kind of column {quoted(name)}", kind, KINDS)
     if kind == "category":
         _check_not_too_many(name, category_text(table.frame[name]))
-    return date_kind(column_text(table.frame[name])) if kind == "date" else kind
+    return date_kind(orders_shown(column_text(table.frame[name]))) if kind == "date" else kind
 
 
 def infer_kind(table: Table, name: str) -> str | None:
@@ -147,43 +146,4 @@ def _check_not_an_id(name: str, values: Floats) -> None:
             f"Column {option} looks like an ID, but is used as a number; pass it to --id, "
             f"--group or --ignore, or confirm it with --kind {quoted(f'{name}=number')}.",
             stacklevel=2,
-        )
-
-
-def check_decimal_points(table: Table, name: str) -> None:
-    """Where semicolons separate cells, 1.234 among whole numbers may well mean 1234."""
-    if table.separator != ";" or table.decimal or table.thousands:
-        return
-    text = column_text(table.frame[name])
-    dotted = text.str.contains(r"\d\.\d")
-    grouped = text[dotted].str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")
-    if dotted.any() and grouped.all() and not text.str.fullmatch(r"-?\d{4,}").any():
-        first = int(dotted.argmax())
-        raise InputError(
-            f"In column {quoted(name)}, the point of {quoted(text.iloc[first])} in "
-            f"{table.place(first)} could mark decimals or thousands; "
-            'pass --decimal "." or else --decimal "," --thousands ".".'
-        )
-
-
-def check_no_totals(table: Table, numbers: list[Floats]) -> None:
-    """Refuse a last row that sums the others, or that calls itself a total."""
-    summed = [values for values in numbers if abs(values[-1]) > 0]
-    # With few terms, one column may sum up by chance.
-    terms = [np.count_nonzero(np.nan_to_num(values[:-1])) for values in summed]
-    sums = [
-        np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3, atol=0)
-        for values, count in zip(summed, terms, strict=True)
-        if count >= 3
-    ]
-    is_named = any(
-        isinstance(cell, str)
-        and _SUMMARY.fullmatch(cell)
-        and (table.frame[name] == cell).sum() == 1
-        for name, cell in table.frame.iloc[-1].items()
-    )
-    named_so = is_named and (any(sums) or len(table.frame) >= _ROWS_TO_JUDGE)
-    if named_so or (sums and all(sums) and (len(sums) >= 3 or sum(terms) >= 20)):
-        raise InputError(
-            f"The last row, {table.place(-1)}, looks like totals and not an item; delete it."
         )

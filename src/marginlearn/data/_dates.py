@@ -17,31 +17,41 @@ ORDERS = {"day-first-date": ["%d/%m/%Y", "%d-%m-%Y"], "month-first-date": ["%m/%
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 
 
-def date_kind(text: pd.Series) -> str:
-    """One of ``ORDERS`` if some cell shows the order and none contradicts it, or else "date"."""
+def orders_shown(text: pd.Series) -> set[str]:
+    """Those of ``ORDERS`` in which alone some cell can be read."""
     unread = {kind: np.isnan(days_since_1970(text, kind)) for kind in ORDERS}
     either = np.logical_or(*unread.values())
-    shown = [kind for kind in ORDERS if (either & ~unread[kind]).any()]
-    return shown[0] if len(shown) == 1 else "date"
+    return {kind for kind in ORDERS if (either & ~unread[kind]).any()}
+
+
+def date_kind(orders: set[str]) -> str:
+    """The order, if some cell shows it and none contradicts it, or else "date"."""
+    return next(iter(orders)) if len(orders) == 1 else "date"
 
 
 def days_since_1970(text: pd.Series, kind: str) -> Floats:
     """NaN where a cell names no single day, as 01/02/2024 does not unless ``kind`` has an order."""
-    text = text.str.removesuffix(" UTC")
+    codes, cells = pd.factorize(text)
+    text = pd.Series(cells).str.removesuffix(" UTC")
     days = _days(text.where(text.str.fullmatch(_ISO)), "ISO8601")
     text = text.where(text.str.contains(r"\d{4}"))
     days = _filled(days, text, _CLEAR)
     if kind in ORDERS:
-        return _filled(days, text, ORDERS[kind])
+        return _filled(days, text, ORDERS[kind])[codes]
     day_first, month_first = (_filled(days, text, order) for order in ORDERS.values())
-    return np.where(day_first == month_first, day_first, np.nan)
+    return np.where(day_first == month_first, day_first, np.nan)[codes]
 
 
 def _filled(days: Floats, text: pd.Series, spellings: list[str]) -> Floats:
-    days = days.copy()
-    for spelling in (date + time for time in _TIMES for date in spellings):
-        if (unread := np.isnan(days) & text.notna().to_numpy()).any():
-            days[unread] = _days(text[unread], spelling)
+    if not np.isnan(days).any():
+        return days
+    days, n_colons = days.copy(), text.str.count(":").to_numpy()
+    for date in spellings:
+        # A failing attempt is slow, so only cells with the spelling's first mark are tried.
+        has_mark = text.str.contains(date[2], regex=False).to_numpy(bool)
+        for time in _TIMES:
+            if (unread := np.isnan(days) & has_mark & (n_colons == time.count(":"))).any():
+                days[unread] = _days(text[unread], date + time)
     return days
 
 

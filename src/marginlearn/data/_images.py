@@ -100,28 +100,29 @@ def _as_people_sort(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
-def read_pictures(table: Table, name: str) -> list[Picture]:
+def read_pictures(table: Table, name: str, folder: Path | None = None) -> list[Picture]:
     cells = column_text(table.frame[name]).tolist()
     if "" in cells:
         raise InputError(
             f"Column {quoted(name)} names no image in {table.place(cells.index(''))}; "
             "fill it in, or delete the row."
         )
-    folder = folder_of(table, cells) or table.folder or Path()
+    base = folder or table.folder or Path()
     with start_workers(None) as workers, progress("Images", total=len(cells)) as advance:
 
         def read(position: int) -> Picture:
             advance("")
             place = "" if table.is_listing else f", in {table.place(position)},"
-            return _picture(folder / _path(table, cells[position]), place)
+            return _picture(base / _path(table, cells[position]), place)
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd EXIF, and of sizes that we check ourselves
             return workers.map(read, range(len(cells)))
 
 
-def folder_of(table: Table, cells: list[str]) -> Path | None:
+def folder_of(table: Table, name: str) -> Path | None:
     """Paths count from the table's own folder or, if none is found there, the current one."""
+    cells = column_text(table.frame[name]).tolist()
     for folder in (table.folder or Path(), Path()):
         if any(_exists(folder / _path(table, cell)) for cell in cells):
             return folder

@@ -1,36 +1,62 @@
 """JSON Lines, or one JSON list: an object for each row. Nested objects give names such as a.b."""
 
+import itertools
 import json
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from marginlearn._base.errors import InputError
+from marginlearn.data import _limits as limits
+from marginlearn.data._text import split_lines
 
 
-def parse_json(text: str, source: str) -> pd.DataFrame:
-    if text.lstrip().startswith("["):
-        records = dict(enumerate(_parse(text, 1, source), 1))
-    else:
-        # Not splitlines, which also breaks at separators that JSON allows within a string.
-        lines = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
-        records = {number: _parse(line, number, source) for number, line in lines if line.strip()}
-    for number, record in records.items():
+def json_frames(texts: Iterator[str], path: Path) -> Iterator[pd.DataFrame]:
+    """Each has all the columns that have occurred so far."""
+    names: dict[str, Any] = {}
+    records, n_characters = {}, 0
+    for number, record, size in _records(texts, path):
         if not isinstance(record, dict):
             raise InputError(
-                f'Row {number} of {source} is not an object; write each as {{"name": value}}.'
+                f'Row {number} of {path} is not an object; write each as {{"name": value}}.'
             )
+        records[number] = _flat(record)
+        names |= records[number]
+        n_characters += size
+        if len(records) >= limits.chunk_rows(len(names)) or n_characters >= limits.CHUNK_CHARACTERS:
+            yield _frame(records, list(names))
+            records, n_characters = {}, 0
+    if records:
+        yield _frame(records, list(names))
+
+
+def _records(texts: Iterator[str], path: Path) -> Iterator[tuple[int, Any, int]]:
+    """Each with its row's number and its length as text. A list is parsed whole."""
+    start = next(texts, "")
+    texts = itertools.chain([start], texts)
+    if start.lstrip().startswith("["):
+        for number, record in enumerate(_parse("".join(texts), 1, path), 1):
+            yield number, record, 0
+        return
+    for number, line in enumerate(split_lines(texts, path), 1):
+        if not line.isspace():
+            yield number, _parse(line.rstrip("\r\n"), number, path), len(line)
+
+
+def _frame(records: dict[int, dict[str, Any]], names: list[str]) -> pd.DataFrame:
     # As objects, or one missing cell would turn a column of long ids into rounded floats.
-    return pd.DataFrame([*map(_flat, records.values())], index=list(records), dtype=object)
+    return pd.DataFrame(list(records.values()), list(records), names, dtype=object)
 
 
-def _parse(text: str, first_line: int, source: str) -> Any:
+def _parse(text: str, first_line: int, path: Path) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         line = first_line + getattr(error, "lineno", 1) - 1
         raise InputError(
-            f"Line {line} of {source} is not JSON ({getattr(error, 'msg', 'too large')}); "
+            f"Line {line} of {path} is not JSON ({getattr(error, 'msg', 'too large')}); "
             "write one whole object on each line, or one list of them all."
         ) from None
 
@@ -40,8 +66,9 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, value in record.items():
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{name}.")
-        else:
+        elif isinstance(value, str):
             # Half of an emoji, as a cut text leaves it, is valid JSON and no valid UTF-8.
-            is_text = isinstance(value, str)
-            cells[prefix + name] = value.encode(errors="replace").decode() if is_text else value
+            cells[prefix + name] = value.encode(errors="replace").decode()
+        else:
+            cells[prefix + name] = value
     return cells

@@ -29,7 +29,7 @@ def filled_column(table: Table, given: Any, role: str) -> pd.Series:
             f"{np.shape(given)}; give a column's name, or one value for each row."
         )
     if (empty := column_text(column) == "").any():
-        others = f" and {empty.sum() - 1:,} more" if empty.sum() > 1 else ""
+        others = table.and_more(empty.sum())
         raise InputError(
             f"The {role} is empty in {table.place(int(empty.argmax()))}{others}; "
             "fill it in, or delete the row."

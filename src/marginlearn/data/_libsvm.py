@@ -1,55 +1,80 @@
 """LIBSVM text: on each line a label, then ``index:value`` for the entries that are not zero."""
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.errors import InputError, quoted
+from marginlearn.compute._threads import row_blocks
+from marginlearn.data import _limits as limits
 
 LABEL = "label"
-# The table is held dense.
-_MOST_COLUMNS = 20_000
-_MOST_CELLS = 500_000_000
-_ENTRY = re.compile(r"[0-9]{1,12}:[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_BATCH_CHARACTERS = 2**21
+_ENTRY = re.compile(r"[0-9]{1,12}:[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+_ENTRIES = re.compile(f"(?:{_ENTRY.pattern}(?: |$))*")
 
 
-def parse_libsvm(text: str, source: str) -> pd.DataFrame:
-    """Columns are named by their index as written, so a model keeps the file's numbering."""
-    lines, labels, counts = [], [], []
-    entries: list[str] = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        if words := line.partition("#")[0].split():
-            labels.append("" if ":" in words[0] else words.pop(0))
-            words = words[1:] if words and words[0].startswith("qid:") else words
-            # A comma means a table under another name, or else several labels.
-            faults = [word for word in words if not _ENTRY.fullmatch(word)]
-            if faults or re.search("[,;|]", labels[-1]):
-                raise InputError(
-                    f"Line {number} of {source} has {quoted([*faults, labels[-1]][0])} where "
-                    "LIBSVM text has one label and then index:value; "
-                    "mend it, or pass --format csv for a table."
-                )
-            lines.append(number)
-            counts.append(len(words))
-            entries += words
-    pairs = np.array(":".join(entries).split(":") if entries else [], np.float64).reshape(-1, 2)
-    rows, (indices, columns) = (
-        np.repeat(np.arange(len(lines)), counts),
-        np.unique(pairs[:, 0].astype(np.int64), return_inverse=True),
-    )
-    if len(indices) > _MOST_COLUMNS or len(indices) * len(lines) > _MOST_CELLS:
-        raise InputError(
-            f"{source} has {len(lines):,} rows and {len(indices):,} columns, and the limit is "
-            f"{_MOST_COLUMNS:,} columns and {_MOST_CELLS:,} cells; use LinearSVC in Python, "
-            "which keeps it sparse."
-        )
-    if (again := pd.Index(rows * len(indices) + columns).duplicated()).any():
-        raise InputError(
-            f"Line {lines[rows[again.argmax()]]} of {source} gives index "
-            f"{indices[columns[again.argmax()]]} twice; keep one."
-        )
-    values = np.zeros((len(lines), len(indices)))
-    values[rows, columns] = pairs[:, 1]
-    frame = pd.DataFrame(values, index=lines, columns=[str(index) for index in indices], copy=False)
-    return frame.assign(**{LABEL: labels}) if any(labels) else frame
+@dataclass
+class _Lines:
+    numbers: list[int] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    entries: list[str] = field(default_factory=list)  # each line's, with a space between them
+
+
+def libsvm_frames(lines: Iterable[str], path: Path) -> Iterator[pd.DataFrame]:
+    """Each has all the columns that have occurred so far, and is dense.
+
+    Columns are named by their index as written, so a model keeps the file's numbering.
+    """
+    indices, has_labels = np.empty(0, np.int64), False
+    for batch in _batches(lines, path):
+        pairs = np.fromstring(" ".join(filter(None, batch.entries)).replace(":", " "), sep=" ")
+        given, values = pairs[::2].astype(np.int64), pairs[1::2]
+        indices, has_labels = np.union1d(indices, given), has_labels or any(batch.labels)
+        if len(indices) > limits.LIBSVM_COLUMNS:
+            raise InputError(
+                f"{path} has more than {limits.LIBSVM_COLUMNS:,} columns, which is the limit; "
+                "use LinearSVC in Python, which keeps it sparse."
+            )
+        rows = np.repeat(np.arange(len(batch.numbers)), [each.count(":") for each in batch.entries])
+        cells = rows * len(indices) + np.searchsorted(indices, given)
+        if not (np.diff(cells) > 0).all() and (again := pd.Index(cells).duplicated()).any():
+            raise InputError(
+                f"Line {batch.numbers[rows[again.argmax()]]} of {path} gives index "
+                f"{given[again.argmax()]} twice; keep one."
+            )
+        for block in row_blocks(len(batch.numbers), limits.chunk_rows(len(indices))):
+            dense = np.zeros((block.stop - block.start, len(indices)))
+            own = slice(*np.searchsorted(rows, [block.start, block.stop]))
+            dense.ravel()[cells[own] - block.start * len(indices)] = values[own]
+            frame = pd.DataFrame(dense, batch.numbers[block], indices.astype(str), copy=False)
+            yield frame.assign(**{LABEL: batch.labels[block]}) if has_labels else frame
+
+
+def _batches(lines: Iterable[str], path: Path) -> Iterator[_Lines]:
+    batch, n_characters = _Lines(), 0
+    for number, line in enumerate(lines, 1):
+        if not (words := line.partition("#")[0].split()):
+            continue
+        label = "" if ":" in words[0] else words.pop(0)
+        words = words[1:] if words and words[0].startswith("qid:") else words
+        # A comma means a table under another name, or else several labels.
+        if not _ENTRIES.fullmatch(entries := " ".join(words)) or re.search("[,;|]", label):
+            fault = next((word for word in words if not _ENTRY.fullmatch(word)), label)
+            raise InputError(
+                f"Line {number} of {path} has {quoted(fault)} where LIBSVM text has one label "
+                "and then index:value; mend it, or pass --format csv for a table."
+            )
+        batch.numbers.append(number)
+        batch.labels.append(label)
+        batch.entries.append(entries)
+        n_characters += len(line)
+        if n_characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, n_characters = _Lines(), 0
+    if batch.numbers:
+        yield batch

@@ -1,7 +1,8 @@
 """A table as the user sees it: named columns, and rows that messages can point to."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,9 +11,16 @@ import pandas as pd
 from marginlearn._base.errors import InputError, listed, quoted, suggestion
 
 
+class UnsettledError(InputError):
+    """The rows so far leave open how the table is written. Later ones may yet show it."""
+
+
 @dataclass(frozen=True)
 class Table:
-    """``frame``'s index holds row numbers: a spreadsheet's for a file that has a header row."""
+    """A whole table, or a chunk of its rows.
+
+    ``frame``'s index holds row numbers: a spreadsheet's for a file that has a header row.
+    """
 
     frame: pd.DataFrame
     source: str
@@ -25,6 +33,9 @@ class Table:
     own_label: str | None = None  # the label column, in a format that says which it is
     own_item: tuple[str, str] | None = None  # the name and kind of an only feature that we named
     folder: Path | None = None  # from which its paths count
+    start: int = 0  # how many rows came before this chunk
+    is_last: bool = True
+    gains_columns: bool = False  # Rows name their own cells, so later ones may bring more columns.
 
     @property
     def holds_vectors(self) -> bool:
@@ -76,12 +87,35 @@ class Table:
             return str(Path(self.folder or "", self.frame.index[position]))
         return f"row {self.frame.index[position]} of {self.source}"
 
+    def and_more(self, count: int) -> str:
+        """To follow the first of ``count`` faults in a message."""
+        return f" and {'' if self.is_last else 'at least '}{count - 1:,} more" if count > 1 else ""
+
     @cached_property
     def _columns_by_spelling(self) -> dict[str, list[str]]:
         columns: dict[str, list[str]] = {}
         for name in self.frame.columns:
             columns.setdefault(_spelling(name), []).append(name)
         return columns
+
+
+def joined(chunks: Sequence[Table]) -> Table:
+    """Chunks that follow each other, as one."""
+    last, frames = chunks[-1], [chunk.frame for chunk in chunks]
+    if len(chunks) == 1:
+        return last
+    if last.is_libsvm:
+        zeros = last.frame.select_dtypes("number").columns
+        frames = [
+            each.reindex(columns=zeros.union(each.columns, sort=False), fill_value=0.0)
+            for each in frames
+        ]
+    frame = pd.concat(frames)
+    # pandas forgets that a column holds categories if its parts have different ones.
+    categorical = last.frame.select_dtypes("category").columns
+    if len(categorical):
+        frame = frame.astype(dict.fromkeys(categorical, "category"))
+    return replace(last, frame=frame, start=chunks[0].start)
 
 
 def _spelling(name: str) -> str:

@@ -2,13 +2,15 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import listed, quoted
+
+_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,18 @@ class TableEncoder:
         chosen = items if items.columns.tolist() == self.numeric else items[self.numeric]
         return chosen.to_numpy(np.float64)
 
-    def warn_of_new_categories(self, items: pd.DataFrame) -> None:
-        for name, categories in self.categories.items():
-            if new := sorted(set(items[name].unique()) - {*categories}):
+    def new_categories(self, items: Any) -> dict[str, list[str]]:
+        """As many of each column's as a warning needs. ``items`` maps names to cells."""
+        return {
+            name: sorted(set(pd.Series(items[name]).unique()) - {*known})[: _NAMED + 1]
+            for name, known in self.categories.items()
+        }
+
+    def warn_of_new_categories(self, items: Any) -> None:
+        for name, new in self.new_categories(items).items():
+            if new:
                 warnings.warn(
-                    f"Column {quoted(name)} has values that the model never saw, "
-                    f"which count as unknown: {listed(new)}.",
+                    f"Column {quoted(name)} has values that the model never saw, which count as "
+                    f"unknown: {listed(new[:_NAMED])}{' and more' if new[_NAMED:] else ''}.",
                     stacklevel=3,
                 )

@@ -1,66 +1,14 @@
-"""Ready-made vectors: NumPy's files, and columns whose cells are lists of numbers."""
+"""Columns whose cells are ready-made vectors: lists of numbers."""
 
 import json
-import zipfile
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn._base.errors import InputError, counted, quoted
 from marginlearn.data._table import Table
-
-_LABEL_NAMES = ("label", "labels", "y")
-
-
-def table_of_array(data: Any, source: str) -> Table:
-    """An array of images or other blocks is flattened, one row for each."""
-    try:
-        array = np.asarray(data, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(
-            "The data must be a path, a DataFrame, a list of texts or a dense array of numbers; "
-            "put mixed columns in a DataFrame."
-        ) from None
-    if array.ndim < 2:
-        raise InputError(f"The shape of {source} is {array.shape}; give it one row for each item.")
-    return Table(pd.DataFrame(_flat(array), copy=False), source, is_array=True)
-
-
-def load_arrays(file: BinaryIO, path: Path) -> dict[str, Any]:
-    try:
-        loaded = np.load(file, allow_pickle=False)
-        return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path} is damaged, or holds pickled objects; "
-            "save plain arrays of numbers or of str with numpy.save or numpy.savez."
-        ) from None
-
-
-def table_of_numpy_file(file: BinaryIO, path: Path) -> Table:
-    """Several arrays are the columns of a table, and those with rows of numbers are vectors."""
-    arrays = {name: each for name, each in load_arrays(file, path).items() if np.ndim(each)}
-    if len(arrays) == 1 and (only := next(iter(arrays.values()))).dtype.kind in "biuf":
-        return table_of_array(only, str(path))
-    if len({len(each) for each in arrays.values()}) > 1:
-        sizes = listed(f"{name}: {len(each):,}" for name, each in arrays.items())
-        raise InputError(
-            f"The arrays of {path} differ in length ({sizes}); "
-            "save training and test rows in files of their own."
-        )
-    columns = {}
-    for name, array in arrays.items():
-        array = np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
-        columns[name] = array.ravel() if array.size == len(array) else as_cells(_flat(array))
-    labels = [name for name in columns if name.lower() in _LABEL_NAMES]
-    return Table(pd.DataFrame(columns), str(path), own_label=next(iter(labels), None))
-
-
-def _flat(array: Any) -> Any:
-    return array.reshape(len(array), np.prod(array.shape[1:]))
 
 
 def as_cells(vectors: Floats) -> pd.Series:

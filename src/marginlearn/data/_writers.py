@@ -1,19 +1,25 @@
-"""Write results as tables or arrays."""
+"""Write results as tables or arrays, a part at a time. The parts have the same columns."""
 
+import csv
+import itertools
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from types import SimpleNamespace
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn._base.files import atomic_write, check_writable
 from marginlearn.data._cells import number_pattern
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl")
 VECTOR_SUFFIXES = (".npy", *TABLE_SUFFIXES)
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -27,37 +33,78 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
     check_writable(path)
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    suffix = path.suffix.lower()
+def write_table(parts: Iterable[pd.DataFrame], path: Path) -> None:
     with atomic_write(path) as file:
-        if suffix == ".parquet":
-            frame.to_parquet(file, index=False)
-        elif suffix == ".json":
-            records = frame.astype(object).where(frame.notna(), None).to_dict("records")
-            file.write(json.dumps(records, ensure_ascii=False).encode())
-        else:
-            write_csv(frame, file, "\t" if suffix == ".tsv" else ",")
+        match path.suffix.lower():
+            case ".parquet":
+                _write_parquet(parts, file)
+            case ".json":
+                file.writelines(_json_list(parts))
+            case ".jsonl":
+                file.writelines(f"{row}\n".encode() for row in _json_objects(parts))
+            case suffix:
+                file.writelines(as_csv(parts, "\t" if suffix == ".tsv" else ","))
 
 
-def write_vectors(vectors: Floats, path: Path) -> None:
-    if path.suffix.lower() == ".npy":
-        with atomic_write(path) as file:
-            np.save(file, vectors)
-    else:
-        write_table(pd.DataFrame(vectors).add_prefix("dim_"), path)
+def write_vectors(parts: Iterable[Floats], path: Path) -> None:
+    if path.suffix.lower() != ".npy":
+        write_table((pd.DataFrame(each).add_prefix("dim_") for each in parts), path)
+        return
+    with atomic_write(path) as file:
+        n_rows = 0
+        for vectors in map(np.ascontiguousarray, parts):
+            header = np.lib.format.header_data_from_array_1_0(vectors)
+            if not n_rows:
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(vectors.data)
+            n_rows += len(vectors)
+        # NumPy pads its header so that the number of rows can grow in place.
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (n_rows, vectors.shape[1])})
 
 
-def write_csv(frame: pd.DataFrame, file: BinaryIO, separator: str = ",") -> None:
-    """Write UTF-8 in which no text would run as a formula in a spreadsheet."""
-    text_columns = frame.select_dtypes(exclude=["number", "bool"])
-    safe = frame.assign(
-        **{name: frame[name].astype("str").fillna("").map(_as_inert_text) for name in text_columns}
-    )
-    # The csv module quotes a lone carriage return only if rows end with one too.
-    has_return = any(safe[name].str.contains("\r").any() for name in text_columns)
-    ending = "\r\n" if has_return else "\n"
-    safe.to_csv(file, sep=separator, index=False, encoding="utf-8", lineterminator=ending)
+def as_csv(parts: Iterable[pd.DataFrame], separator: str = ",") -> Iterator[bytes]:
+    """UTF-8 in which no text would run as a formula in a spreadsheet."""
+    for number, part in enumerate(parts):
+        lines: list[str] = []
+        # The csv module quotes a lone carriage return only if rows end with one too.
+        writer = csv.writer(SimpleNamespace(write=lines.append), "excel", delimiter=separator)
+        writer.writerows([] if number else [part.columns])
+        writer.writerows(zip(*(_inert_cells(column) for _, column in part.items()), strict=True))
+        yield "".join([f"{line[:-2]}\n" for line in lines]).encode()
 
 
-def _as_inert_text(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+def _inert_cells(column: pd.Series) -> list[Any]:
+    if column.dtype.kind != "O":
+        return _cells(column)
+    return [
+        f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+        for cell in column.astype("str").fillna("").tolist()
+    ]
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    return column.to_numpy(object, na_value=None).tolist()
+
+
+def _json_objects(parts: Iterable[pd.DataFrame]) -> Iterator[str]:
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    for part in parts:
+        names = part.columns.tolist()
+        for row in zip(*(_cells(part[name]) for name in names), strict=True):
+            yield encode(dict(zip(names, row, strict=True)))
+
+
+def _json_list(parts: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    yield b"["
+    for number, row in enumerate(_json_objects(parts)):
+        yield f"{', ' if number else ''}{row}".encode()
+    yield b"]"
+
+
+def _write_parquet(parts: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    tables = (pa.Table.from_pandas(part, preserve_index=False, nthreads=1) for part in parts)
+    first = next(tables)
+    with parquet.ParquetWriter(file, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)

@@ -67,17 +67,6 @@ def optional_table(data: Any, reading: ReadOptions) -> Table | None:
     return None if data is None else read_table(data, reading)
 
 
-def table_of_queries(schema: Schema, queries: list[Any]) -> Table:
-    name, kind = schema.only_item or ("", "")
-    if kind not in ("text", "image"):
-        raise InputError(
-            f"--query is for a model of one text or image, and this one reads "
-            f"{listed(schema.features)}; give a table with those columns."
-        )
-    frame = pd.DataFrame({name: [*map(str, queries)]}, index=range(1, len(queries) + 1))
-    return Table(frame, "the queries")
-
-
 def for_fit(
     data: Any, items: Any, test: Any, columns: Columns, open_set: bool, reading: ReadOptions
 ) -> tuple[Schema, Examples, Examples | None]:

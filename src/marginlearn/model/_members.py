@@ -73,7 +73,7 @@ def _inline_kind(fitted: Fitted, table: Table, name: str) -> str | None:
     cells = column_text(table.frame[name])
     is_known = cells.isin(column_text(pd.Series(gallery.ids)))
     if kind == "image":
-        return None if is_known.any() and folder_of(table, cells.tolist()) is None else kind
+        return None if is_known.any() and folder_of(table, name) is None else kind
     texts_are_codes = look_like_ids(pd.Series((gallery.previews or {})["text"]))
     return None if is_known.mean() > 0.5 or (look_like_ids(cells) and not texts_are_codes) else kind
 

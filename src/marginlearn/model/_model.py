@@ -1,8 +1,7 @@
 """`Model`: the whole job, from a user's files to answers."""
 
-import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -11,9 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, check_number
-from marginlearn._base.errors import InputError, counted, quoted
+from marginlearn._base.errors import InputError
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
@@ -21,13 +20,13 @@ from marginlearn.data._encoder import choose_blocks
 from marginlearn.data._judged import JudgedColumns
 from marginlearn.data._pretrained import encoding_on
 from marginlearn.data._readers import ReadOptions, read_table
-from marginlearn.data._table import Table
 from marginlearn.model import _inputs as inputs
 from marginlearn.model import _uses as uses
 from marginlearn.model._description import describe
 from marginlearn.model._editing import with_rows, without_rows
 from marginlearn.model._file import read_model, write_model
 from marginlearn.model._locking import Origin, locked
+from marginlearn.model._queries import read_queries, read_rows
 from marginlearn.model._recipes import Candidates
 from marginlearn.model._scoring import Assessment
 from marginlearn.model._training import Fitted, Job
@@ -206,11 +205,7 @@ class Model:
         class. With ``reject``, a row that is like none in the gallery has no prediction and is
         true in ``rejected``; about that share of the rows of known classes is rejected wrongly.
         """
-        if reject is not None:
-            check_number("--reject", reject, 0, 1)
-        uses.require_classes(self._fitted)
-        with start_workers(None):
-            return uses.predict(self._fitted, *self._read(self._table(data, reading)), reject)
+        return pd.concat(self._predict_in_parts(data, reject, **reading), ignore_index=True)
 
     def search(
         self,
@@ -224,15 +219,7 @@ class Model:
 
         In place of ``data``, ``query`` is a text or an image's path, or a list of them.
         """
-        check_integer("-k", k, 1)
-        if (data is None) == (query is None):
-            raise InputError("Give something to search for: either a table of rows, or --query.")
-        with start_workers(None):
-            if query is None:
-                return uses.search(self._fitted, *self._read(self._table(data, reading)), k)
-            table = inputs.table_of_queries(self._fitted.schema, queries := inputs.names(query))
-            items = self._read(table)[0]
-            return uses.search(self._fitted, items, np.array([*map(str, queries)], object), k)
+        return pd.concat(self._search_in_parts(data, k, query, **reading), ignore_index=True)
 
     def verify(
         self,
@@ -265,11 +252,11 @@ class Model:
         if n_clusters is not None:
             check_integer("--n-clusters", n_clusters, 1)
         with start_workers(None):
-            return uses.cluster(self._fitted, *self._read(self._table(data, reading)), n_clusters)
+            return uses.cluster(self._fitted, read_rows(self._fitted, data, reading), n_clusters)
 
     def embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Floats:
         """Return the rows in the learned space, where Euclidean distance means "similar"."""
-        return self._fitted.pipeline.embed(self._read(self._table(data, reading))[0])
+        return np.concatenate(list(self._embed_in_parts(data, **reading)))
 
     def evaluate(
         self,
@@ -387,23 +374,24 @@ class Model:
             raise NotFittedError("This Model is not fitted yet; call fit, or use Model.load.")
         return self._state
 
-    def _table(self, data: Any, reading: ReadOptions) -> Table:
-        is_text = (self._fitted.schema.only_item or ("", ""))[1] == "text"
-        if is_text and isinstance(data, str) and " " in data and not os.path.lexists(data):
-            raise InputError(f"There is no file {quoted(data)}; if it is a text, put it in a list.")
-        return read_table(data, reading)
+    # The commands write each of these parts as it comes, and so need the memory of just one.
 
-    def _read(self, table: Table) -> tuple[pd.DataFrame, Labels]:
-        schema, encoder = self._fitted.schema, self._fitted.pipeline.encoder
-        items = schema.read_items(table)
-        encoder.table.warn_of_new_categories(items)
-        if not encoder.blocks and len(blank := encoder.table.blank_rows(items)):
-            warnings.warn(
-                f"{table.source} has {counted(len(blank), 'row')} with every feature missing, such "
-                f"as {table.place(blank[0])}; the answer there means nothing.",
-                stacklevel=3,
-            )
-        return items, schema.read_ids(table)
+    def _predict_in_parts(
+        self, data: Any, reject: float | None, **reading: Unpack[ReadOptions]
+    ) -> Iterator[pd.DataFrame]:
+        return uses.predict(self._fitted, read_rows(self._fitted, data, reading), reject)
+
+    def _search_in_parts(
+        self, data: Any, k: int, query: Any, **reading: Unpack[ReadOptions]
+    ) -> Iterator[pd.DataFrame]:
+        if (data is None) == (query is None):
+            raise InputError("Give something to search for: either a table of rows, or --query.")
+        if query is None:
+            return uses.search(self._fitted, read_rows(self._fitted, data, reading), k)
+        return uses.search(self._fitted, read_queries(self._fitted, inputs.names(query)), k)
+
+    def _embed_in_parts(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
+        return uses.embed(self._fitted, read_rows(self._fitted, data, reading))
 
     def _assess(
         self, data: Any, label: Any, items: Any, columns: Mapping[str, Any], reading: ReadOptions

@@ -1,13 +1,17 @@
 """What a fitted model answers, as the tables that the commands write."""
 
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Labels
+from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.checks import check_integer, check_number
 from marginlearn._base.errors import InputError, counted
+from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.data._judged import JudgedColumns
 from marginlearn.data._labels import as_given
 from marginlearn.data._table import Table
@@ -16,10 +20,16 @@ from marginlearn.model._calibration import Calibration
 from marginlearn.model._editing import calibrated
 from marginlearn.model._inputs import encode, scored_classes
 from marginlearn.model._members import pair_columns, read_members
+from marginlearn.model._queries import Rows
 from marginlearn.model._scoring import Assessment, Exam, assess
 from marginlearn.model._task import apply
 from marginlearn.model._training import Fitted
 from marginlearn.neighbors._linkage import cluster_into, cluster_within
+
+Part = TypeVar("Part")
+
+_BLOCK_ANSWERS = 2**17
+_BLOCK_CELLS = 2**23
 
 
 def require_classes(fitted: Fitted) -> None:
@@ -30,28 +40,62 @@ def require_classes(fitted: Fitted) -> None:
         )
 
 
-def predict(fitted: Fitted, items: pd.DataFrame, ids: Labels, reject: float | None) -> pd.DataFrame:
-    pipeline, parts = fitted.pipeline, []
-    threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
-    for block in pipeline.blocks(len(items)):
-        vectors = pipeline.encoder.transform(items.iloc[block])
-        codes, confidence = pipeline.predict(vectors)
-        part = {"prediction": fitted.classes[codes], "confidence": confidence.round(6)}
-        if threshold is not None:
-            part["rejected"] = pipeline.nearest_distances(vectors) > threshold
-        parts.append(pd.DataFrame({"id": ids[block], **part}))
-    frame = pd.concat(parts, ignore_index=True)
+def predict(fitted: Fitted, chunks: Iterable[Rows], reject: float | None) -> Iterator[pd.DataFrame]:
+    require_classes(fitted)
+    if reject is not None:
+        check_number("--reject", reject, 0, 1)
+    with start_workers(None):
+        threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
+    return _in_blocks(fitted, chunks, partial(_predictions, fitted, threshold))
+
+
+def search(fitted: Fitted, chunks: Iterable[Rows], k: int) -> Iterator[pd.DataFrame]:
+    check_integer("-k", k, 1)
+    n_found = min(k, len(fitted.pipeline.gallery))
+    return _in_blocks(fitted, chunks, partial(_neighbors, fitted, k), n_found)
+
+
+def embed(fitted: Fitted, chunks: Iterable[Rows]) -> Iterator[Floats]:
+    return _in_blocks(fitted, chunks, lambda items, ids: fitted.pipeline.embed(items))
+
+
+def _in_blocks(
+    fitted: Fitted,
+    chunks: Iterable[Rows],
+    answer: Callable[[pd.DataFrame, Labels], Part],
+    answers_per_row: int = 1,
+) -> Iterator[Part]:
+    """Of so many rows that neither their vectors nor their answers take much memory."""
+    width = fitted.pipeline.encoder.width
+    most_rows = max(1, min(_BLOCK_ANSWERS // answers_per_row, _BLOCK_CELLS // width))
+    for items, ids in chunks:
+        for block in row_blocks(len(items), most_rows):
+            # Not around the yield: the pool's hold on BLAS would last while the caller runs.
+            with start_workers(None):
+                part = answer(items.iloc[block], ids[block])
+            yield part
+
+
+def _predictions(
+    fitted: Fitted, threshold: float | None, items: pd.DataFrame, ids: Labels
+) -> pd.DataFrame:
+    vectors = fitted.pipeline.encoder.transform(items)
+    codes, confidence = fitted.pipeline.predict(vectors)
+    classes = fitted.classes[codes]
+    frame = pd.DataFrame({"id": ids, "prediction": classes, "confidence": confidence.round(6)})
     if threshold is None:
         return frame
+    rejected = fitted.pipeline.nearest_distances(vectors) > threshold
     # A type that can be missing, so that class 3 does not become 3.0.
-    predictions = frame["prediction"]
-    if fitted.classes.dtype != object:
-        predictions = pd.Series(pd.array(predictions.to_numpy()))
-    predictions = predictions.mask(frame["rejected"])
-    return frame.assign(prediction=predictions, confidence=frame["confidence"] * ~frame["rejected"])
+    predictions = frame["prediction"] if classes.dtype == object else pd.Series(pd.array(classes))
+    return frame.assign(
+        prediction=predictions.mask(rejected),
+        confidence=frame["confidence"] * ~rejected,
+        rejected=rejected,
+    )
 
 
-def search(fitted: Fitted, items: pd.DataFrame, names: Labels, k: int) -> pd.DataFrame:
+def _neighbors(fitted: Fitted, k: int, items: pd.DataFrame, names: Labels) -> pd.DataFrame:
     pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
     distances, rows = pipeline.index.search(pipeline.embed(items), k)
     found, k = rows.ravel(), rows.shape[1]
@@ -78,16 +122,18 @@ def verify(
     return pd.DataFrame({"a": a, "b": b, "distance": distances, "same": distances <= threshold})
 
 
-def cluster(fitted: Fitted, items: pd.DataFrame, ids: Labels, count: int | None) -> pd.DataFrame:
+def cluster(fitted: Fitted, chunks: Iterable[Rows], count: int | None) -> pd.DataFrame:
+    threshold = _calibration(fitted).cluster_threshold() if count is None else np.nan
+    parts = _in_blocks(fitted, chunks, lambda items, ids: (fitted.pipeline.embed(items), ids))
+    embeddings, ids = map(np.concatenate, zip(*parts, strict=True))
     if count is None:
-        threshold = _calibration(fitted).cluster_threshold()
-        clusters = cluster_within(fitted.pipeline.embed(items), threshold)
-    elif count > len(items):
+        clusters = cluster_within(embeddings, threshold)
+    elif count > len(ids):
         raise InputError(
-            f"{counted(len(items), 'row')} cannot make {count:,} clusters; ask for fewer."
+            f"{counted(len(ids), 'row')} cannot make {count:,} clusters; ask for fewer."
         )
     else:
-        clusters = cluster_into(fitted.pipeline.embed(items), count)
+        clusters = cluster_into(embeddings, count)
     return pd.DataFrame({"id": ids, "cluster": clusters})
 
 

@@ -1,0 +1,86 @@
+"""Arrays and NumPy's files, with a row for each item. Images or other blocks are flattened."""
+
+import math
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marginlearn._base.errors import InputError, listed
+from marginlearn.compute._threads import row_blocks
+from marginlearn.data import _limits as limits
+from marginlearn.data._table import Table
+from marginlearn.data._vectors import as_cells
+
+_LABEL_NAMES = ("label", "labels", "y")
+
+
+def array_tables(data: Any) -> Iterator[Table]:
+    try:
+        is_numbers = isinstance(data, np.ndarray) and data.dtype.kind in "biuf"
+        array = np.asarray(data, dtype=None if is_numbers else np.float64)
+    except (TypeError, ValueError):
+        raise InputError(
+            "The data must be a path, a DataFrame, a list of texts or a dense array of numbers; "
+            "put mixed columns in a DataFrame."
+        ) from None
+    return _tables_of_rows(array.shape, array.__getitem__, "the array")
+
+
+def numpy_file_tables(path: Path) -> Iterator[Table]:
+    """Several arrays are the columns of a table, and those with rows of numbers are vectors."""
+    arrays = {name: each for name, each in load_arrays(path).items() if np.ndim(each)}
+    if len(arrays) != 1 or (only := next(iter(arrays.values()))).dtype.kind not in "biuf":
+        return iter([_table_of_columns(arrays, path)])
+    if not isinstance(only, np.memmap):
+        return _tables_of_rows(only.shape, only.__getitem__, str(path))
+    # Mapped anew for each chunk, since the pages of a map stay in memory for as long as it lives.
+    return _tables_of_rows(only.shape, lambda rows: load_arrays(path)[""][rows].copy(), str(path))
+
+
+def load_arrays(path: Path) -> dict[str, Any]:
+    """The one array of a .npy file has the empty name, and is a memory map."""
+    try:
+        with path.open("rb") as file:
+            if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
+                return {"": np.lib.format.open_memmap(path, mode="r")}
+            with np.lib.npyio.NpzFile(file) as archive:
+                return dict(archive)
+    except (ValueError, EOFError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is damaged, or holds pickled objects; "
+            "save plain arrays of numbers or of str with numpy.save or numpy.savez."
+        ) from None
+
+
+def _tables_of_rows(
+    shape: tuple[int, ...], read: Callable[[slice], Any], source: str
+) -> Iterator[Table]:
+    if len(shape) < 2:
+        raise InputError(f"The shape of {source} is {shape}; give it one row for each item.")
+    for rows in row_blocks(shape[0], limits.chunk_rows(math.prod(shape[1:]))):
+        vectors = _flat(np.asarray(read(rows), np.float64))
+        frame = pd.DataFrame(vectors, range(rows.start, rows.stop), copy=False)
+        yield Table(frame, source, is_array=True)
+
+
+def _table_of_columns(arrays: dict[str, Any], path: Path) -> Table:
+    if len({len(each) for each in arrays.values()}) > 1:
+        sizes = listed(f"{name}: {len(each):,}" for name, each in arrays.items())
+        raise InputError(
+            f"The arrays of {path} differ in length ({sizes}); "
+            "save training and test rows in files of their own."
+        )
+    columns = {}
+    for name, array in arrays.items():
+        array = np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array
+        columns[name] = array.ravel() if array.size == len(array) else as_cells(_flat(array))
+    labels = [name for name in columns if name.lower() in _LABEL_NAMES]
+    return Table(pd.DataFrame(columns), str(path), own_label=next(iter(labels), None))
+
+
+def _flat(array: Any) -> Any:
+    return array.reshape(len(array), math.prod(array.shape[1:]))

@@ -1,0 +1,87 @@
+"""Read the rows that a fitted model is asked about, a chunk at a time."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marginlearn._base.arrays import Labels
+from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn.data._items import ItemReader
+from marginlearn.data._labels import as_text
+from marginlearn.data._readers import ReadOptions, read_chunks
+from marginlearn.data._schema import Schema
+from marginlearn.data._table import Table
+from marginlearn.model._training import Fitted
+
+Rows = tuple[pd.DataFrame, Labels]
+"""Items, and their ids."""
+
+
+def read_rows(fitted: Fitted, data: Any, reading: ReadOptions) -> Iterator[Rows]:
+    is_text = (fitted.schema.only_item or ("", ""))[1] == "text"
+    if is_text and isinstance(data, str) and " " in data and not os.path.lexists(data):
+        raise InputError(f"There is no file {quoted(data)}; if it is a text, put it in a list.")
+    return _rows(fitted, read_chunks(data, reading))
+
+
+def read_queries(fitted: Fitted, queries: list[Any]) -> Iterator[Rows]:
+    """A text or an image's path is its own id."""
+    name, kind = fitted.schema.only_item or ("", "")
+    if kind not in ("text", "image"):
+        raise InputError(
+            f"--query is for a model of one text or image, and this one reads "
+            f"{listed(fitted.schema.features)}; give a table with those columns."
+        )
+    cells = np.array([*map(str, queries)], object)
+    table = Table(pd.DataFrame({name: cells}, range(1, len(cells) + 1)), "the queries")
+    return ((items, cells) for items, _ in _rows(fitted, [table]))
+
+
+def _rows(fitted: Fitted, chunks: Iterable[Table]) -> Iterator[Rows]:
+    """Warnings speak of the whole table, and come before its last rows."""
+    encoder, ids = fitted.pipeline.encoder, _Ids(fitted.schema)
+    plain = encoder.table
+    new: dict[str, list[str]] = {}
+    n_blank, first_blank = 0, ""
+    for table, items in ItemReader(fitted.schema).read_chunks(chunks):
+        found = plain.new_categories(items)
+        new = plain.new_categories({name: found[name] + new.get(name, []) for name in found})
+        if not encoder.blocks and len(blank := plain.blank_rows(items)):
+            n_blank, first_blank = n_blank + len(blank), first_blank or table.place(blank[0])
+        if table.is_last:
+            plain.warn_of_new_categories(new)
+        if table.is_last and n_blank:
+            warnings.warn(
+                f"{table.source} has {counted(n_blank, 'row')} with every feature missing, such "
+                f"as {first_blank}; the answer there means nothing.",
+                stacklevel=2,
+            )
+        yield items, ids.read(table)
+
+
+class _Ids:
+    """Holds ids to the type of the first chunk's, since in JSON each cell has its own."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._first: tuple[str, bool, np.dtype[Any]] | None = None
+
+    def read(self, table: Table) -> Labels:
+        ids = self._schema.read_ids(table)
+        has_column = self._schema.id is not None and table.find(self._schema.id) is not None
+        self._first = self._first or (table.place(0), has_column, ids.dtype)
+        place, had_column, dtype = self._first
+        if has_column and not had_column:
+            raise InputError(f"The id is empty in {place}; fill it in, or delete the row.")
+        if dtype.kind == "O":
+            return ids if ids.dtype == dtype else as_text(pd.Series(ids))
+        if not np.can_cast(ids.dtype, dtype):
+            raise InputError(
+                f"The ids change their type at or after {table.place(0)}; "
+                "write them all as text, or all as whole numbers."
+            )
+        return ids.astype(dtype)
