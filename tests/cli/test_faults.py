@@ -66,6 +66,10 @@ def swallowed():
     for _ in range(3000):
         time.sleep(0.01)
 
+def swallowed_and_disguised():
+    Finalised()
+    raise RuntimeError("no compiled object yet")
+
 class Finder:
     def find_spec(self, name, *_):
         if name == module:
@@ -74,7 +78,10 @@ class Finder:
 _, module, how = sys.argv
 sys.meta_path.insert(0, Finder())
 from marginlearn.cli import main
-main(["demo"])
+try:
+    main(["demo"])
+finally:
+    time.sleep(0.05)
 """
 
 
@@ -166,7 +173,11 @@ def test_a_command_works_with_its_streams_closed_from_the_start(run, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("module", "how"), [("typer", "plain"), ("numpy", "disguised"), ("numpy", "swallowed")]
+    ("module", "how"),
+    [
+        ("typer", "plain"),
+        *(("numpy", how) for how in ["disguised", "swallowed", "swallowed_and_disguised"]),
+    ],
 )
 def test_ctrl_c_during_the_first_imports_shows_no_traceback(module, how):
     def from_a_terminal():

@@ -4,12 +4,14 @@ import linecache
 import pickle
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import pytest
+from numba.core import event
 
 import marginlearn
 from marginlearn.compute._compiling import _digest_of_sources
@@ -129,6 +131,26 @@ print(minkowski([[0, 0]], [[3, 4]], p=3) ** 3)
     assert done.stdout == "[[91.]]\n"
     assert re.search(NOT_KEPT, done.stderr)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_ctrl_c_waits_for_the_compiler_to_let_go_of_its_locks(next_run):
+    class Interrupter(event.Listener):
+        def on_start(self, started):
+            signal.raise_signal(signal.SIGINT)
+
+        def on_end(self, ended):
+            pass
+
+    kernel, usual = next_run(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with (
+            event.install_listener("numba:compile", Interrupter()),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            kernel(3)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert answer_and_source(next_run()) == (7, "cached")
 
 
 class Screen(io.StringIO):

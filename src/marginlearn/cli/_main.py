@@ -60,6 +60,7 @@ def _run(arguments: Sequence[str]) -> str:
 def _quiet_ctrl_c() -> Iterator[list[int]]:
     """A library that is being imported may turn Ctrl-C into any error, so the key is noted."""
     pressed: list[int] = []
+    repeats: list[threading.Timer] = []
     is_ours = threading.current_thread() is threading.main_thread()
     if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield pressed
@@ -72,7 +73,8 @@ def _quiet_ctrl_c() -> Iterator[list[int]]:
     def repeat_if_lost(unraisable: Any) -> None:
         # Python prints and then ignores what is raised in a finaliser or in a callback from C.
         if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, _thread.interrupt_main).start()
+            repeats.append(threading.Timer(0.01, _thread.interrupt_main))
+            repeats[-1].start()
         elif not pressed:
             usual_hook(unraisable)
 
@@ -85,6 +87,8 @@ def _quiet_ctrl_c() -> Iterator[list[int]]:
             sys.exit(_INTERRUPTED)
         raise
     finally:
+        for timer in repeats:
+            timer.cancel()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.unraisablehook = usual_hook
 

@@ -4,10 +4,12 @@ import hashlib
 import linecache
 import pickle
 import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -50,9 +52,29 @@ class _Kernel(CPUDispatcher):
     def _numba_type_(self) -> Any:
         return numba.types.Dispatcher(self._for_kernels)
 
+    def compile(self, signature: Any) -> Any:
+        with _ctrl_c_put_off():
+            return super().compile(signature)
+
     def __reduce__(self) -> str:
         """Another process finds a kernel by name, as it does any function, and so its cache too."""
         return self.__qualname__
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """Interrupted, Numba may keep one of its locks, for which other threads then wait for ever."""
+    usual, pressed = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            usual(*pressed[0])
 
 
 class _DiskCache(NullCache):
