@@ -19,6 +19,9 @@ _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 def orders_shown(text: pd.Series) -> set[str]:
     """Those of ``ORDERS`` in which alone some cell can be read."""
+    text = text[~text.str.fullmatch(_ISO)]
+    if text.empty:
+        return set()
     unread = {kind: np.isnan(days_since_1970(text, kind)) for kind in ORDERS}
     either = np.logical_or(*unread.values())
     return {kind for kind in ORDERS if (either & ~unread[kind]).any()}

@@ -97,7 +97,7 @@ def _encoding_of(block: bytes, path: Path) -> str:
     # valid UTF-8 can lose to a one-byte code. The first encoding that fits is taken.
     matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=np.inf)
     encoding = min((each.encoding for each in matches), key=_ENCODINGS.index, default="utf_8")
-    if encoding == "cp1252":
+    if encoding == "cp1252" and b"\0" not in block:  # NULs are refused, with a better remedy.
         warnings.warn(
             f"{path} is not Unicode, and was read as Western European (cp1252); "
             "pass --encoding to confirm that or to name another.",
