@@ -48,12 +48,28 @@ def load_arrays(path: Path) -> dict[str, Any]:
             if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
                 return {"": np.lib.format.open_memmap(path, mode="r")}
             with np.lib.npyio.NpzFile(file) as archive:
+                _check_sizes(archive.zip, path)
                 return dict(archive)
-    except (ValueError, EOFError, zipfile.BadZipFile):
+    except InputError:
+        raise
+    except (ValueError, OverflowError, EOFError, zipfile.BadZipFile):
         raise InputError(
-            f"{path} is damaged, or holds pickled objects; "
+            f"{path} is damaged or cut short, or holds pickled objects; "
             "save plain arrays of numbers or of str with numpy.save or numpy.savez."
         ) from None
+
+
+def _check_sizes(archive: zipfile.ZipFile, path: Path) -> None:
+    """NumPy sets aside all the memory that a header asks for before it reads."""
+    members, header = archive.infolist(), np.lib.format
+    limits.check_unpacking(path, path.stat().st_size, sum(each.file_size for each in members))
+    for member in (each for each in members if each.filename.endswith(".npy")):
+        with archive.open(member) as file:
+            is_short = header.read_magic(file) == (1, 0)
+            read = header.read_array_header_1_0 if is_short else header.read_array_header_2_0
+            shape, _, dtype = read(file)
+        if math.prod(shape) * max(1, dtype.itemsize) > member.file_size:
+            raise EOFError
 
 
 def _tables_of_rows(
@@ -61,6 +77,8 @@ def _tables_of_rows(
 ) -> Iterator[Table]:
     if len(shape) < 2:
         raise InputError(f"The shape of {source} is {shape}; give it one row for each item.")
+    if not math.prod(shape):
+        return
     for rows in row_blocks(shape[0], limits.chunk_rows(math.prod(shape[1:]))):
         vectors = _flat(np.asarray(read(rows), np.float64))
         frame = pd.DataFrame(vectors, range(rows.start, rows.stop), copy=False)

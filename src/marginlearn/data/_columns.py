@@ -2,13 +2,15 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_choice
-from marginlearn._base.errors import InputError, quoted
+from marginlearn._base.errors import InputError, listed, quoted
+from marginlearn.data import _limits as limits
 from marginlearn.data._cells import (
     category_text,
     column_text,
@@ -24,7 +26,6 @@ from marginlearn.data._vectors import holds_vectors
 
 KINDS = ("number", "category", "date", *ORDERS, "text", "image", "vector")
 
-_MAX_CATEGORIES = 1000
 # A column of more distinct numbers than this is a measurement, whatever else stands in it.
 _FEW_VALUES = 12
 # In fewer rows than this, a column may be all different by chance.
@@ -120,10 +121,25 @@ def _check_categories_repeat(name: str, categories: pd.Series) -> None:
 
 
 def _check_not_too_many(name: str, categories: pd.Series) -> None:
-    if (n_values := categories.nunique()) > _MAX_CATEGORIES:
+    if (n_values := categories.nunique()) > limits.CATEGORIES:
         raise InputError(
             f"Column {quoted(name)} has {n_values:,} categories, and the limit is "
-            f"{_MAX_CATEGORIES:,}; merge the rare ones, or pass --text or --ignore {quoted(name)}."
+            f"{limits.CATEGORIES:,}; merge the rare ones, "
+            f"or pass --text or --ignore {quoted(name)}."
+        )
+
+
+def check_not_too_wide(table: Table, features: Mapping[str, str]) -> None:
+    """Each category becomes a column of a dense matrix."""
+    names = [name for name, kind in features.items() if kind == "category"]
+    counts = {name: category_text(table.frame[name]).nunique() for name in names}
+    width = len(features) - len(names) + sum(counts.values())
+    if counts and (width > limits.ENCODED_COLUMNS or width * len(table.frame) > limits.CELLS):
+        raise InputError(
+            f"With a column for each category, {table.source} has {len(table.frame):,} rows and "
+            f"{width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,} columns and "
+            f"{limits.CELLS:,} cells; merge rare categories, or --ignore the columns with most: "
+            f"{listed(sorted(counts, key=lambda name: -counts[name]), 3)}."
         )
 
 

@@ -24,6 +24,7 @@ def json_frames(texts: Iterator[str], path: Path) -> Iterator[pd.DataFrame]:
             )
         records[number] = _flat(record)
         names |= records[number]
+        limits.check_columns(path, len(names))
         n_characters += size
         if len(records) >= limits.chunk_rows(len(names)) or n_characters >= limits.CHUNK_CHARACTERS:
             yield _frame(records, list(names))

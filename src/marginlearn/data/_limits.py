@@ -8,9 +8,13 @@ CHUNK_CHARACTERS = 2**25
 CHUNK_IMAGES = 2**10
 HELD_CELLS = 2**24  # of chunks that wait for a later row to show how they are written
 
-CELLS = 500_000_000  # of a table that is held whole
+CELLS = 500_000_000  # of a table that is held whole, and with a column for each category
+COLUMNS = 100_000
 LIBSVM_COLUMNS = 20_000
-LINE_CHARACTERS = 10_000_000
+ENCODED_COLUMNS = 20_000  # of a table with categories
+CATEGORIES = 1000  # of one column
+LINE_CHARACTERS = 10_000_000  # and of one cell
+SHEET_CELLS = 50_000_000  # in the rectangle from A1 to the last row and column
 # A table of mostly zeros packs some hundredfold. Only sheer repetition comes near 1,000.
 UNPACKING_RATIO = 500
 _HARMLESS_BYTES = 2**24
@@ -20,9 +24,17 @@ def chunk_rows(n_columns: int) -> int:
     return max(1, min(CHUNK_ROWS, CHUNK_CELLS // max(1, n_columns)))
 
 
+def check_columns(source: object, n_columns: int) -> None:
+    if n_columns > COLUMNS:
+        raise InputError(
+            f"{source} has more than {COLUMNS:,} columns, which is the limit; "
+            "check that each item is on a line of its own, or save vectors as .npy."
+        )
+
+
 def check_unpacking(source: object, packed: int, unpacked: int) -> None:
     if unpacked > max(_HARMLESS_BYTES, UNPACKING_RATIO * packed):
         raise InputError(
             f"{source} unpacks to more than {UNPACKING_RATIO} times its size, which is the limit; "
-            "if it is sound, save it as plain CSV."
+            "if it is sound, save it without compression, or as CSV."
         )

@@ -53,6 +53,7 @@ def frames_of_records(
     rows = ((n, cells, size) for n, cells in numbered if (size := len("".join(cells).strip())))
     header_number, header, _ = next(rows, (0, [], 0))
     width, first = _filled_width(header), list(itertools.islice(rows, _ROWS_TO_JUDGE))
+    limits.check_columns(path, width)
     # A column without a name, as pandas writes its index, is called by its position.
     names = [name.strip() or f"column {n}" for n, name in enumerate(header[:width], 1)]
     # In one flat list, for a list of lists would keep the garbage collector busy.
@@ -90,7 +91,7 @@ def _frame(flat: list[str], numbers: list[int], names: list[str]) -> pd.DataFram
 
 
 def _filled_width(cells: Sequence[str]) -> int:
-    return max((position for position, cell in enumerate(cells, 1) if cell.strip()), default=0)
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
 
 
 def _ragged(
