@@ -47,8 +47,9 @@ def load_arrays(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
                 return {"": np.lib.format.open_memmap(path, mode="r")}
+            with zipfile.ZipFile(file) as members:
+                _check_sizes(members, path)
             with np.lib.npyio.NpzFile(file) as archive:
-                _check_sizes(archive.zip, path)
                 return dict(archive)
     except InputError:
         raise
