@@ -83,7 +83,7 @@ def check_each_extra(environment: Environment, url: str, extras: list[str], torc
         environment.job(extra)
 
 
-def check_lowest(environment: Environment, url: str) -> None:
+def check_lowest(environment: Environment, url: str, extras: list[str]) -> None:
     declared = PROJECT["dependencies"] + [
         each for extra in EXTRAS for each in PROJECT["optional-dependencies"][extra]
     ]
@@ -91,7 +91,7 @@ def check_lowest(environment: Environment, url: str) -> None:
     if unbounded := [each for each in pins if "==" not in each]:
         sys.exit(f"No lowest version is declared for {unbounded}.")
     environment.install(f"marginlearn @ {url}", *pins, *TEST_TOOLS)
-    for job in ["core", *EXTRAS]:
+    for job in ["core", *extras]:
         environment.job(job)
     # Old libraries use what their own newest dependencies have deprecated.
     options = ["-q", "-p", "no:cacheprovider", "-W", "ignore::DeprecationWarning"]
@@ -107,7 +107,7 @@ def main() -> None:
         "with the lowest declared version of every dependency",
     )
     parser.add_argument(
-        "--extras", nargs="*", choices=EXTRAS, default=EXTRAS, help="for wheel and git"
+        "--extras", nargs="*", choices=EXTRAS, default=EXTRAS, help="whose jobs to run"
     )
     parser.add_argument("--torch", default="torch", help="for wheel and git: the torch to install")
     parser.add_argument(
@@ -120,7 +120,7 @@ def main() -> None:
         folder = Path(name)
         url = f"git+{ROOT.as_uri()}" if asked.mode == "git" else checked_wheel(folder)
         if asked.mode == "lowest":
-            check_lowest(Environment.create(folder / "venv", asked.inherit), url)
+            check_lowest(Environment.create(folder / "venv", asked.inherit), url, asked.extras)
         elif asked.mode != "contents":
             check_each_extra(Environment.create(folder / "venv"), url, asked.extras, asked.torch)
     print(f"The {asked.mode} check passed.")
