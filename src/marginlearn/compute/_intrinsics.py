@@ -99,6 +99,35 @@ def different_from(typing_context: Any, a: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def sum_rows(
+    typing_context: Any, out: Any, out_offset: Any, panel: Any, rows: Any, weights: Any, span: Any
+) -> Any:
+    """``out.flat[out_offset:][:LANES] = Σ weights[i] · panel[rows[i]]``, for i in ``range(*span)``.
+
+    The sum stays in registers. A row of ``panel`` has ``LANES`` entries.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def address(position: int, offset: Any) -> Any:
+            return _address(context, builder, signature.args[position], arguments[position], offset)
+
+        lanes = ir.VectorType(context.get_data_type(panel.dtype), LANES)
+        total = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
+        start, stop = cgutils.unpack_tuple(builder, arguments[5])
+        with cgutils.for_range(builder, stop, start) as loop:
+            offset = builder.mul(builder.load(address(3, loop.index)), start.type(LANES))
+            row = _load_lanes(context, builder, signature.args[2], arguments[2], offset)
+            weight = _broadcast(builder, builder.load(address(4, loop.index)))
+            term = builder.fmul(weight, row, flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        target = builder.bitcast(address(0, arguments[1]), lanes.as_pointer())
+        builder.store(builder.load(total), target, align=4)
+        return context.get_dummy_value()
+
+    return types.void(out, types.int64, panel, rows, weights, types.UniTuple(types.int64, 2)), emit
+
+
+@intrinsic
 def count_bits(typing_context: Any, mask: Any) -> Any:
     """How many bits of the mask are set."""
 

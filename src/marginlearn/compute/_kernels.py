@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
+from marginlearn.compute import _thin as thin
 from marginlearn.compute._compiling import compiled
 
 # Above this share of non-zero entries, a dense product beats a sparse one.
@@ -28,6 +29,7 @@ class Items:
     norms: Floats  # squared; zero where they are unknown
     multiply: Callable[[Any, Any], Floats]
     has_coordinates: bool = False
+    panels: Floats | None = None  # of thin rows
 
     @classmethod
     def vectors(cls, X: Any, centre: Floats | None) -> Self:
@@ -54,6 +56,21 @@ class Items:
     def __getitem__(self, rows: Ints | slice) -> Self:
         data = take_rows(self.data, rows)
         return type(self)(data, self.norms[rows], self.multiply, self.has_coordinates)
+
+    def as_columns(self) -> Self:
+        """Laid out to be the right side of many blocks, in their present precision."""
+        is_dense = self.has_coordinates and isinstance(self.data, np.ndarray)
+        if (
+            is_dense
+            and len(self) >= thin.FEWEST_ROWS
+            and thin.shares(self.data).mean() <= thin.THIN
+        ):
+            return replace(self, panels=thin.lay_out(self.data))
+        return self
+
+    @cached_property
+    def entries(self) -> thin.Entries:
+        return thin.entries(self.data)
 
     def astype(self, dtype: DTypeLike) -> Self:
         data = self.data.astype(dtype, copy=False) if self.has_coordinates else self.data
@@ -83,7 +100,10 @@ class Kernel:
 
     def block(self, left: Items, right: Items) -> Floats:
         """Return the values for all pairs, in the precision of the items."""
-        values = np.ascontiguousarray(left.multiply(left.data, right.data), left.norms.dtype)
+        if right.panels is None:
+            values = np.ascontiguousarray(left.multiply(left.data, right.data), left.norms.dtype)
+        else:
+            values = thin.multiply(left.entries, right.panels, len(right))
         if self.name == "rbf":
             gaussian = gaussian32 if values.dtype == np.float32 else gaussian64
             gaussian(values, left.norms, right.norms, values.dtype.type(self.gamma))
@@ -125,8 +145,12 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
     """None keeps rows sparse. Where a shift changes nothing, centring saves digits."""
     if not is_dense_enough(X):
         return None
-    is_shift_free = kernel in ("rbf", "linear")
-    return np.asarray(X.mean(axis=0)).ravel() if is_shift_free else np.zeros(X.shape[1])
+    if kernel not in ("rbf", "linear"):
+        return np.zeros(X.shape[1])
+    centre = np.asarray(X.mean(axis=0)).ravel()
+    # A column that is mostly zero has little to gain, and thin rows would lose their zeros.
+    shares = thin.shares(X)
+    return centre * (shares > 0.5) if shares.mean() <= thin.THIN else centre
 
 
 def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:

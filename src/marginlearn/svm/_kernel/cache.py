@@ -1,11 +1,12 @@
 """Rows of the kernel matrix, computed in batches when needed and kept within a budget."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Items, Kernel
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
@@ -13,9 +14,8 @@ from marginlearn.svm._kernel.smo import MAX_WORKING_SET, subtract_rows
 
 _FEWEST_ROWS = 8
 _WORTH_REUSING = 2**26
-_PRODUCT_COLUMNS = 2048
+_PRODUCT_COLUMNS = 1024
 _PRODUCT_ROWS = 256
-_UPDATE_COLUMNS = 4096
 
 
 class Shelf(NamedTuple):
@@ -42,34 +42,57 @@ class RowCache:
             self.rows, np.full(n, -1), np.full(capacity, -1), np.zeros(capacity + 1, np.int64)
         )
         self.fills_in_order = capacity == n and self.rows.nbytes <= _WORTH_REUSING
-        parts = even_blocks(n, _PRODUCT_COLUMNS)
-        self._columns = [(part, self.items[part]) for part in parts]
+        self._parts = even_blocks(n, _PRODUCT_COLUMNS)
 
-    def fetch(self, wanted: Ints) -> Ints:
-        """Return the slots in ``rows`` that hold the wanted rows until the next call."""
-        slots, missing = assign(wanted, self.shelf)
-        for batch in row_blocks(len(missing), _PRODUCT_ROWS):
-            self._compute(wanted[missing[batch]], slots[missing[batch]])
-        return slots
+    def working_block(self, members: Ints) -> tuple[Ints, Floats]:
+        """Each member's slot in ``rows``, or else -1 and its row of the members' own block.
 
-    def release(self, slots: Ints) -> None:
-        """Reuse these slots even before empty ones, whose memory is slow to touch at first."""
+        In a large problem most members end at a bound or never move, so they get no whole row yet.
+        """
+        block = np.empty((len(members), len(members)), self.rows.dtype)
+        if self.fills_in_order:
+            slots, missing = assign(members, self.shelf)
+            for batch in row_blocks(len(missing), _PRODUCT_ROWS):
+                left = self.items[members[missing[batch]]]
+                self.rows[slots[missing[batch]]] = self._kernel.block(left, self.items)
+            return slots, block
+        slots, own = self.shelf.slot_of[members], self.items[members]
+        missing, columns = np.flatnonzero(slots < 0), own.as_columns()
+
+        def fill(batch: slice) -> None:
+            block[missing[batch]] = self._kernel.block(own[missing[batch]], columns)
+
+        self._workers.map(fill, even_blocks(len(missing), _PRODUCT_ROWS // 2))
+        return slots, block
+
+    def subtract(self, residual: Floats, rows: Ints, changes: Floats, keep: Bools) -> None:
+        """``residual -= changes @ K[rows]``. A missing row is stored only if it is to ``keep``."""
+        is_stored = (changes != 0) & (keep | (self.shelf.slot_of[rows] >= 0))
+        slots, missing = assign(rows[is_stored], self.shelf)
+        stored = np.flatnonzero(is_stored)
+        fresh = np.append(stored[missing], np.flatnonzero((changes != 0) & ~is_stored))
+        batches = [(self.items[rows[fresh[b]]], b) for b in even_blocks(len(fresh), _PRODUCT_ROWS)]
+        cached, new_slots = changes[stored], slots[missing]
+        cached[missing] = 0
+
+        def update(number: int) -> None:
+            part = self._parts[number]
+            subtract_rows(residual[part], part.start, self.rows, slots, cached)
+            for left, batch in batches:
+                values, homes = self._kernel.block(left, self._columns[number]), new_slots[batch]
+                subtract_rows(
+                    residual[part], 0, values, np.arange(len(left)), changes[fresh[batch]]
+                )
+                self.rows[homes, part] = values[: len(homes)]
+
+        self._workers.map(update, range(len(self._parts)))
         if not self.fills_in_order:
-            self.shelf.used[slots] = -1
+            # Reuse these slots even before empty ones, whose memory is slow to touch at first.
+            self.shelf.used[slots[~keep[stored]]] = -1
 
-    def subtract(self, residual: Floats, slots: Ints, changes: Floats) -> None:
-        self._workers.map(
-            lambda part: subtract_rows(residual[part], part.start, self.rows, slots, changes),
-            even_blocks(len(residual), _UPDATE_COLUMNS),
-        )
-
-    def _compute(self, rows: Ints, slots: Ints) -> None:
-        left = self.items[rows]
-
-        def fill(columns: tuple[slice, Items]) -> None:
-            self.rows[slots, columns[0]] = self._kernel.block(left, columns[1])
-
-        self._workers.map(fill, self._columns)
+    @cached_property
+    def _columns(self) -> list[Items]:
+        return [self.items[part].as_columns() for part in self._parts]
 
 
 @compiled

@@ -69,7 +69,7 @@ class Decider:
         for label, count in enumerate(self._machine.n_support.tolist()):
             for part in even_blocks(count, _TILE_VECTORS):
                 own = slice(start + part.start, start + part.stop)
-                tiles.append((label, vectors[own], weights[:, own]))
+                tiles.append((label, vectors[own].as_columns(), weights[:, own]))
             start += count
         return tiles
 

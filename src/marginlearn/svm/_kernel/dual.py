@@ -5,8 +5,8 @@
 Its gradient is the *residual* ``y − Kβ``. At the optimum, an intercept ``b`` lies above the
 residual of every variable that can rise, and below that of every one that can fall.
 
-Each round takes the worst violators as a working set, computes their kernel rows in one product,
-solves that small problem, and brings every residual up to date.
+Each round takes the worst violators as a working set, solves that small problem, and brings every
+residual up to date with the kernel rows of the variables that moved.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
 from marginlearn.compute._kernels import Items, Kernel
-from marginlearn.compute._threads import Workers, row_blocks
+from marginlearn.compute._threads import Workers
 from marginlearn.svm._kernel.cache import RowCache
 from marginlearn.svm._kernel.newton import minimise_free
 from marginlearn.svm._kernel.rounds import run_gaussian_rounds
@@ -125,25 +125,30 @@ class DualSolver:
 
     def _improve(self, variables: Variables, members: Ints, goal: float, most_steps: int) -> int:
         cache, patience = self._cache, STEPS_PER_MEMBER * max(len(members), 16)
-        slots = cache.fetch(members)
+        slots, block = cache.working_block(members)
         beta, residual, n_steps = minimise_pairs(
-            variables, members, cache.rows, slots, goal, min(patience, most_steps)
+            variables, members, cache.rows, slots, block, goal, min(patience, most_steps)
         )
         if not self._items.has_coordinates:
             # Only its values tell how large a given kernel is.
-            self._sensitivity = max(self._sensitivity, np.abs(cache.rows[slots, members]).max())
+            diagonal = np.where(slots < 0, block.diagonal(), cache.rows[slots, members])
+            self._sensitivity = max(self._sensitivity, np.abs(diagonal).max())
+        lower, upper = variables.lower[members], variables.upper[members]
         if n_steps == patience and not self._is_single:
-            lower, upper = variables.lower[members], variables.upper[members]
             free = np.flatnonzero((lower < beta) & (beta < upper))
             if len(free) > 2:
-                block = cache.rows[np.ix_(slots[free], members[free])]
+                items = cache.items[members[free]]
                 beta[free] = minimise_free(
-                    block, beta[free], residual[free], lower[free], upper[free]
+                    self._kernel.block(items, items),
+                    beta[free],
+                    residual[free],
+                    lower[free],
+                    upper[free],
                 )
-        cache.subtract(self._residual, slots, beta - self._beta[members])
+        # A variable that has reached a bound seldom moves again.
+        is_free = (lower < beta) & (beta < upper)
+        cache.subtract(self._residual, members, beta - self._beta[members], keep=is_free)
         self._beta[members] = beta
-        # A variable that has reached its cost seldom moves again.
-        cache.release(slots[np.abs(beta) == variables.upper[members] - variables.lower[members]])
         if n_steps == patience and self._is_single:
             self._use_float64()
         return max(n_steps, 1)
@@ -160,9 +165,9 @@ class DualSolver:
         self._cache = self._new_cache()
         self._residual[:] = self._signs
         support = np.flatnonzero(self._beta)
-        for batch in row_blocks(len(support), self._cache.largest_working_set):
-            slots = self._cache.fetch(support[batch])
-            self._cache.subtract(self._residual, slots, self._beta[support[batch]])
+        self._cache.subtract(
+            self._residual, support, self._beta[support], np.zeros(len(support), bool)
+        )
 
     def _new_cache(self) -> RowCache:
         dtype = np.float32 if self._is_single else np.float64

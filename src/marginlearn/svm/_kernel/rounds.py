@@ -58,7 +58,10 @@ def run_gaussian_rounds(
             max(0.9 * tol, ROUND_REDUCTION * violation),
             STEPS_PER_MEMBER * len(members),
         )
-        beta, changes, taken = minimise_pairs(variables, members, shelf.rows, slots, goal, patience)
+        block = np.empty((len(members), len(members)), np.float32)
+        beta, changes, taken = minimise_pairs(
+            variables, members, shelf.rows, slots, block, goal, patience
+        )
         for k, row in enumerate(members):
             changes[k], variables.beta[row] = beta[k] - variables.beta[row], beta[k]
         subtract_rows(variables.residual, np.int64(0), shelf.rows, slots, changes)

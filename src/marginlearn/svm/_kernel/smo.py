@@ -47,14 +47,21 @@ def _row(
 
 @compiled(fastmath={"contract"}, error_model="numpy")
 def minimise_pairs(
-    variables: Variables, members: Ints, cache: Floats, slots: Ints, tol: float, most_steps: int
+    variables: Variables,
+    members: Ints,
+    cache: Floats,
+    slots: Ints,
+    block: Floats,
+    tol: float,
+    most_steps: int,
 ) -> tuple[Floats, Floats, int]:
     """Take SMO steps within ``members``, choosing each pair by its second-order gain.
 
+    A member's kernel row is in its slot of the cache, or if it has none, already in ``block``.
     Return their new ``beta`` and ``residual``, and the number of steps.
     """
     size = len(members)
-    block, is_gathered = np.empty((size, size), cache.dtype), np.zeros(size, np.int32)
+    is_gathered = np.empty(size, np.int64)
     beta, residual, diagonal = np.empty(size), np.empty(size), np.empty(size)
     # Added to a residual, these hide the variables that cannot move that way.
     rise_mask, fall_mask = np.empty(size), np.empty(size)
@@ -62,7 +69,8 @@ def minimise_pairs(
     for k in range(size):
         row = members[k]
         beta[k], residual[k] = variables.beta[row], variables.residual[row]
-        diagonal[k] = cache[slots[k], row]
+        is_gathered[k] = slots[k] < 0
+        diagonal[k] = block[k, k] if is_gathered[k] else cache[slots[k], row]
         flat = max(flat, 1e-15 * abs(diagonal[k]))
         rise_mask[k] = 0.0 if beta[k] < variables.upper[row] else -np.inf
         fall_mask[k] = 0.0 if beta[k] > variables.lower[row] else -np.inf

@@ -1,0 +1,66 @@
+"""Products of *thin* rows: those that are mostly zero, yet too full for a sparse matrix to pay.
+
+One-hot tables and line drawings are such. A row's products with 64 others are the sum of a few
+rows of their transpose, a *panel*, which stays in the nearest cache while all rows pass by.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
+from marginlearn.compute._intrinsics import LANES, sum_rows
+
+# Up to this share of entries that are not zero, skipping the others beats BLAS.
+THIN = 0.25
+FEWEST_ROWS = 2 * LANES
+_CACHE_LINE = 64
+
+
+class Entries(NamedTuple):
+    """Those that are not zero. Row i has those from ``starts[i]`` to ``starts[i + 1]``."""
+
+    starts: Ints
+    axes: Ints
+    weights: Floats
+
+
+def shares(X: Any) -> Floats:
+    """Of each column's entries that are not zero, judged by a sample."""
+    return np.asarray((X[:: 1 + X.shape[0] // 64] != 0).mean(axis=0)).ravel()
+
+
+def entries(rows: Floats) -> Entries:
+    places, width = np.flatnonzero(rows != 0), rows.shape[1]
+    starts = np.searchsorted(places, width * np.arange(len(rows) + 1))
+    return Entries(starts, places % width, rows.ravel()[places])
+
+
+def lay_out(rows: Floats) -> Floats:
+    """Panels of shape (n_panels, n_features, LANES). The last overlaps the one before it."""
+    firsts = np.minimum(np.arange(0, len(rows), LANES), len(rows) - LANES)
+    size = len(firsts) * rows.shape[1] * LANES
+    # A load that straddles two cache lines takes twice as long.
+    memory = np.empty(size + _CACHE_LINE, rows.dtype)
+    panels = memory[-memory.ctypes.data % _CACHE_LINE // rows.itemsize :][:size]
+    panels = panels.reshape(len(firsts), -1, LANES)
+    for panel, first in zip(panels, firsts, strict=True):
+        panel[:] = rows[first : first + LANES].T
+    return panels
+
+
+def multiply(left: Entries, panels: Floats, n_columns: int) -> Floats:
+    values = np.empty((len(left.starts) - 1, n_columns), panels.dtype)
+    _fill(values, left.starts, left.axes, left.weights.astype(panels.dtype, copy=False), panels)
+    return values
+
+
+@compiled
+def _fill(values: Floats, starts: Ints, axes: Ints, weights: Floats, panels: Floats) -> None:
+    n_rows, n_columns = values.shape
+    for number in range(len(panels)):
+        panel, first = panels[number], min(number * LANES, n_columns - LANES)
+        for row in range(n_rows):
+            span = starts[row], starts[row + 1]
+            sum_rows(values, row * n_columns + first, panel, axes, weights, span)
