@@ -37,7 +37,9 @@ class Logistic(BaseEstimator):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # Validation sees what it gets.
             warnings.filterwarnings("ignore", "The number of unique classes")
-            fitted = LogisticRegression(C=C, max_iter=300, tol=3e-4).fit((X - mean) / unit, y)
+            # As each row's weight, C needs no argument, whose name changes with scikit-learn 1.10.
+            regression = LogisticRegression(max_iter=300, tol=3e-4)
+            fitted = regression.fit((X - mean) / unit, y, np.full(len(y), C))
         self.classes_, self.coef_ = fitted.classes_, fitted.coef_ / unit
         self.intercept_ = fitted.intercept_ - self.coef_ @ mean
         return self
