@@ -1,11 +1,14 @@
+import io
 import pickle
+import re
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from marginlearn import Index
+from marginlearn import Index, Model
 
 
 def clumps(n, seed, width=16):
@@ -66,3 +69,19 @@ def test_without_faiss_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(ImportError, match=r"pip install \".\[ann\]\""):
         Index(approximate=True)
+
+
+def test_the_command_searches_approximately_on_request_and_says_how_well(run):
+    np.save("queries.npy", clumps(600, 2))
+    Model("none").fit(clumps(6000, 1), np.arange(6000) % 300).save("m")
+    exact, near = (
+        run("search", "m", "queries.npy"),
+        run("search", "m", "queries.npy", "--approximate"),
+    )
+    true, found = (pd.read_csv(io.StringIO(each.out)) for each in (exact, near))
+    share = len(true.merge(found, on=["query", "id"])) / len(true)
+    said = float(re.fullmatch(r"Recall on a sample: (.*)%\.\n", near.err)[1]) / 100
+    assert 0.95 <= share < 1
+    assert (exact.err, said) == ("", pytest.approx(share, abs=0.01))
+    frame = Model.load("m").search("queries.npy", approximate=True)
+    assert frame.attrs["recall"] == pytest.approx(said, abs=0.001)

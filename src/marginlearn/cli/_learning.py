@@ -117,6 +117,9 @@ def fit(
     device: Annotated[
         str, option("Learning", "NAME", "For networks: auto (default), cpu or cuda.")
     ] = "auto",
+    scheduler: Annotated[
+        str | None, option("Learning", "ADDRESS", "A Dask cluster to try the candidates on.")
+    ] = None,
     **reading: Any,
 ) -> None:
     """Learn from labels, pairs or triplets, and score the model beside the unlearned baseline."""
@@ -147,6 +150,7 @@ def fit(
         set=settings,
         jobs=jobs,
         device=device,
+        scheduler=scheduler,
         verbose=sys.stderr.isatty(),
         **reading,
     )

@@ -2,8 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -53,13 +52,24 @@ def search(
         typer.Option(metavar="TEXT", help="In place of DATA: a text, or an image's path."),
     ] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="Neighbours of each query.")] = 5,
+    approximate: Annotated[
+        bool,
+        typer.Option("--approximate", help="Faster among millions, at a recall of 95% or more."),
+    ] = False,
     output: TableOutput = None,
     **reading: Any,
 ) -> None:
     """Write the stored items that are nearest to each query."""
-    _answer(
-        model, [data], output, lambda loaded: loaded._search_in_parts(data, k, query, **reading)
-    )
+
+    def ask(loaded: "Model") -> Iterator[Any]:
+        for part in loaded._search_in_parts(data, k, query, approximate, **reading):
+            notes.update(part.attrs)
+            yield part
+
+    notes: dict[str, float] = {}
+    _answer(model, [data], output, ask)
+    if approximate:
+        print(f"Recall on a sample: {notes['recall']:.1%}.", file=sys.stderr)
 
 
 @reads_tables
@@ -161,18 +171,8 @@ def _answer(
         texts = as_csv(parts)
         first = next(texts)  # The bar ends here, for it may share a terminal with the rows.
     for text in itertools.chain([first], texts):
-        _print(text)
-
-
-def _print(text: bytes) -> None:
-    try:
         sys.stdout.buffer.write(text)
         sys.stdout.flush()
-    except OSError:
-        # Or Python would try again as it exits, and complain once more.
-        with suppress(OSError):
-            sys.stdout.close()
-        raise
 
 
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:

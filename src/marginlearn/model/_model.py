@@ -22,6 +22,7 @@ from marginlearn.data._pretrained import encoding_on
 from marginlearn.data._readers import ReadOptions, read_table
 from marginlearn.model import _inputs as inputs
 from marginlearn.model import _uses as uses
+from marginlearn.model._cluster import connect
 from marginlearn.model._description import describe
 from marginlearn.model._editing import with_rows, without_rows
 from marginlearn.model._file import read_model, write_model
@@ -110,6 +111,7 @@ class Model:
         seed: int | None = None,
         jobs: int | None = None,
         device: str = "auto",
+        scheduler: str | None = None,
         verbose: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Self:
@@ -150,6 +152,9 @@ class Model:
             Threads. The result does not depend on it.
         device : str
             Where networks run, such as "cpu" or "cuda". "auto" takes a GPU if it can.
+        scheduler : str
+            The address of a Dask scheduler (the ``cluster`` extra), whose workers then try the
+            candidates on validation folds. Without it they follow ``joblib.parallel_config``.
         verbose : bool
             Show progress.
         """
@@ -178,13 +183,15 @@ class Model:
             start_workers(jobs),
             progress("Fitting", show=verbose) as advance,
             encoding_on(device),
+            connect(scheduler, jobs) as cluster,
         ):
             advance("reading")
             schema, examples, test = inputs.for_fit(
                 data, items, test, columns, self.open_set, reading
             )
             blocks = choose_blocks(schema.features, self.encoder)
-            job = Job(schema, judged, blocks, candidates, self.open_set, self.time_budget, seed)
+            settings = self.open_set, self.time_budget, seed, cluster
+            job = Job(schema, judged, blocks, candidates, *settings)
             fitted, assessment = job.run(examples, test, report is not None, advance)
             self._state, self._origin = fitted, None
             if report is not None and assessment is None:
@@ -213,13 +220,17 @@ class Model:
         k: int = 5,
         *,
         query: str | Iterable[str] | None = None,
+        approximate: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return ``query``, ``rank``, ``id``, ``label`` and ``distance`` of each row's k nearest.
 
-        In place of ``data``, ``query`` is a text or an image's path, or a list of them.
+        In place of ``data``, ``query`` is a text or an image's path, or a list of them. With
+        ``approximate``, it searches as such an ``Index`` does, and the result's ``attrs["recall"]``
+        is the share of the true neighbours that were found for a sample.
         """
-        return pd.concat(self._search_in_parts(data, k, query, **reading), ignore_index=True)
+        parts = self._search_in_parts(data, k, query, approximate, **reading)
+        return pd.concat(parts, ignore_index=True)
 
     def verify(
         self,
@@ -382,13 +393,15 @@ class Model:
         return uses.predict(self._fitted, read_rows(self._fitted, data, reading), reject)
 
     def _search_in_parts(
-        self, data: Any, k: int, query: Any, **reading: Unpack[ReadOptions]
+        self, data: Any, k: int, query: Any, approximate: bool, **reading: Unpack[ReadOptions]
     ) -> Iterator[pd.DataFrame]:
         if (data is None) == (query is None):
             raise InputError("Give something to search for: either a table of rows, or --query.")
         if query is None:
-            return uses.search(self._fitted, read_rows(self._fitted, data, reading), k)
-        return uses.search(self._fitted, read_queries(self._fitted, inputs.names(query)), k)
+            chunks = read_rows(self._fitted, data, reading)
+        else:
+            chunks = read_queries(self._fitted, inputs.names(query))
+        return uses.search(self._fitted, chunks, k, approximate)
 
     def _embed_in_parts(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
         return uses.embed(self._fitted, read_rows(self._fitted, data, reading))

@@ -60,7 +60,7 @@ class Job:
     open_set: bool
     budget: float
     seed: int
-    cluster: Cluster | None = None
+    cluster: Cluster | None
 
     def run(
         self, examples: Examples, test: Examples | None, for_report: bool, advance: Advance

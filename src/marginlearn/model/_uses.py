@@ -22,7 +22,7 @@ from marginlearn.model._inputs import encode, scored_classes
 from marginlearn.model._members import pair_columns, read_members
 from marginlearn.model._queries import Rows
 from marginlearn.model._scoring import Assessment, Exam, assess
-from marginlearn.model._task import apply
+from marginlearn.model._spaces import apply
 from marginlearn.model._training import Fitted
 from marginlearn.neighbors._linkage import cluster_into, cluster_within
 
@@ -49,10 +49,12 @@ def predict(fitted: Fitted, chunks: Iterable[Rows], reject: float | None) -> Ite
     return _in_blocks(fitted, chunks, partial(_predictions, fitted, threshold))
 
 
-def search(fitted: Fitted, chunks: Iterable[Rows], k: int) -> Iterator[pd.DataFrame]:
+def search(
+    fitted: Fitted, chunks: Iterable[Rows], k: int, approximate: bool
+) -> Iterator[pd.DataFrame]:
     check_integer("-k", k, 1)
     n_found = min(k, len(fitted.pipeline.gallery))
-    return _in_blocks(fitted, chunks, partial(_neighbors, fitted, k), n_found)
+    return _in_blocks(fitted, chunks, partial(_neighbors, fitted, k, approximate), n_found)
 
 
 def embed(fitted: Fitted, chunks: Iterable[Rows]) -> Iterator[Floats]:
@@ -95,11 +97,14 @@ def _predictions(
     )
 
 
-def _neighbors(fitted: Fitted, k: int, items: pd.DataFrame, names: Labels) -> pd.DataFrame:
+def _neighbors(
+    fitted: Fitted, k: int, approximate: bool, items: pd.DataFrame, names: Labels
+) -> pd.DataFrame:
     pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
-    distances, rows = pipeline.index.search(pipeline.embed(items), k)
+    index = pipeline.approximate_index if approximate else pipeline.index
+    distances, rows = index.search(pipeline.embed(items), k)
     found, k = rows.ravel(), rows.shape[1]
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "query": np.repeat(names, k),
             "rank": np.tile(np.arange(1, k + 1), len(names)),
@@ -108,6 +113,9 @@ def _neighbors(fitted: Fitted, k: int, items: pd.DataFrame, names: Labels) -> pd
             "distance": distances.ravel(),
         }
     )
+    if approximate:
+        frame.attrs["recall"] = index.recall_
+    return frame
 
 
 def verify(
