@@ -5,6 +5,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
 
 from marginlearn import LMNN
+from marginlearn.compute._threads import start_workers
+from marginlearn.mahalanobis._lmnn import targets as choosing
 
 import reference
 from samples import blobs, peak_megabytes, signal_among_noise
@@ -88,6 +90,17 @@ def test_targets_are_the_nearest_of_the_class_with_ties_in_row_order():
     X = X.round()
     targets = LMNN(4).fit(X, y).target_neighbors_
     np.testing.assert_array_equal(targets, reference.target_neighbors(X, y, 4))
+
+
+@pytest.mark.parametrize("small_class", [0, 2**24])
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_targets_do_not_depend_on_the_search_or_the_units(small_class, scale, monkeypatch):
+    monkeypatch.setattr(choosing, "_SMALL_CLASS", small_class)
+    X, y = blobs(150, 7)
+    awkward = np.column_stack([X * scale, np.full(150, 1e300 if small_class else 0)])
+    with start_workers(2) as workers:
+        found = choosing.choose_targets(awkward, y, 5, workers)
+    np.testing.assert_array_equal(found, reference.target_neighbors(X, y, 5))
 
 
 def test_a_second_pass_chooses_its_targets_in_the_first_ones_space():

@@ -16,7 +16,7 @@ from marginlearn.compute._scan import (
     scan_within,
 )
 from marginlearn.compute._threads import Workers, row_blocks
-from marginlearn.compute._tiles import Sketch, build_tiles, spatial_order, stage_norms
+from marginlearn.compute._tiles import TILE, Sketch, build_tiles, spatial_order, stage_norms
 
 Result = TypeVar("Result")
 
@@ -165,7 +165,11 @@ class NeighborSearch:
         tiles = self._tiles
         all_sketched = self._sketch.apply(queries, workers)
         all_groups = np.full(len(queries), -1) if groups is None else groups
-        order = spatial_order(all_sketched, size)
+        are_own = len(queries) == len(self._points) and np.may_share_memory(queries, self._points)
+        if are_own and size == TILE:
+            order = tiles.rows.ravel().astype(np.intp)
+        else:
+            order = spatial_order(all_sketched, size)
 
         def search_block(part: slice) -> Result:
             members = order[part]

@@ -17,7 +17,7 @@ from marginlearn._base.checks import (
     seeded,
 )
 from marginlearn._base.errors import InputError
-from marginlearn.compute._progress import progress
+from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.mahalanobis._linear import (
     LinearMetric,
@@ -143,10 +143,10 @@ class LMNN(LinearMetric):
         else:
             targets = check_targets(target_neighbors, classes)
         self.n_iter_, self.converged_, self._losses = 0, True, np.empty(0)
-        with start_workers(self.n_jobs) as workers:
+        with start_workers(self.n_jobs) as workers, progress("LMNN", show=self.verbose) as advance:
             if targets is None:
                 targets = choose_targets(X, classes, self.n_neighbors, workers)
-            self._fit_pass(X, classes, targets, components, workers)
+            self._fit_pass(X, classes, targets, components, workers, advance)
         for _ in range(self.n_passes - 1):
             self._add_pass(X, classes)
         if not self.converged_:
@@ -157,9 +157,9 @@ class LMNN(LinearMetric):
         """Go on from a fit on the same rows, just as if ``n_passes`` had been one more."""
         X, classes = np.ascontiguousarray(X, np.float64), encode_classes(y)[1]
         k = self.target_neighbors_.shape[1]
-        with start_workers(self.n_jobs) as workers:
+        with start_workers(self.n_jobs) as workers, progress("LMNN", show=self.verbose) as advance:
             targets = choose_targets(X @ self.components_.T, classes, k, workers)
-            self._fit_pass(X, classes, targets, self.components_, workers)
+            self._fit_pass(X, classes, targets, self.components_, workers, advance)
 
     def _fit_pass(
         self,
@@ -168,28 +168,26 @@ class LMNN(LinearMetric):
         targets: Ints,
         components: Floats | None,
         workers: Workers,
+        advance: Advance,
     ) -> None:
         n_components, diagonal = self._output_size(X.shape[1]), self.form == "diagonal"
         random = seeded(self.random_state)
-        with progress("LMNN", show=self.verbose) as advance:
-            coordinates = whiten(X, targets, diagonal, workers)
-            problem = Problem(
-                coordinates.points, classes, targets, float(self.push_weight), workers
-            )
-            solver = Solver(problem, self.max_iter, self.tol, random, advance)
-            if components is None:
-                rough = initial_map(str(self.init), problem, coordinates, n_components, random)
-                solution = solver.solve(solver.warm_up(rough))
-            else:
-                solution = solver.solve(coordinates.to_solver(components))
-            if self.solver == "sdp":
-                convex = solve_convex(problem, solution, self.max_iter, self.tol, random, advance)
-                is_low_rank = len(solution.L) < solution.L.shape[-1]
-                solution = solver.solve_narrowed(convex, solution) if is_low_rank else convex
-            kept = np.arange(n_components)
-            if diagonal and n_components < X.shape[1]:
-                kept = strongest(np.abs(solution.L) * problem.points.std(axis=0), n_components)
-                solution = solver.solve_again(solution, kept)
+        coordinates = whiten(X, targets, diagonal, workers)
+        problem = Problem(coordinates.points, classes, targets, float(self.push_weight), workers)
+        solver = Solver(problem, self.max_iter, self.tol, random, advance)
+        if components is None:
+            rough = initial_map(str(self.init), problem, coordinates, n_components, random)
+            solution = solver.solve(solver.warm_up(rough))
+        else:
+            solution = solver.solve(coordinates.to_solver(components))
+        if self.solver == "sdp":
+            convex = solve_convex(problem, solution, self.max_iter, self.tol, random, advance)
+            is_low_rank = len(solution.L) < solution.L.shape[-1]
+            solution = solver.solve_narrowed(convex, solution) if is_low_rank else convex
+        kept = np.arange(n_components)
+        if diagonal and n_components < X.shape[1]:
+            kept = strongest(np.abs(solution.L) * problem.points.std(axis=0), n_components)
+            solution = solver.solve_again(solution, kept)
         components = coordinates.to_components(solution.L)
         self.components_ = tidy_components(
             components[kept] if diagonal else components, n_components

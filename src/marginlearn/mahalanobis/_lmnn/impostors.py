@@ -12,13 +12,14 @@ The working set is a weighted sample of all pairs, densest where hinges are like
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._search import Matches, NeighborSearch
-from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem, WorkingSet
+from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem, WorkingSet, squared_distance
 
 # The working set may hold this many pairs an anchor on average, or in all, whichever is more.
 _PAIRS_PER_ANCHOR = 128
@@ -36,8 +37,7 @@ class Scan:
     working_set: WorkingSet
 
 
-@dataclass(frozen=True)
-class _Pairs:
+class _Pairs(NamedTuple):
     owners: Ints  # positions in a block of anchors
     impostors: Ints
     multiplicities: Floats
@@ -57,16 +57,12 @@ def scan_impostors(problem: Problem, L: Floats, anchors: Ints, slack: float, lot
     def gather(members: Ints, batches: Iterator[Matches]) -> tuple[float, WorkingSet]:
         own = anchors[members]
         hinge_sum, near = _sample_near(batches, reaches[members], lots[own], lots)
-        far = _sample_far(embedded, problem.classes, own, radii[members], lots[own], n_sentinels)
-        owners = np.concatenate([near.owners, far.owners], dtype=np.int16)
-        by_owner = np.argsort(owners, kind="stable")  # a radix sort, for so small a type
+        room = len(near.owners) + n_sentinels * len(own)
+        ends = np.bincount(near.owners, minlength=len(own))
+        found = WorkingSet(own, ends, np.empty(room, np.int32), np.empty(room, np.float32))
+        count = _fill(found, near, embedded, problem.classes, radii[members], lots, n_sentinels)
         return hinge_sum, WorkingSet(
-            anchors=own,
-            ends=np.bincount(owners, minlength=len(own)).cumsum(),
-            impostors=np.concatenate([near.impostors, far.impostors], dtype=np.int32)[by_owner],
-            multiplicities=np.concatenate(
-                [near.multiplicities, far.multiplicities], dtype=np.float32
-            )[by_owner],
+            own, ends, found.impostors[:count], found.multiplicities[:count]
         )
 
     search = NeighborSearch(embedded, problem.workers, groups=problem.classes)
@@ -104,18 +100,6 @@ def _sample_near(
             n_kept = _thin(cells, impostors, shares, own_lots, lots)
             cells, impostors = cells[:n_kept], impostors[:n_kept]
     return hinge_sum, _Pairs(cells // _SHELLS, impostors, 1 / shares[cells])
-
-
-def _sample_far(
-    embedded: Floats, classes: Ints, anchors: Ints, radii: Floats, own_lots: Floats, count: int
-) -> _Pairs:
-    """Draw each anchor's sentinels from all rows, and keep those that the scan did not cover."""
-    stride = len(embedded) / count
-    drawn = ((own_lots[:, None] + np.arange(count)) * stride).astype(np.intp) % len(embedded)
-    differences = embedded[drawn] - embedded[anchors, None]
-    outside = np.einsum("ijk,ijk->ij", differences, differences) >= radii[:, None]
-    owners, slots = np.nonzero(outside & (classes[drawn] != classes[anchors, None]))
-    return _Pairs(owners, drawn[owners, slots], np.full(len(owners), stride))
 
 
 def _join(parts: list[WorkingSet]) -> WorkingSet:
@@ -156,3 +140,35 @@ def _thin(cells: Ints, impostors: Ints, shares: Floats, own_lots: Floats, lots: 
         cells[n_kept], impostors[n_kept] = cell, impostor
         n_kept += draw - np.floor(draw) < shares[cell]
     return n_kept
+
+
+@compiled
+def _fill(
+    working_set: WorkingSet,
+    near: _Pairs,
+    embedded: Floats,
+    classes: Ints,
+    radii: Floats,
+    lots: Floats,
+    n_sentinels: int,
+) -> int:
+    """List each anchor's sentinels and near pairs, which ``ends`` comes counting. Return how many.
+
+    Sentinels are drawn from all rows, and kept if the scan did not cover them.
+    """
+    anchors, ends, impostors, multiplicities = working_set
+    stride, count = len(embedded) / n_sentinels, 0
+    for a in range(len(anchors)):
+        anchor = anchors[a]
+        for draw in range(n_sentinels):
+            row = min(int((lots[anchor] + draw) * stride), len(embedded) - 1)
+            is_far = squared_distance(embedded, anchor, row) >= radii[a]
+            impostors[count], multiplicities[count] = row, stride
+            count += is_far & (classes[row] != classes[anchor])
+        ends[a], count = count, count + ends[a]
+    for pair in range(len(near.owners)):
+        a = near.owners[pair]
+        impostors[ends[a]] = near.impostors[pair]
+        multiplicities[ends[a]] = near.multiplicities[pair]
+        ends[a] += 1
+    return count

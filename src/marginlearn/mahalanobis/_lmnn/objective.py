@@ -99,7 +99,7 @@ class Problem:
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def _distance(embedded: Floats, i: int, j: int) -> float:
+def squared_distance(embedded: Floats, i: int, j: int) -> float:
     total = 0.0
     for axis in range(embedded.shape[1]):
         difference = embedded[i, axis] - embedded[j, axis]
@@ -112,7 +112,9 @@ def _measure_targets(embedded: Floats, targets: Ints, anchors: Ints, distances: 
     for a in range(len(anchors)):
         for slot in range(targets.shape[1]):
             target = targets[anchors[a], slot]
-            distances[a, slot] = _distance(embedded, anchors[a], target) if target >= 0 else -np.inf
+            distances[a, slot] = (
+                squared_distance(embedded, anchors[a], target) if target >= 0 else -np.inf
+            )
 
 
 @compiled(fastmath={"reassoc", "contract"})
@@ -137,13 +139,16 @@ def _weigh_pairs(
         count = np.uint64(ends[a]) - start
         # No loop over impostors branches, so loads overlap and the hinges are vectorised.
         for pair in range(count):
-            distances[pair] = _distance(embedded, anchor, impostors[start + pair])
+            distances[pair] = squared_distance(embedded, anchor, impostors[start + pair])
             impostor_weights[start + pair] = 0.0
         for slot in range(targets.shape[1]):
             target_weights[a, slot] = 0.0
             if targets[anchor, slot] < 0:
                 continue
-            pull, weight = _distance(embedded, anchor, targets[anchor, slot]), 1 - push_weight
+            pull, weight = (
+                squared_distance(embedded, anchor, targets[anchor, slot]),
+                1 - push_weight,
+            )
             loss += weight * pull
             for pair in range(count):
                 hinge = MARGIN + pull - distances[pair]

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marginlearn._base.arrays import Floats, Ints, Labels, members_of
+from marginlearn._base.arrays import Floats, Ints, Labels, members_of, power_of_two_scale
 from marginlearn._base.checks import check_some_pair
 from marginlearn._base.errors import (
     InputError,
@@ -14,8 +14,12 @@ from marginlearn._base.errors import (
     listed,
     quoted,
 )
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import Workers
+
+# Up to this many rows² × features, a plain loop over a class ends before an index is built.
+_SMALL_CLASS = 2**24
 
 
 def choose_targets(points: Floats, classes: Ints, k: int, workers: Workers) -> Ints:
@@ -23,14 +27,57 @@ def choose_targets(points: Floats, classes: Ints, k: int, workers: Workers) -> I
     targets = np.full((len(points), k), -1, np.intp)
 
     def choose_in_class(members: Ints) -> None:
-        if available := min(k, len(members) - 1):
-            own, identity = points[members], np.arange(len(members))
+        if not (available := min(k, len(members) - 1)):
+            return
+        own = points[members]
+        if len(own) * own.size <= _SMALL_CLASS:
+            found = np.empty((len(own), available), np.intp)
+            _list_nearest(_as_columns(own), found)
+        else:
+            identity = np.arange(len(own))
             search = NeighborSearch(own, workers, groups=identity)
-            found = search.nearest(own, available, workers, groups=identity)
-            targets[members, :available] = members[found.rows]
+            found = search.nearest(own, available, workers, groups=identity).rows
+        targets[members, :available] = members[found]
 
     workers.map(choose_in_class, members_of(classes))
     return targets
+
+
+def _as_columns(rows: Floats) -> Floats:
+    """The features that vary, scaled so that squares stay finite, and padded to a multiple of 4."""
+    columns = np.ascontiguousarray(rows.T, np.float64)
+    ranges = np.ptp(columns, axis=1)
+    columns = columns[ranges > 0] * power_of_two_scale(ranges.max())
+    return np.vstack([columns, np.zeros((-len(columns) % 4, len(rows)))])
+
+
+@compiled(fastmath={"contract"})
+def _list_nearest(columns: Floats, found: Ints) -> None:
+    """Each column's nearest others, by distance and then by position, as a search gives them."""
+    n, k = found.shape
+    distances, best = np.empty(n), np.empty(k)
+    for row in range(n):
+        for other in range(n):
+            distances[other] = 0.0
+        # Four axes at a time, so that the distances are read and written a quarter as often.
+        for axis in range(0, len(columns), 4):
+            a, b, c, d = columns[axis], columns[axis + 1], columns[axis + 2], columns[axis + 3]
+            own_a, own_b, own_c, own_d = a[row], b[row], c[row], d[row]
+            for other in range(n):
+                da, db = a[other] - own_a, b[other] - own_b
+                dc, dd = c[other] - own_c, d[other] - own_d
+                distances[other] += da * da + db * db + dc * dc + dd * dd
+        distances[row] = worst = np.inf
+        for place in range(k):
+            best[place] = np.inf
+        for other in range(n):
+            if distances[other] < worst:
+                place = k - 1
+                while place > 0 and best[place - 1] > distances[other]:
+                    best[place], found[row, place] = best[place - 1], found[row, place - 1]
+                    place -= 1
+                best[place], found[row, place] = distances[other], other
+                worst = best[k - 1]
 
 
 def check_class_sizes(labels: Labels, classes: Ints, k: int) -> None:
