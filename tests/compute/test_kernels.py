@@ -29,3 +29,17 @@ def test_the_exponential_is_good_to_a_few_bits_and_then_vanishes(dtype, reach):
     expected = np.exp(-squares[:-2].astype(float))
     np.testing.assert_allclose(values[:-2], expected, rtol=4 * np.finfo(dtype).eps)
     assert values[-2:].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])
+@pytest.mark.parametrize("n_columns", [128, 129, 191, 300])
+def test_skipping_the_zeros_of_thin_rows_gives_the_dense_product(dtype, tolerance, n_columns):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_columns, 21)) * (random.uniform(size=(n_columns, 21)) < 0.15)
+    X[0], X[1] = 0, 1
+    items = Items.vectors(X, np.zeros(21)).astype(dtype)
+    columns = items.as_columns()
+    assert columns.panels is not None
+    block = Kernel().block(items[:40], columns)
+    assert block.dtype == dtype
+    np.testing.assert_allclose(block, X[:40] @ X.T, atol=tolerance)

@@ -16,7 +16,9 @@ from samples import blobs
 
 
 def blas_limits():
-    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+    """FAISS brings a BLAS of its own, which no kernel calls."""
+    found = (each for each in threadpool_info() if "faiss" not in each["filepath"])
+    return {each["num_threads"] for each in found if each["user_api"] == "blas"}
 
 
 def fitted_map(seed=0):

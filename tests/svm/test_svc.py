@@ -73,6 +73,20 @@ def test_large_imbalanced_problems_reach_scikit_learns_objective(C, gamma, cache
     assert np.mean(ours.predict(X + 0.1) == theirs.predict(X + 0.1)) >= 0.998
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_one_hot_rows_past_the_cache_give_scikit_learns_answers(kernel):
+    random = np.random.default_rng(0)
+    X = np.hstack([np.eye(8)[random.integers(8, size=2200)] for _ in range(6)])
+    y = X @ random.standard_normal(48) + random.standard_normal(2200) > 0
+    X = np.column_stack([X, random.normal(100 * (kernel == "rbf"), size=2200)])
+    settings = {"kernel": kernel, "gamma": 0.1, "cache_size": 8}
+    ours, theirs = (kind(**settings).fit(X, y) for kind in (SVC, svm.SVC))
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=0.01)
+    assert (ours.predict(X) == (ours.decision_function(X) > 0)).all()
+    one = SVC(n_jobs=1, **settings).fit(X, y)
+    np.testing.assert_array_equal(one.dual_coef_, ours.dual_coef_)
+
+
 def check_optimality(svc, K, signs, costs):
     beta = np.zeros(len(K))
     beta[svc.support_] = dense(svc.dual_coef_)[0]

@@ -110,17 +110,15 @@ def assign(wanted: Ints, shelf: Shelf) -> tuple[Ints, Ints]:
             n_missing += 1
     done = 0
     while done < n_missing:
-        oldest = used.min()
+        oldest = used[-1]
+        for slot in range(len(row_in)):
+            oldest = min(oldest, used[slot])
         for slot in range(len(row_in)):
             if used[slot] == oldest and done < n_missing:
                 if row_in[slot] >= 0:
                     slot_of[row_in[slot]] = -1
                 row = wanted[missing[done]]
-                slots[missing[done]], slot_of[row], row_in[slot], used[slot] = (
-                    slot,
-                    slot,
-                    row,
-                    used[-1],
-                )
+                slots[missing[done]] = slot_of[row] = slot
+                row_in[slot], used[slot] = row, used[-1]
                 done += 1
     return slots, missing[:n_missing]

@@ -111,7 +111,11 @@ def subtract_rows(
     residual: Floats, start: int, cache: Floats, slots: Ints, changes: Floats
 ) -> None:
     """``residual -= changes @ cache[slots, start:]``, for a slice of the residual."""
-    moved, first = np.nonzero(changes)[0], np.uint64(start)
+    moved, count, first = np.empty(len(changes), np.int64), 0, np.uint64(start)
+    for m in range(len(changes)):
+        moved[count] = m
+        count += changes[m] != 0
+    moved = moved[:count]
     # Four rows at a time, so that the residual is read and written a quarter as often.
     for m in range(0, len(moved) - 3, 4):
         a, b, c, d = moved[m], moved[m + 1], moved[m + 2], moved[m + 3]
@@ -163,7 +167,10 @@ def choose_working_set(
     """The ``n_new`` worst violators, half on each side, then the last set's free variables."""
     beta, residual, lower, upper = variables
     half = n_new // 2
-    keys, rows = np.full(2 * half, -1e-300), np.full(2 * half, -1)
+    # Loops fill and list here and above, because NumPy's functions take long to compile.
+    keys, rows = np.empty(2 * half), np.empty(2 * half, np.int64)
+    for k in range(2 * half):
+        keys[k], rows[k] = -1e-300, -1
     rising, falling = (keys[:half], rows[:half]), (keys[half:], rows[half:])
     for k in range(len(beta)):
         excess = residual[k] - intercept
@@ -171,7 +178,9 @@ def choose_working_set(
             _push(rising[0], rising[1], excess, k)
         if (-excess > keys[half]) & (beta[k] > lower[k]):
             _push(falling[0], falling[1], -excess, k)
-    members, is_member, count = np.empty(size, np.int64), np.zeros(len(beta), np.bool_), 0
+    members, is_member, count = np.empty(size, np.int64), np.empty(len(beta), np.int64), 0
+    for k in range(len(beta)):
+        is_member[k] = False
     for position in range(len(rows) + len(previous)):
         is_new = position < len(rows)
         row = rows[position] if is_new else previous[position - len(rows)]
