@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import to_rgba_array
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
@@ -21,6 +21,7 @@ def plot_svm(svc: SVC, X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
 
     Support vectors get a ring whose area grows with their α. With two classes, the line is the
     boundary and the grey tube is where ``|f(x)| < 1``. With more, each class's region is tinted.
+    Without ``ax``, it starts a new figure.
     """
     check_is_fitted(svc)
     points, labels = np.asarray(X.toarray() if sparse.issparse(X) else X, float), np.asarray(y)
@@ -52,8 +53,13 @@ def plot_svm(svc: SVC, X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
         )
     else:
         codes = np.searchsorted(svc.classes_, svc.predict(grid)).reshape(_GRID, _GRID)
-        tints = ListedColormap(colours)
-        ax.pcolormesh(across, up, codes, cmap=tints, vmin=-0.5, vmax=len(colours) - 0.5, alpha=0.15)
+        # As an image, because placing the legend would look at every cell of a mesh.
+        ax.imshow(
+            to_rgba_array(colours, alpha=0.15)[codes],
+            extent=(across[0], across[-1], up[0], up[-1]),
+            origin="lower",
+            aspect="auto",
+        )
 
     xs, ys = points.T
     dots = [
