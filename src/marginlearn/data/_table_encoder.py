@@ -9,8 +9,10 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import listed, quoted
+from marginlearn.compute._threads import row_blocks
 
 _NAMED = 8
+_BLOCK_CELLS = 2**24  # so that working copies stay small beside a large table
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,9 @@ class TableEncoder:
     def fit(cls, items: pd.DataFrame, *, standardize: bool) -> Self:
         """Neighbours chosen in mixed units are poor ones, so only vectors keep their own scale."""
         numbers = items.select_dtypes("number")
-        # Relative to the largest value, so that squares stay finite and a constant is exactly 1.
-        largest = numbers.abs().max().replace(0, 1)
-        relative = numbers / largest
-        means = (relative.mean() * largest).fillna(0).to_numpy(np.float64)
-        deviations = (relative.std(ddof=0) * largest).fillna(0).to_numpy(np.float64)
+        means, deviations = np.empty((2, numbers.shape[1]))
+        for block in row_blocks(len(means), 1 + _BLOCK_CELLS // max(1, len(numbers))):
+            means[block], deviations[block] = _moments(numbers.iloc[:, block])
         scales = np.divide(1, deviations, out=np.zeros_like(means), where=deviations > 0)
         categories = {name: sorted(items[name].unique()) for name in items if name not in numbers}
         return cls(list(numbers), means, scales if standardize else np.ones_like(means), categories)
@@ -46,8 +46,9 @@ class TableEncoder:
     def transform(self, items: pd.DataFrame) -> Floats:
         """A category that ``fit`` never saw is equally far from all that it did."""
         vectors, start = np.zeros((len(items), self.width)), len(self.numeric)
-        numbers = (self._numbers(items) - self.means) * self.scales
-        np.copyto(vectors[:, :start], numbers, where=~np.isnan(numbers))
+        for block in row_blocks(len(items), 1 + _BLOCK_CELLS // max(1, start)):
+            numbers = (self._numbers(items.iloc[block]) - self.means) * self.scales
+            np.copyto(vectors[block, :start], numbers, where=~np.isnan(numbers))
         for name, categories in self.categories.items():
             codes = pd.Index(categories).get_indexer(items[name])
             vectors[codes >= 0, start + codes[codes >= 0]] = 1
@@ -80,3 +81,10 @@ class TableEncoder:
                     f"unknown: {listed(new[:_NAMED])}{' and more' if new[_NAMED:] else ''}.",
                     stacklevel=3,
                 )
+
+
+def _moments(numbers: pd.DataFrame) -> tuple[Floats, Floats]:
+    # Relative to the largest value, so that squares stay finite and a constant is exactly 1.
+    largest = numbers.abs().max().replace(0, 1)
+    relative = numbers / largest
+    return (relative.mean() * largest).fillna(0), (relative.std(ddof=0) * largest).fillna(0)
