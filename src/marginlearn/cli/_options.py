@@ -29,7 +29,7 @@ TableOutput = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="A .csv, .tsv, .parquet or .json file. By default, CSV is printed.",
+        help="A .csv, .tsv, .parquet, .json or .jsonl file. By default, CSV is printed.",
     ),
 ]
 Label = Annotated[

@@ -1,8 +1,4 @@
-"""The few operations that Numba cannot spell, written as portable LLVM IR.
-
-Numba renews a cached kernel only when the kernel's own file changes: after editing this file,
-run ``make clean``.
-"""
+"""The few operations that Numba cannot spell, written as portable LLVM IR."""
 
 from typing import Any
 

@@ -28,7 +28,8 @@ class _ByClass(NamedTuple):
 def draw_pairs(y: ArrayLike, n_pairs: int, *, random_state: Any = None) -> tuple[Ints, Bools]:
     """Return ``(pairs, similar)``: half of one class and half of two, each uniform and distinct.
 
-    There are fewer if no more of a kind exist. Rows labelled None or NaN are left out.
+    ``pairs`` has two row numbers of ``y`` for each of ``n_pairs``, or fewer if no more of a kind
+    exist. Rows labelled None or NaN are left out. ``random_state=None`` acts as a fixed seed.
 
     >>> pairs, similar = draw_pairs(["a", None, "b", "a"], 10)
     >>> pairs[similar].tolist(), int((~similar).sum())
@@ -46,7 +47,8 @@ def draw_pairs(y: ArrayLike, n_pairs: int, *, random_state: Any = None) -> tuple
 def draw_triplets(y: ArrayLike, n_triplets: int, *, random_state: Any = None) -> Ints:
     """Return distinct, uniform rows of an anchor, another of its class, and one of another class.
 
-    There are fewer if no more exist. Rows labelled None or NaN are left out.
+    The result has three row numbers of ``y`` for each of ``n_triplets``, or fewer if no more exist.
+    Rows labelled None or NaN are left out. ``random_state=None`` acts as a fixed seed.
     """
     check_integer("n_triplets", n_triplets, 1)
     rows, starts, stops = _by_class(y)

@@ -14,7 +14,8 @@ from marginlearn._base.errors import InputError, quoted
 def edit(A: Iterable[Any], B: Iterable[Any] | None = None) -> Floats:
     """Return the fewest insertions, deletions and substitutions that turn one item into another.
 
-    Items are strings, or sequences of tokens such as words.
+    Items are strings, or sequences of tokens such as words. The result has a row for each item of
+    ``A``, and a column for each of ``B``, or without it for each of ``A``.
 
     >>> edit(["kitten"], ["sitting", "kitten"])
     array([[3., 0.]])

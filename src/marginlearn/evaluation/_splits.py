@@ -46,6 +46,7 @@ def grouped_split(
 ) -> Split:
     """Return the rows ``(train, test)``, with no group on both sides and every class in ``train``.
 
+    ``y`` and ``groups`` give each row's class and its group, such as the patient of a visit.
     About ``test_size`` of the groups, up to a half, go to ``test``, spread over the classes.
     """
     check_number("test_size", test_size, 0.001, 0.5)

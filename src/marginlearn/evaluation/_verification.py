@@ -70,6 +70,8 @@ def verification_scores(
 def triplet_accuracy(X: ArrayLike, triplets: ArrayLike) -> float:
     """Return the share of (anchor, closer, farther) rows that ``X`` orders rightly; a tie is half.
 
+    ``X`` holds embeddings, and ``triplets`` row numbers in it, of shape (n_triplets, 3).
+
     >>> triplet_accuracy([[0], [1], [5]], [[0, 1, 2], [1, 2, 0]])
     0.5
     """

@@ -8,7 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 
 def plot_history(metric: Any, ax: Axes | None = None) -> Axes:
-    """Draw a fitted `DeepMetric`'s loss and held-out score by step, and return the loss's axes."""
+    """Draw a fitted `DeepMetric`'s loss and held-out score by step, and return the loss's axes.
+
+    Without ``ax``, it starts a new figure.
+    """
     check_is_fitted(metric, "history_")
     history, ax = metric.history_, plt.subplots(layout="constrained")[1] if ax is None else ax
     ax.plot(history["step"], history["loss"], ".-", color="C0")

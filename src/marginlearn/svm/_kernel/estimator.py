@@ -57,6 +57,7 @@ class SVC(KernelMixin, MarginClassifier):
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
         A callable takes two batches of rows, and returns the matrix of their pairs.
     degree : int, default=3
+        Of the "poly" kernel.
     gamma : float or {"scale", "auto"}, default="scale"
         "scale" is ``1 / (n_features * X.var())`` and "auto" is ``1 / n_features``.
     coef0 : float, default=0.0
@@ -211,6 +212,7 @@ class SVC(KernelMixin, MarginClassifier):
 
     @available_if(_wants_proba)
     def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
     @property
