@@ -57,7 +57,7 @@ class NeighborSearch:
         self._points.flags.writeable = False
         self._sketch = Sketch.fit(self._points)
         groups = np.zeros(len(points), np.int32) if groups is None else groups
-        self._tiles = build_tiles(self._sketch.apply(self._points, workers), groups, workers)
+        self._tiles = build_tiles(self._points, self._sketch, groups, workers)
 
     def nearest(
         self, queries: Floats, k: int, workers: Workers, groups: Ints | None = None

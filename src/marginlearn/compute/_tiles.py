@@ -71,18 +71,23 @@ class Sketch:
         """
         return 3 * (len(self.centre) + 16) * 2.0**-24
 
-    def apply(self, points: Floats, workers: Workers) -> Floats:
-        sketched = np.empty(points.shape, np.float32)
+    def apply(self, points: Floats, workers: Workers, n_axes: int | None = None) -> Floats:
+        """Onto the leading ``n_axes``, or onto all."""
+        sketched = np.empty(points[:, :n_axes].shape, np.float32)
 
         def sketch_block(block: slice) -> None:
-            part = points[block] - self.centre
-            # Drawing a remote query nearer keeps float32 finite, and a lower bound a lower bound.
-            np.clip(part, -_FARTHEST / self.scale, _FARTHEST / self.scale, out=part)
-            part *= self.scale
-            sketched[block] = part if self.axes is None else part @ self.axes
+            sketched[block] = self.of(points[block], n_axes)
 
         workers.map(sketch_block, row_blocks(len(points), 1 + 2**17 // points.shape[1]))
         return sketched
+
+    def of(self, points: Floats, n_axes: int | None = None) -> Floats:
+        part = points - self.centre
+        # Drawing a remote query nearer keeps float32 finite, and a lower bound a lower bound.
+        np.clip(part, -_FARTHEST / self.scale, _FARTHEST / self.scale, out=part)
+        part *= self.scale
+        turned = part[:, :n_axes] if self.axes is None else part @ self.axes[:, :n_axes]
+        return turned.astype(np.float32)
 
 
 def spatial_order(sketched: Floats, leaf_size: int) -> Ints:
@@ -108,11 +113,12 @@ def stage_norms(sketched: Floats, stages: Ints) -> Floats:
     return np.cumsum(np.column_stack(squares), axis=1)
 
 
-def build_tiles(sketched: Floats, groups: Ints, workers: Workers) -> Tiles:
-    n_points, n_features = sketched.shape
+def build_tiles(points: Floats, sketch: Sketch, groups: Ints, workers: Workers) -> Tiles:
+    """Wide points are sketched tile by tile, so that the whole sketch is held only once."""
+    n_points, n_features = points.shape
     n_tiles, n_box_axes = -(-n_points // TILE), min(n_features, _BOX_AXES)
-    stages = _stages(n_features)
-    rows = np.pad(spatial_order(sketched, TILE), (0, -n_points % TILE), "edge").reshape(-1, TILE)
+    stages, leading = _stages(n_features), sketch.apply(points, workers, n_box_axes)
+    rows = np.pad(spatial_order(leading, TILE), (0, -n_points % TILE), "edge").reshape(-1, TILE)
     tiles = Tiles(
         coordinates=np.empty((n_tiles, n_features, TILE), np.float32),
         norms=np.empty((n_tiles, len(stages) - 1, TILE), np.float32),
@@ -124,11 +130,12 @@ def build_tiles(sketched: Floats, groups: Ints, workers: Workers) -> Tiles:
     )
 
     def fill(some: slice) -> None:
-        points = sketched[rows[some].ravel()]
-        norms = stage_norms(points, stages)
+        own = rows[some].ravel()
+        sketched = leading[own] if n_box_axes == n_features else sketch.of(points[own])
+        norms = stage_norms(sketched, stages)
         tiles.norms[some] = norms.reshape(-1, TILE, norms.shape[1]).transpose(0, 2, 1)
         coordinates = tiles.coordinates[some]
-        coordinates[:] = points.reshape(-1, TILE, n_features).transpose(0, 2, 1)
+        coordinates[:] = sketched.reshape(-1, TILE, n_features).transpose(0, 2, 1)
         tiles.lower[some] = coordinates[:, :n_box_axes].min(axis=2)
         tiles.upper[some] = coordinates[:, :n_box_axes].max(axis=2)
         coordinates *= -2

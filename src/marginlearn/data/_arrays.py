@@ -81,7 +81,8 @@ def _tables_of_rows(
     if not math.prod(shape):
         return
     for rows in row_blocks(shape[0], limits.chunk_rows(math.prod(shape[1:]))):
-        vectors = _flat(np.asarray(read(rows), np.float64))
+        vectors = _flat(np.asarray(read(rows)))
+        vectors = vectors if vectors.dtype == np.float32 else vectors.astype(np.float64, copy=False)
         frame = pd.DataFrame(vectors, range(rows.start, rows.stop), copy=False)
         yield Table(frame, source, is_array=True)
 

@@ -12,6 +12,7 @@ from marginlearn._base.errors import listed, quoted
 from marginlearn.compute._threads import row_blocks
 
 _NAMED = 8
+_FAR_FROM_OVERFLOW = 1e30
 _BLOCK_CELLS = 2**24  # so that working copies stay small beside a large table
 
 
@@ -20,7 +21,8 @@ class TableEncoder:
     """Numbers first, then a column of 0 and 1 for each category. It is part of the model file.
 
     A missing number becomes its column's mean. Two different categories lie √2 apart, which is
-    also the typical distance between two standardised numbers.
+    also the typical distance between two standardised numbers. Vectors that were fitted in float32
+    have such ``means``, and stay in it, which halves a stored gallery.
     """
 
     numeric: list[str]
@@ -34,10 +36,14 @@ class TableEncoder:
         numbers = items.select_dtypes("number")
         means, deviations = np.empty((2, numbers.shape[1]))
         for block in row_blocks(len(means), 1 + _BLOCK_CELLS // max(1, len(numbers))):
-            means[block], deviations[block] = _moments(numbers.iloc[:, block])
+            means[block], deviations[block] = _moments(numbers.iloc[:, block].astype(np.float64))
         scales = np.divide(1, deviations, out=np.zeros_like(means), where=deviations > 0)
         categories = {name: sorted(items[name].unique()) for name in items if name not in numbers}
-        return cls(list(numbers), means, scales if standardize else np.ones_like(means), categories)
+        if standardize:
+            return cls(list(numbers), means, scales, categories)
+        if _is_single(items) and np.all(abs(means) + deviations < _FAR_FROM_OVERFLOW):
+            means = means.astype(np.float32)
+        return cls(list(numbers), means, np.ones_like(means), categories)
 
     @property
     def width(self) -> int:
@@ -45,7 +51,8 @@ class TableEncoder:
 
     def transform(self, items: pd.DataFrame) -> Floats:
         """A category that ``fit`` never saw is equally far from all that it did."""
-        vectors, start = np.zeros((len(items), self.width)), len(self.numeric)
+        dtype = self.means.dtype if _is_single(items) else np.float64
+        vectors, start = np.zeros((len(items), self.width), dtype), len(self.numeric)
         for block in row_blocks(len(items), 1 + _BLOCK_CELLS // max(1, start)):
             numbers = (self._numbers(items.iloc[block]) - self.means) * self.scales
             np.copyto(vectors[block, :start], numbers, where=~np.isnan(numbers))
@@ -81,6 +88,10 @@ class TableEncoder:
                     f"unknown: {listed(new[:_NAMED])}{' and more' if new[_NAMED:] else ''}.",
                     stacklevel=3,
                 )
+
+
+def _is_single(items: pd.DataFrame) -> bool:
+    return set(items.dtypes) == {np.dtype(np.float32)}
 
 
 def _moments(numbers: pd.DataFrame) -> tuple[Floats, Floats]:

@@ -39,8 +39,8 @@ class Fitted:
     classes: Labels  # the gallery's classes, in the type that the user gave
     method: str
     validation: list[dict[str, Any]]
-    scores: dict[str, Any] | None
-    scored_on: str | None  # "test" or "held-out"
+    scores: dict[str, Any] | None = None
+    scored_on: str | None = None  # "test" or "held-out"
     intervals: dict[str, list[float] | None] | None = None
     judged: JudgedColumns | None = None
     n_train: int = 0  # labels or judgements
@@ -67,10 +67,12 @@ class Job:
     ) -> tuple[Fitted, Assessment | None]:
         """Without ``test``, score on a held-out part and then fit again on everything."""
         advance("encoding")
-        encoder, assessment = self._encoder(examples), None
+        encoder, assessment, scored = self._encoder(examples), None, {}
         self._check(examples, encoder)
         if test is None and (held := self._held_out(examples)):
             choice, assessment = self._choose_and_score(examples, held, for_report, advance)
+            scored = _scores_of(assessment, "held-out")
+            assessment = assessment if for_report else None  # It holds a gallery of its own.
             vectors = encoder.transform(examples.items)
         else:
             vectors = encoder.transform(examples.items)
@@ -84,21 +86,19 @@ class Job:
         if test is not None:
             advance("scoring on the test rows")
             encoder.table.warn_of_new_categories(test.items)
-            assessment = self._assess(pipeline, test)
+            scored = _scores_of(assessment := self._assess(pipeline, test), "test")
         fitted = Fitted(
             schema=self.schema,
             pipeline=pipeline,
             classes=given_classes(examples),
             method=choice.recipe.name,
             validation=choice.trials,
-            scores=assessment.scores if assessment else None,
-            scored_on=None if assessment is None else "held-out" if test is None else "test",
-            intervals=assessment.intervals() if assessment else None,
             judged=self.judged,
             n_train=len(examples),
             n_validated=choice.n_asked,
             open_set=self.open_set,
             seed=self.seed,
+            **scored,
         )
         return fitted, assessment
 
@@ -186,6 +186,13 @@ class Job:
         shape = Shape.of(pipeline.gallery.vectors, task)
         cost = METRICS[recipe.metric].cost(shape) + HEADS[recipe.head].cost(shape)
         return calibrate(pipeline, task, self.open_set, self.budget / 4 / (cost + 1e-9), self.seed)
+
+
+def _scores_of(found: Assessment | None, scored_on: str) -> dict[str, Any]:
+    """The fields of `Fitted` that tell how it scored."""
+    if found is None:
+        return {}
+    return {"scores": found.scores, "scored_on": scored_on, "intervals": found.intervals()}
 
 
 def given_classes(examples: Examples) -> Labels:
