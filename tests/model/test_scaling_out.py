@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 
@@ -30,7 +31,7 @@ def at_home():
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
+    settings = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, host="127.0.0.1", **settings) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -103,3 +104,26 @@ def test_jobs_follow_joblibs_configuration(at_home, monkeypatch):
     with joblib.parallel_config("threading", n_jobs=2):
         assert fitted() == at_home
     assert len(threads - {threading.get_ident()}) >= 2
+
+
+def test_a_job_that_kills_every_worker_is_given_up_with_a_remedy(client, monkeypatch):
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    with (
+        _cluster.connect(client.scheduler.address, 1) as cluster,
+        pytest.raises(InputError, match="killed every worker that tried it; give the workers more"),
+    ):
+        cluster.map(os._exit, [1])
+
+
+def test_a_scheduler_that_is_killed_midway_is_named(tmp_path):
+    where = ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--no-dashboard", *where]
+    with subprocess.Popen([*command, "--scheduler-file", tmp_path / "address"]) as scheduler:
+        try:
+            with Client(scheduler_file=tmp_path / "address", set_as_default=False) as client:
+                client._timeout = 0.2  # for which it tries to connect again
+                threading.Timer(0.3, scheduler.kill).start()
+                with pytest.raises(InputError, match="The Dask scheduler went away"):
+                    _cluster.Cluster(client, 1).map(abs, [1])
+        finally:
+            scheduler.kill()
