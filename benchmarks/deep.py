@@ -9,10 +9,14 @@ import datasets
 from harness import Harness, Result, Row, seconds, times_faster
 
 
+def batch(size: int, per_class: int) -> datasets.Split:
+    X, y = np.random.default_rng(0).standard_normal((size, 128)), np.arange(size) // per_class
+    return datasets.Split(X, y, X, y)
+
+
 def triplet(harness: Harness, folder: Path) -> Iterator[Row]:
     for size, per_class in [(256, 8), (1800, 40)]:
-        X, y = np.random.default_rng(0).standard_normal((size, 128)), np.arange(size) // per_class
-        data = datasets.Split(X, y, X, y)
+        data = batch(size, per_class)
         ours, peer = (
             harness.run(side, data, device=harness.device) for side in ["triplet", "pml_triplet"]
         )

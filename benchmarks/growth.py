@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from memory import process_bytes
 from sklearn.mixture import GaussianMixture
 
 import datasets
+from memory import process_bytes
 
 WIDTH = 384
 

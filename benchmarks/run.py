@@ -12,6 +12,7 @@ import deep
 import knn
 import learners
 import lmnn
+import rates
 import svm
 from harness import Harness
 
@@ -31,6 +32,7 @@ SUITES = {
     "linear-svc": svm.linear,
     "triplet": deep.triplet,
     "deep-letter": deep.letter,
+    "gemm": rates.shares,
 }
 
 

@@ -13,10 +13,11 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
-from memory import process_bytes
 
+from memory import process_bytes
 from pairs import labelled_pairs
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
@@ -32,6 +33,21 @@ def lmnn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, **settings: Any) -> n
     from marginlearn import LMNN
 
     return LMNN(n_jobs=THREADS, **settings).fit(X, y).components_
+
+
+def lmnn_scans(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> int:
+    """How many rows a default fit compares with all others, in search of impostors."""
+    from marginlearn.mahalanobis._lmnn import solver
+
+    scan, counts = solver.scan_impostors, []
+
+    def counted(problem: Any, L: np.ndarray, anchors: np.ndarray, *rest: Any) -> Any:
+        counts.append(len(anchors))
+        return scan(problem, L, anchors, *rest)
+
+    with mock.patch.object(solver, "scan_impostors", counted):
+        lmnn(X, y, X_test)
+    return sum(counts)
 
 
 def pylmnn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:

@@ -15,15 +15,19 @@ _PEERS = {"scikit-learn": "sklearn_svc", "intelex": "intelex_svc"}
 _LIBRARIES = ["marginlearn", "sklearn.svm"]
 
 
-def large(harness: Harness, folder: Path) -> Iterator[Row]:
+def large_problems(folder: Path) -> Iterator[tuple[str, datasets.Split, dict[str, float]]]:
     letter = datasets.letter(folder)
     for name, data, C, gamma in [
         ("letter", letter._replace(X=letter.X / 15, X_test=letter.X_test / 15), 10, 8),
         ("Fashion-MNIST, 10,000 rows", datasets.fashion(folder), 10, 0.01),
         ("a9a", datasets.libsvm(folder, "a9a"), 1, 0.05),
     ]:
-        settings = {"C": C, "gamma": gamma, "cache_size": 2000}
-        ours = harness.run("svc", data, **settings)
+        yield name, data, {"C": C, "gamma": gamma, "cache_size": 2000}
+
+
+def large(harness: Harness, folder: Path) -> Iterator[Row]:
+    for name, data, settings in large_problems(folder):
+        ours, gamma = harness.run("svc", data, **settings), settings["gamma"]
         peers = {peer: harness.run(side, data, **settings) for peer, side in _PEERS.items()}
         reference = peers["scikit-learn"]
         mine, theirs = (
