@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items
 
 from samples import blobs
 

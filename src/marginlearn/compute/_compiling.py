@@ -24,7 +24,7 @@ from marginlearn._base.errors import InputError
 from marginlearn._base.files import atomic_write, cache_folder
 from marginlearn.compute._progress import aside
 
-_IMPORT = re.compile(r"^from (marginlearn[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from (marginlearn[\w.]*) import (\w*)", re.MULTILINE)
 
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -134,7 +134,9 @@ def _digest_of_sources(module: str) -> bytes:
         namespace = vars(sys.modules[name])
         source = "".join(linecache.getlines(namespace["__file__"], namespace))
         digest.update(source.encode())
-        names += sorted(set(_IMPORT.findall(source)).intersection(sys.modules).difference(names))
+        # What is imported from a package may be a module itself.
+        found = {each for a, b in _IMPORT.findall(source) for each in (a, f"{a}.{b}")}
+        names += sorted(found.intersection(sys.modules).difference(names))
     return digest.digest()
 
 

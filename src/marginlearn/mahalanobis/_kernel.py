@@ -15,14 +15,8 @@ from marginlearn._base.arrays import Floats, power_of_two_scale
 from marginlearn._base.checks import check_integer, check_n_jobs, paired_differences, seeded
 from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.compute._kernel_choice import KernelMixin
-from marginlearn.compute._kernels import (
-    Items,
-    as_items,
-    choose_centre,
-    count_rows,
-    resolve_gamma,
-    take_rows,
-)
+from marginlearn.compute._kernels import resolve_gamma
+from marginlearn.compute._products import Items, as_items, choose_centre, count_rows, take_rows
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.mahalanobis._linear import LinearMetric, tidy_components

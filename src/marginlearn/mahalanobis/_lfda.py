@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints, members_of
 from marginlearn._base.checks import check_integer, check_n_jobs, check_number, check_some_pair
-from marginlearn.compute._kernels import Items, squared_distances
+from marginlearn.compute._products import Items, squared_distances
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import sphering, standardize
 from marginlearn.compute._threads import Workers, row_blocks, start_workers

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.checks import check_integer, check_n_jobs, encode_classes
 from marginlearn._base.errors import InputError
-from marginlearn.compute._kernels import take_rows
+from marginlearn.compute._products import take_rows
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import start_workers
 from marginlearn.distances._axioms import all_pairs

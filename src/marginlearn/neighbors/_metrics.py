@@ -9,7 +9,7 @@ import numpy as np
 from marginlearn import distances
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_choice
-from marginlearn.compute._kernels import take_rows
+from marginlearn.compute._products import take_rows
 from marginlearn.compute._search import Neighbors
 from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.distances._axioms import all_pairs

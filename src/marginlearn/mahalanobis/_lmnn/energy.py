@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._kernels import Items, squared_distances
+from marginlearn.compute._products import Items, squared_distances
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.mahalanobis._linear import checked_examples
 from marginlearn.mahalanobis._lmnn.estimator import LMNN

@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
 from marginlearn.svm._kernel.smo import MAX_WORKING_SET, subtract_rows
 

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._kernels import Items, Kernel, count_rows, take_rows
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items, count_rows, take_rows
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
 from marginlearn.svm._kernel.duels import Machine
 

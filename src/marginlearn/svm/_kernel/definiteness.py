@@ -3,7 +3,8 @@
 import numpy as np
 
 from marginlearn._base.arrays import Ints
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items
 
 _PROBED_ROWS = 300
 

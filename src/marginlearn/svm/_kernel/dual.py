@@ -15,7 +15,8 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items
 from marginlearn.compute._threads import Workers
 from marginlearn.svm._kernel.cache import RowCache
 from marginlearn.svm._kernel.newton import minimise_free

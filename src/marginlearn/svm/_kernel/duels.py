@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._kernels import Items, Kernel
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import Workers
 from marginlearn.svm._kernel.dual import DualSolver, Settings, Solution

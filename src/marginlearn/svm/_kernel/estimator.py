@@ -25,7 +25,8 @@ from marginlearn._base.checks import (
 )
 from marginlearn._base.errors import NotSeparableError, quoted
 from marginlearn.compute._kernel_choice import KernelMixin
-from marginlearn.compute._kernels import Items, Kernel, as_items, choose_centre, resolve_gamma
+from marginlearn.compute._kernels import Kernel, resolve_gamma
+from marginlearn.compute._products import Items, as_items, choose_centre
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel import platt

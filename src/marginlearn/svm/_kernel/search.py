@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._kernels import Items, Kernel, choose_centre
+from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._products import Items, choose_centre
 from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.svm._kernel.decision import Decider, class_scores, in_blocks
 from marginlearn.svm._kernel.dual import Settings
