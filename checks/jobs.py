@@ -21,12 +21,12 @@ FIT = "fit fruit.csv --label kind -o m --seed 0"
 
 
 class CommandError(Exception):
-    """A command failed, or had something to say on standard error."""
+    """A command failed, or said something unexpected on standard error."""
 
 
-def run(line: str) -> None:
+def run(line: str, says: str = "") -> None:
     done = subprocess.run(["marginlearn", *line.split()], capture_output=True, text=True)
-    if done.returncode or done.stderr:
+    if done.returncode or done.stderr != says:
         raise CommandError(f"marginlearn {line}: status {done.returncode}: {done.stderr}")
 
 
@@ -50,7 +50,7 @@ def core() -> None:
 
 def ann() -> None:
     run(f"{FIT} --method none")
-    run("search m fruit.csv -k 1 --approximate -o found.csv")
+    run("search m fruit.csv -k 1 --approximate -o found.csv", "Recall on a sample: 100.0%.\n")
     assert pd.read_csv("found.csv")["distance"].max() == 0
     X = np.random.default_rng(0).standard_normal((20_000, 8))
     exact, approximate = (
@@ -65,7 +65,7 @@ def cluster() -> None:
         run(f"{FIT} --scheduler nowhere")
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as local:
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as local:
         run(f"{FIT} --scheduler {local.scheduler_address}")
     check_new_fruit()
 
