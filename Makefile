@@ -43,5 +43,5 @@ clean: ## Remove compiled kernels and other caches
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(PINS) --editable ".$(EXTRAS)"
 	@# pip would compile every file, on one core. These are the many that are seldom imported.
-	@$(@D)/bin/python -m compileall -qq -j0 -x '/tests?/|/transformers/models/' $(@D)/lib 2>/dev/null || true
+	@$(@D)/bin/python -m compileall -qq -j0 -x '/tests?/|/transformers/models/' $(@D)/lib src 2>/dev/null || true
 	@touch $@

@@ -1,4 +1,4 @@
-"""How much is read at a time, and past what input is refused. docs/tables.md lists the limits."""
+"""How much is read at a time, and past what input is refused. docs/scaling.md lists the limits."""
 
 from marginlearn._base.errors import InputError
 
