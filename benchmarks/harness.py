@@ -87,6 +87,8 @@ def seconds(result: Result) -> str:
 
 def times_faster(ours: Result, peer: Result) -> str:
     ratio = peer.seconds / ours.seconds
+    if ratio < 1:
+        return f"{1 / ratio:.3g} times slower"
     return f"{ratio:.3g} times faster" if ratio < 100 else f"{ratio:,.0f} times faster"
 
 

@@ -1,6 +1,7 @@
 """Exact search, beside the best of scikit-learn and beside FAISS."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +49,10 @@ def gallery(harness: Harness, folder: Path) -> Iterator[Row]:
     peer = harness.run("faiss_search", datasets.Split(stored, y[1000:], queries, y[:1000]))
     equal = f"{np.mean(ours.answer == peer.answer):.2%} as FAISS's"
     for task, key in [("one query", "one_seconds"), ("1,000 queries", "batch_seconds")]:
-        mine, theirs = (1000 * float(side.details[key]) for side in (ours, peer))
+        mine, theirs = (replace(side, seconds=float(side.details[key])) for side in (ours, peer))
         yield Row(
             f"`Model.search` among 100,000 × 384, {task}",
-            f"{mine:.3g} ms, {equal}",
-            f"FAISS, exact: {theirs:.3g} ms",
-            f"{theirs / mine:.3g} times faster",
+            f"{seconds(mine)}, {equal}",
+            f"FAISS, exact: {seconds(theirs)}",
+            times_faster(mine, theirs),
         )

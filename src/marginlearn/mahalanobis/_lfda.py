@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints, members_of
 from marginlearn._base.checks import check_integer, check_n_jobs, check_number, check_some_pair
-from marginlearn.compute._products import Items, squared_distances
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import sphering, standardize
 from marginlearn.compute._threads import Workers, row_blocks, start_workers
@@ -87,9 +86,11 @@ class LFDA(LinearMetric):
             within, between = np.empty_like(points), np.empty_like(points)
 
             def add_class(members: Ints) -> None:
-                own, share = points[members] - points[members].mean(axis=0), len(members) / n
-                within[members] = _local_forces(own, self.n_neighbors, workers) / len(members)
-                between[members] = points[members] - share * own - (1 - share) * within[members]
+                given, share = points[members], len(members) / n
+                own = given - given.mean(axis=0)
+                forces = _local_forces(own, self.n_neighbors, workers) / len(members)
+                within[members] = forces
+                between[members] = given - share * own - (1 - share) * forces
                 advance("")
 
             workers.map(add_class, by_class)
@@ -117,19 +118,23 @@ class LFDA(LinearMetric):
 
 def _local_forces(own: Floats, k: int, workers: Workers) -> Floats:
     """``Σⱼ Aᵢⱼ (xᵢ − xⱼ)`` for each row of one class."""
-    items, rank = Items.vectors(own, np.zeros(1)), min(k, len(own) - 1)
-    tiles = row_blocks(len(own), max(16, _TILE_SIZE // len(own)))
+    rank, tiles = min(k, len(own) - 1), row_blocks(len(own), max(16, _TILE_SIZE // len(own)))
+    # With two more columns, one product gives squared distances, scaled or not.
+    norms, ones = np.einsum("ij,ij->i", own, own), np.ones(len(own))
+    left, right = np.column_stack([-2 * own, norms, ones]), np.column_stack([own, ones, norms])
 
     def reach(tile: slice) -> Floats:
-        return np.partition(squared_distances(items[tile], items), rank)[:, rank].copy()
+        distances = left[tile] @ right.T
+        distances.partition(rank)
+        return distances[:, rank, None].copy()
 
     # A row with k equal ones has σ = 0, and no affinity to any row that differs from it.
     sharpness = np.maximum(np.concatenate(workers.map(reach, tiles)), 1e-150) ** -0.5
+    sharpened = -sharpness * right
 
     def forces(tile: slice) -> Floats:
-        exponents = squared_distances(items[tile], items)
-        exponents *= -sharpness[tile, None] * sharpness
-        affinities = np.exp(np.maximum(exponents, -300, out=exponents), out=exponents)
-        return affinities.sum(axis=1, keepdims=True) * own[tile] - affinities @ own
+        exponents = (sharpness[tile] * left[tile]) @ sharpened.T
+        sums = np.exp(exponents.clip(-300, 0, out=exponents), out=exponents) @ right
+        return sums[:, -2:-1] * own[tile] - sums[:, :-2]
 
     return np.concatenate(workers.map(forces, tiles))
