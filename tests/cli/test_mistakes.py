@@ -13,8 +13,13 @@ from samples import fruit
 FIT = "fit train.csv --label kind -o m"
 
 
+@pytest.fixture(scope="module")
+def model():
+    return Model("none").fit(fruit(), "kind")
+
+
 @pytest.fixture(autouse=True)
-def _model_stays_whole(run):
+def _model_stays_whole(run, model):
     table = fruit()
     tables = {
         "train": table,
@@ -29,7 +34,7 @@ def _model_stays_whole(run):
     }
     for name, each in tables.items():
         each.to_csv(f"{name}.csv", index=False)
-    Model("none").fit(table, "kind").save("m")
+    model.save("m")
     Path("cut").write_bytes(Path("m").read_bytes()[:-50])
     before = {path: path.read_bytes() for path in Path().iterdir()}
     yield

@@ -93,9 +93,14 @@ def test_a_forked_worker_fits_after_its_parent_has():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 @pytest.mark.parametrize(
-    "learner", ["LMNN(tol=0, n_passes=100)", "SVC(C=1e6, gamma=1e-3)", "NCA(tol=0)"]
+    ("warm_up", "learner"),
+    [
+        ("LMNN(tol=0.1)", "LMNN(tol=0, n_passes=100)"),
+        ("SVC()", "SVC(C=1e6, gamma=1e-3)"),
+        ("NCA(max_iter=2)", "NCA(tol=0)"),
+    ],
 )
-def test_ctrl_c_ends_a_fit_that_would_run_for_hours(learner):
+def test_ctrl_c_ends_a_fit_that_would_run_for_hours(warm_up, learner):
     script = f"""
 import signal, threading, os
 import numpy as np
@@ -103,7 +108,7 @@ from marginlearn import LMNN, NCA, SVC
 signal.signal(signal.SIGINT, signal.default_int_handler)
 random = np.random.default_rng(0)
 X, y = random.standard_normal((60_000, 50)), random.integers(0, 2, 60_000)
-type({learner})().fit(X[:2500], y[:2500])
+{warm_up}.fit(X[:2500], y[:2500])
 threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
 {learner}.set_params(n_jobs=2).fit(X, y)
 """

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
@@ -34,10 +35,14 @@ def test_the_best_cut_lies_in_the_gap_between_the_classes():
     assert best_cut(X, y) == pytest.approx(5.5, abs=0.3)
 
 
-def test_agreement_is_scikit_learns_adjusted_rand_index():
-    a, noise = np.random.default_rng(0).integers(6, size=(2, 200))
-    b = np.where(noise < 2, noise, a)
-    assert _linkage._adjusted_rand(a, b) == pytest.approx(adjusted_rand_score(a, b))
+@pytest.mark.parametrize("decimals", [0, 8], ids=["tied", "untied"])
+def test_agreement_at_each_height_is_scikit_learns_adjusted_rand_index(decimals):
+    X, y = blobs(60, 2, 6)
+    tree = linkage(X.round(decimals), "average")
+    heights = np.append(-1, tree[:, 2])
+    found = _linkage._adjusted_rand(y, tree)[np.searchsorted(tree[:, 2], heights, "right")]
+    expected = [adjusted_rand_score(y, fcluster(tree, each, "distance")) for each in heights]
+    np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
 def test_only_rows_that_hang_together_count_against_the_limit(monkeypatch):

@@ -1,5 +1,6 @@
 """Average-linkage clustering, cut at a distance or into a number of clusters."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -48,21 +49,24 @@ def best_cut(points: Floats, classes: Ints) -> float:
     tree = _tree(points)
     cuts = np.linspace(tree[0, 2], tree[-1, 2], _CUTS_TRIED)
     cuts = np.union1d(cuts, np.quantile(tree[:, 2], np.linspace(0.5, 1, _CUTS_TRIED)))
-    scores = np.array([_adjusted_rand(classes, fcluster(tree, t, "distance")) for t in cuts])
+    scores = _adjusted_rand(classes, tree)[np.searchsorted(tree[:, 2], cuts, "right")]
     good = cuts[scores >= scores.max() - 0.01]
     return float(good[0] + good[-1]) / 2
 
 
-def _adjusted_rand(classes: Ints, clusters: Ints) -> float:
-    """scikit-learn's takes a hundred times as long to check its input as to count."""
-
-    def n_pairs(codes: Ints) -> float:
-        sizes = np.unique(codes, return_counts=True)[1]
-        return float(sizes @ (sizes - 1)) / 2
-
-    a, b, both = map(n_pairs, [classes, clusters, classes * (len(clusters) + 1) + clusters])
-    chance = a * b / n_pairs(0 * classes)
-    return (both - chance) / ((a + b) / 2 - chance)
+def _adjusted_rand(classes: Ints, tree: Floats) -> Floats:
+    """The adjusted Rand index before the first merge and after each, from the pairs it joins."""
+    children = tree[:, :2].astype(int)
+    tallies, alike = [Counter([code]) for code in classes.tolist()], [0]
+    for pair in children.tolist():
+        few, many = sorted((tallies[child] for child in pair), key=len)
+        alike.append(sum(count * many[code] for code, count in few.items()))
+        many.update(few)
+        tallies.append(many)
+    sizes = np.append(np.ones(len(classes)), tree[:, 3])
+    together, both = np.append(0, sizes[children].prod(axis=1)).cumsum(), np.cumsum(alike)
+    chance = together * both[-1] / together[-1]
+    return (both - chance) / ((together + both[-1]) / 2 - chance)
 
 
 def _check_size(count: int, situation: str) -> None:
