@@ -118,7 +118,9 @@ def main() -> None:
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="marginlearn-") as name:
         folder = Path(name)
-        url = f"git+{ROOT.as_uri()}" if asked.mode == "git" else checked_wheel(folder)
+        # The pip that comes with Python 3.11 refuses a git URL that names no host.
+        clone = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
+        url = clone if asked.mode == "git" else checked_wheel(folder)
         if asked.mode == "lowest":
             check_lowest(Environment.create(folder / "venv", asked.inherit), url, asked.extras)
         elif asked.mode != "contents":
