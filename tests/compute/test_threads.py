@@ -1,9 +1,11 @@
+import json
 import multiprocessing
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import pytest
@@ -15,10 +17,15 @@ from marginlearn.compute._threads import start_workers
 from samples import blobs
 
 
+@cache
+def used_blas():
+    """NumPy's and SciPy's. FAISS and torch may bring their own, which no kernel calls."""
+    listed = subprocess.check_output([sys.executable, "-m", "threadpoolctl", "-i", "scipy.linalg"])
+    return {each["filepath"] for each in json.loads(listed) if each["user_api"] == "blas"}
+
+
 def blas_limits():
-    """FAISS brings a BLAS of its own, which no kernel calls."""
-    found = (each for each in threadpool_info() if "faiss" not in each["filepath"])
-    return {each["num_threads"] for each in found if each["user_api"] == "blas"}
+    return {each["num_threads"] for each in threadpool_info() if each["filepath"] in used_blas()}
 
 
 def fitted_map(seed=0):
