@@ -67,7 +67,7 @@ def assess(pipeline: Pipeline, exam: Exam, seed: int) -> Assessment:
 
     def intervals() -> dict[str, list[float] | None]:
         members = members_of(pd.factorize(Task(None, exam.judgements, exam.groups).units(rows))[0])
-        return {name: _interval(model[name], baseline[name], members, seed) for name in model}
+        return _intervals(model, baseline, members, seed)
 
     return Assessment(scores, intervals, pipeline, exam, predictions)
 
@@ -135,15 +135,20 @@ def _mean_of(values: Any) -> Score:
     return lambda rows: float(filled[rows].sum() / (is_scored[rows].sum() or np.nan))
 
 
-def _interval(model: Score, baseline: Score, members: list[Ints], seed: int) -> list[float] | None:
+def _intervals(
+    model: dict[str, Score], baseline: dict[str, Score], members: list[Ints], seed: int
+) -> dict[str, list[float] | None]:
     """A paired bootstrap. Rows of one group, or pairs of one query, are drawn together."""
     if len(members) < _FEWEST_UNITS:
-        return None
-    random, rows, sizes = np.random.default_rng(seed), np.concatenate(members), [*map(len, members)]
-    gains = []
+        return dict.fromkeys(model)
+    random, rows = np.random.default_rng(seed), np.concatenate(members)
+    sizes, gains = np.array([*map(len, members)]), []
     for _ in range(int(np.clip(_RESAMPLED_ROWS // len(rows), 100, _RESAMPLES))):
         counts = np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
         drawn = np.repeat(rows, np.repeat(counts, sizes))
-        gains.append(model(drawn) - baseline(drawn))
-    found = np.compress(~np.isnan(gains), gains)
-    return np.quantile(found, [0.025, 0.975]).tolist() if len(found) else None
+        gains.append([score(drawn) - baseline[name](drawn) for name, score in model.items()])
+    found = (each[~np.isnan(each)] for each in np.transpose(gains))
+    return {
+        name: np.quantile(each, [0.025, 0.975]).tolist() if len(each) else None
+        for name, each in zip(model, found, strict=True)
+    }
