@@ -174,9 +174,12 @@ def measure(cases: list[Case], data: Path, factor: float) -> list[tuple[float, f
     """The cases share their files, and a later one may read what an earlier one wrote."""
     with tempfile.TemporaryDirectory() as folder:
         size = round(cases[0].size * factor)
-        print(f"{cases[0].task}: {size:,}", file=sys.stderr)
         in_fresh_process(folder, partial(cases[0].write, data, size))
-        return [in_fresh_process(folder, case.work) for case in cases]
+        results = []
+        for case in cases:
+            print(f"{case.task}: {size:,}", file=sys.stderr)
+            results.append(in_fresh_process(folder, case.work))
+        return results
 
 
 def main() -> None:
