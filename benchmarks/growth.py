@@ -114,7 +114,7 @@ def index(approximate: bool) -> str:
     for query in queries[1000:1020]:
         index.search([query], 10)
     one = (time.perf_counter() - start) / 20
-    return f"then 1,000 queries {batch:.2g} s, one {1000 * one:.2g} ms, recall {index.recall_:.1%}"
+    return f"then 1,000 queries {batch:.2g} s, one {1000 * one:.3g} ms, recall {index.recall_:.1%}"
 
 
 def fit(source: str) -> str:
