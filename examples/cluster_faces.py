@@ -46,5 +46,6 @@ for name, found in scores.items():
     print(f"{name}: mean NMI {np.mean(found):.3f}, from {min(found):.2f} to {max(found):.2f}")
     dots.plot(range(1, 7), found, "o", label=name)
 dots.set(title="NMI of ten clusters", xlabel="draw of ten unseen people")
-dots.legend()
+dots.margins(y=0.25)  # room for the legend
+dots.legend(loc="lower center", ncols=2)
 figure.savefig(options.out / "cluster_faces.png", dpi=80)
