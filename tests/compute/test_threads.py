@@ -132,3 +132,31 @@ def test_ctrl_c_that_numba_has_wrapped_is_still_ctrl_c(cause, seen):
     inner.__cause__ = cause()
     with pytest.raises(seen), start_workers(1):
         raise SystemError from inner
+
+
+def test_a_single_task_runs_on_the_calling_thread(workers):
+    assert workers.map(lambda _: threading.get_ident(), [0]) == [threading.get_ident()]
+
+
+def test_every_helper_is_still_there_after_many_maps_that_ended_without_it():
+    with start_workers(3) as workers:
+        for _ in range(500):
+            assert workers.map(abs, [-1, -2, -3]) == [1, 2, 3]
+        meeting = threading.Barrier(3, timeout=60)
+        assert sorted(workers.map(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("caller_fails", [True, False])
+def test_no_task_is_still_running_when_an_error_reaches_the_caller(workers, caller_fails):
+    caller, meeting, ended = threading.get_ident(), threading.Barrier(2, timeout=60), []
+
+    def task(_):
+        meeting.wait()
+        if (threading.get_ident() == caller) == caller_fails:
+            raise KeyError
+        threading.Event().wait(0.02)
+        ended.append(True)
+
+    with pytest.raises(KeyError):
+        workers.map(task, range(2))
+    assert ended

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, TooLittleDataError, quoted, suggestion
+
+_PLAIN_NUMBERS = "?bBhHiIlLqQefd"  # NumPy's codes for booleans, integers and floats up to float64.
+_FEW_VALUES = 2**20  # Past this, the mask of finite values costs more than ``validate_data`` does.
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
@@ -91,6 +95,36 @@ def checked_rows(estimator: Any, X: Any) -> Floats:
     """For a fit without labels, which ``validate_data`` alone would refuse."""
     validate_data(estimator, X, X, skip_check_array=True)
     return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
+
+
+def checked_queries(estimator: Any, X: Any, *, accept_sparse: bool = False) -> Any:
+    """Check rows against a fitted estimator, and return them in float64, in C order or as CSR.
+
+    ``validate_data`` takes longer than a prediction for one row, so plain finite numbers of the
+    right width skip it. It sees everything else, and so raises every error and warning.
+    """
+    is_dense = type(X) is np.ndarray
+    if (
+        (is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix)))
+        and len(shape := X.shape) == 2
+        and shape[0] > 0
+        and shape[1] == getattr(estimator, "n_features_in_", None)
+        and X.dtype.char in _PLAIN_NUMBERS
+        and not hasattr(estimator, "feature_names_in_")
+    ):
+        rows: Any
+        if is_dense:
+            values = rows = np.ascontiguousarray(X, dtype=np.float64)
+        else:
+            rows = X if X.dtype == np.float64 else X.astype(np.float64)
+            values = rows.data
+        if values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size:
+            return rows
+        X = rows
+    sparse = "csr" if accept_sparse else False
+    return validate_data(
+        estimator, X, reset=False, dtype=np.float64, order="C", accept_sparse=sparse
+    )
 
 
 def paired_differences(A: Floats, B: Floats) -> Floats:

@@ -2,50 +2,59 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
+Limits = list[tuple[Any, int]]
+
 
 class _Guard:
-    """MKL and OpenMP builds keep a limit for each thread. Others share one, so it is counted."""
+    """MKL and OpenMP builds keep a limit for each thread. Others share one, so it is counted.
+
+    It calls each library's controller itself, because threadpoolctl's ``limit`` describes every
+    library first, which takes longer than a prediction for one row.
+    """
 
     def __init__(self) -> None:
-        self._all = ThreadpoolController().select(user_api="blas")
-        self._per_thread = self._all.select(internal_api="mkl", threading_layer="openmp")
-        others = [each for each in self._all.info() if each not in self._per_thread.info()]
-        self._shared = self._all.select(filepath=[each["filepath"] for each in others])
+        found = ThreadpoolController().select(user_api="blas")
+        per_thread = found.select(internal_api="mkl", threading_layer="openmp")
+        self._per_thread = per_thread.lib_controllers
+        self._shared = [each for each in found.lib_controllers if each not in self._per_thread]
+        self._no_limit = found.select(filepath=[]).limit()
         self._lock = threading.Lock()
         self._holders: list[int] = []
-        self._limiter: Any = None
-        self._user_limit: int | None = None
+        self._lowered: Limits = []
+        self.user_limit: int | None = None
+        """The thread limit that BLAS had before the first holder came, if it has one."""
 
-    @contextmanager
-    def hold(self) -> Iterator[int | None]:
-        """Yield the thread limit that BLAS had before the first holder came, if it has one."""
-        holder = threading.get_ident()
+    def hold(self) -> Limits:
+        """Lower the limits until this thread passes the result to ``release``."""
+        own = _lower(self._per_thread) if self._per_thread else []
         with self._lock:
             if not self._holders:
+                self._lowered = _lower(self._shared)
                 # The largest, because some packages bring along a BLAS built without threads.
-                limits = (library["num_threads"] for library in self._all.info())
-                self._user_limit = max(limits, default=None)
-                self._limiter = self._shared.limit(limits=1)
-                self._give_up_control()
-            self._holders.append(holder)
-        try:
-            with self._per_thread.limit(limits=1):
-                yield self._user_limit
-        finally:
-            with self._lock:
-                self._holders.remove(holder)
-                self._restore_if_free()
+                self.user_limit = 1 if self._shared or self._per_thread else None
+                for _, limit in self._lowered + own:
+                    self.user_limit = max(limit, self.user_limit or 1)
+                if self._lowered:
+                    self._give_up_control()
+            self._holders.append(threading.get_ident())
+        return own
+
+    def release(self, own: Limits) -> None:
+        """Undo one ``hold``."""
+        for library, limit in own:
+            library.set_num_threads(limit)
+        with self._lock:
+            self._holders.remove(threading.get_ident())
+            self._restore_if_free()
 
     def hold_helper(self) -> None:
-        """For a thread that starts and ends within another's hold."""
-        self._per_thread.limit(limits=1)
+        """For a thread that works only within another's hold."""
+        _lower(self._per_thread)
 
     def after_fork(self) -> None:
         """Forget the holders whose threads did not come along into the child."""
@@ -54,15 +63,27 @@ class _Guard:
         self._restore_if_free()
 
     def _restore_if_free(self) -> None:
-        if not self._holders and self._limiter is not None:
-            self._limiter.restore_original_limits()
-            self._limiter = None
+        if self._lowered and not self._holders:
+            for library, limit in self._lowered:
+                library.set_num_threads(limit)
+            self._lowered = []
             self._give_up_control()
 
     def _give_up_control(self) -> None:
         """threadpoolctl ignores other threads until the one that set a limit leaves a ``with``."""
-        with self._shared.limit():
+        with self._no_limit:
             pass
+
+
+def _lower(libraries: list[Any]) -> Limits:
+    """Set each library to one thread. Return those that had more, with how many."""
+    lowered = []
+    for library in libraries:
+        limit = library.get_num_threads()
+        if limit is not None and limit > 1:
+            library.set_num_threads(1)
+            lowered.append((library, limit))
+    return lowered
 
 
 BLAS = _Guard()

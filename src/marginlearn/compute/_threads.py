@@ -1,18 +1,17 @@
-"""A thread pool for kernels that release the GIL, with BLAS held to one thread inside it.
+"""Threads for kernels that release the GIL, with BLAS held to one thread meanwhile.
 
-Numba's ``parallel=True`` aborts when two Python threads enter it, or after a fork. A pool that
-lives for one call has neither problem.
+Numba's ``parallel=True`` aborts when two Python threads enter it, or after a fork. Python's own
+threads have neither problem.
 """
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from marginlearn.compute._blas import BLAS
+from marginlearn.compute._pool import Job
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -24,10 +23,10 @@ _enclosing_threads: ContextVar[int | None] = ContextVar("enclosing_threads", def
 class Workers:
     """Runs tasks on the calling thread and ``n_threads - 1`` helpers."""
 
-    def __init__(self, n_threads: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
-        self._pool = pool
-        self._idle = threading.Semaphore(n_threads - 1)
+        # A counter without a lock: a list's ``pop`` and ``append`` are atomic.
+        self._idle = [None] * (n_threads - 1)
         self._abandoned = False
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
@@ -51,23 +50,46 @@ class Workers:
                 self._abandoned = True
                 raise
 
+        if len(numbered) > 1 and self._idle:
+            self._share(drain, len(numbered) - 1)
+        else:
+            drain()
+        self.check()
+        return results
+
+    def _share(self, drain: Callable[[], None], most_helpers: int) -> None:
+        """Run ``drain`` here and on the idle helpers, and return when all have left it."""
+        begun: list[None] = []
+
         def help_out() -> None:
+            begun.append(None)
             try:
                 drain()
             finally:
-                self._idle.release()
+                self._idle.append(None)
 
-        # A request queued behind a busy helper would keep the tasks' memory alive until it is free.
-        wanted = range(min(self.n_threads, len(numbered)) - 1)
-        helpers = [self._pool.submit(help_out) for _ in wanted if self._idle.acquire(False)]
-        drain()
-        for helper in helpers:
-            if helper.cancel():
-                self._idle.release()
-            else:
-                helper.result()
-        self.check()
-        return results
+        jobs: list[Job] = []
+        try:
+            while len(jobs) < most_helpers and self._take_helper():
+                jobs.append(Job(help_out))
+            drain()
+            errors = [job.finish() for job in jobs]
+        except BaseException:
+            self._abandoned = True
+            for job in jobs:
+                job.finish()
+            raise
+        self._idle.extend([None] * (len(jobs) - len(begun)))
+        for error in errors:
+            if error is not None:
+                raise error
+
+    def _take_helper(self) -> bool:
+        try:
+            self._idle.pop()
+        except IndexError:
+            return False
+        return True
 
     def check(self) -> None:
         """Let a long task give up once another has failed."""
@@ -79,30 +101,37 @@ class Workers:
         self._abandoned = True
 
 
-@contextmanager
-def start_workers(n_jobs: int | None) -> Iterator[Workers]:
-    """Open a pool. ``None`` follows an enclosing pool or else BLAS; -1 takes every core."""
-    with BLAS.hold() as blas_limit:
-        if n_jobs is None:
-            n_threads = _enclosing_threads.get() or blas_limit or _cpu_count()
-        else:
-            n_threads = max(1, n_jobs if n_jobs > 0 else _cpu_count() + 1 + n_jobs)
-        with ThreadPoolExecutor(max(1, n_threads - 1), "marginlearn", BLAS.hold_helper) as pool:
-            workers = Workers(n_threads, pool)
-            token = _enclosing_threads.set(n_threads)
-            try:
-                yield workers
-            except SystemError as error:
-                # Numba wraps a Ctrl-C that comes while it turns a kernel's result into objects.
-                cause = error.__cause__
-                while isinstance(cause, SystemError):
-                    cause = cause.__cause__
-                if isinstance(cause, KeyboardInterrupt):
-                    raise cause from None
-                raise
-            finally:
-                _enclosing_threads.reset(token)
-                workers.abandon()
+def start_workers(n_jobs: int | None) -> "_Started":
+    """Lend threads to a ``with``. ``None`` follows an enclosing one or else BLAS; -1 takes all."""
+    return _Started(n_jobs)
+
+
+class _Started:
+    """A class, because a generator would double the cost of a call that needs no helper."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs
+
+    def __enter__(self) -> Workers:
+        n_jobs = self._n_jobs
+        if n_jobs is not None and n_jobs <= 0:
+            n_jobs = max(1, _cpu_count() + 1 + n_jobs)
+        self._held = BLAS.hold()
+        n_threads = n_jobs or _enclosing_threads.get() or BLAS.user_limit or _cpu_count()
+        self._workers = Workers(n_threads)
+        self._token = _enclosing_threads.set(n_threads)
+        return self._workers
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        self._workers.abandon()
+        BLAS.release(self._held)
+        _enclosing_threads.reset(self._token)
+        # Numba wraps a Ctrl-C that comes while it turns a kernel's result into objects.
+        cause = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if cause is not error and isinstance(cause, KeyboardInterrupt):
+            raise cause from None
 
 
 def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
