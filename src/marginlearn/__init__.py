@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from marginlearn.model import Model
     from marginlearn.neighbors import Index, NearestClusterClassifier, NeighborsClassifier, Verifier
-    from marginlearn.svm import SVC, LinearSVC, NotSeparableError
+    from marginlearn.svm import SVC, SVR, LinearSVC, NotSeparableError, NuSVC, NuSVR, OneClassSVM
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "MMC",
     "NCA",
     "SVC",
+    "SVR",
     "Covariance",
     "EnergyClassifier",
     "Index",
@@ -40,6 +41,9 @@ __all__ = [
     "NearestClusterClassifier",
     "NeighborsClassifier",
     "NotSeparableError",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "PairMetric",
     "TripletMetric",
     "Verifier",
@@ -70,7 +74,11 @@ _PACKAGE_OF = {
     "Verifier": "neighbors",
     "LinearSVC": "svm",
     "NotSeparableError": "svm",
+    "NuSVC": "svm",
+    "NuSVR": "svm",
+    "OneClassSVM": "svm",
     "SVC": "svm",
+    "SVR": "svm",
 }
 
 

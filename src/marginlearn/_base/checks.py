@@ -103,28 +103,50 @@ def checked_queries(estimator: Any, X: Any, *, accept_sparse: bool = False) -> A
     ``validate_data`` takes longer than a prediction for one row, so plain finite numbers of the
     right width skip it. It sees everything else, and so raises every error and warning.
     """
-    is_dense = type(X) is np.ndarray
+    X, is_finite = _as_float64(X, accept_sparse)
     if (
-        (is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix)))
-        and len(shape := X.shape) == 2
-        and shape[0] > 0
-        and shape[1] == getattr(estimator, "n_features_in_", None)
-        and X.dtype.char in _PLAIN_NUMBERS
+        is_finite
+        and X.shape[1] == getattr(estimator, "n_features_in_", None)
         and not hasattr(estimator, "feature_names_in_")
     ):
-        rows: Any
-        if is_dense:
-            values = rows = np.ascontiguousarray(X, dtype=np.float64)
-        else:
-            rows = X if X.dtype == np.float64 else X.astype(np.float64)
-            values = rows.data
-        if values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size:
-            return rows
-        X = rows
+        return X
     sparse = "csr" if accept_sparse else False
     return validate_data(
         estimator, X, reset=False, dtype=np.float64, order="C", accept_sparse=sparse
     )
+
+
+def checked_training_rows(estimator: Any, X: Any, *, accept_sparse: bool = False) -> Any:
+    """The same for a fit, which sets ``n_features_in_`` and the names of the columns."""
+    X, is_finite = _as_float64(X, accept_sparse)
+    if is_finite:
+        estimator.n_features_in_ = X.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        return X
+    sparse = "csr" if accept_sparse else False
+    return validate_data(estimator, X, dtype=np.float64, order="C", accept_sparse=sparse)
+
+
+def checked_targets(estimator: Any, y: Any) -> Labels:
+    """Labels or numbers, in one dimension. Check them before the rows, whose names this forgets."""
+    if type(y) is np.ndarray and y.ndim == 1:
+        if y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all()):
+            return y
+    return validate_data(estimator, y=y)
+
+
+def _as_float64(X: Any, accept_sparse: bool) -> tuple[Any, bool]:
+    """Convert a plain table of numbers, and say whether it is one and is known to be finite."""
+    is_dense = type(X) is np.ndarray
+    is_plain = is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix))
+    if not (is_plain and len(X.shape) == 2 and min(X.shape) and X.dtype.char in _PLAIN_NUMBERS):
+        return X, False
+    if is_dense:
+        values = X = np.ascontiguousarray(X, dtype=np.float64)
+    else:
+        X = X if X.dtype == np.float64 else X.astype(np.float64)
+        values = X.data
+    return X, values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size
 
 
 def paired_differences(A: Floats, B: Floats) -> Floats:

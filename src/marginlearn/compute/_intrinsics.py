@@ -37,10 +37,9 @@ def gemm(
             _address(context, builder, signature.args[position], arguments[position], offset)
             for position, offset in enumerate([zero, zero, arguments[3]])
         )
-        rows, depth, columns = (
-            by_reference(builder.trunc(size, ir.IntType(32)))
-            for size in cgutils.unpack_tuple(builder, arguments[4])
-        )
+        # SciPy's BLAS takes integers of 32 or 64 bits, by its build. Sizes go by reference, and
+        # Numba's processors put the low bytes first, so 64 bits read right as either.
+        rows, depth, columns = map(by_reference, cgutils.unpack_tuple(builder, arguments[4]))
         plain = by_reference(ir.IntType(8)(ord("N")))
         one, keep = by_reference(ir.FloatType()(1.0)), by_reference(arguments[5])
         # BLAS stores by columns, so it is asked for the transpose: outᵀ = bᵀ aᵀ.

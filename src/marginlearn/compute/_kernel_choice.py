@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
-from marginlearn._base.checks import check_choice, check_integer, check_number
+from marginlearn._base.checks import (
+    check_choice,
+    check_integer,
+    check_number,
+    checked_queries,
+    checked_training_rows,
+)
 from marginlearn._base.errors import InputError
+from marginlearn.compute._inverted import canonical
 from marginlearn.compute._kernels import Kernel
 
 _KERNELS = ["linear", "poly", "rbf", "sigmoid", "precomputed"]
@@ -41,9 +46,8 @@ class KernelMixin:
         if callable(self.kernel):
             return X.tocsr() if sparse.issparse(X) else X
         is_stored = self.kernel == "precomputed"
-        X = validate_data(
-            self, X, accept_sparse=not is_stored and "csr", dtype=np.float64, order="C", reset=reset
-        )
+        check = checked_training_rows if reset else checked_queries
+        X = canonical(check(self, X, accept_sparse=not is_stored))
         if is_stored and reset and X.shape[0] != X.shape[1]:
             raise InputError(
                 f"A precomputed kernel must be a square matrix, not of shape {X.shape}."

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing
-from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
+from marginlearn.compute import _inverted as inverted
+from marginlearn.compute import _panels as panels
 from marginlearn.compute import _thin as thin
 from marginlearn.compute._compiling import compiled
 
@@ -28,22 +29,25 @@ class Items:
     norms: Floats  # squared; zero where they are unknown
     multiply: Callable[[Any, Any], Floats]
     has_coordinates: bool = False
-    panels: Floats | None = None  # of thin rows
+    products: Floats | None = None  # of stored items, whose data are their rows in it
+    # Set by `as_columns`: gives other items' products with these.
+    multiplied_by: "Callable[[Items], Floats] | None" = None
 
     @classmethod
     def vectors(cls, X: Any, centre: Floats | None) -> Self:
         """Rows less ``centre``, as a dense array. Without one they are held sparse."""
         if centre is None:
-            X = sparse.csr_array(X)
-            return cls(X, row_norms(X, squared=True), _multiply_sparse, True)
-        centred = (X.toarray() if sparse.issparse(X) else X) - centre
+            rows = inverted.as_rows(X)
+            return cls(rows, inverted.squared_norms(rows), inverted.multiply, True)
+        centred = np.subtract(X if isinstance(X, np.ndarray) else X.toarray(), centre, order="C")
         return cls(centred, np.einsum("ij,ij->i", centred, centred), _multiply_dense, True)
 
     @classmethod
     def stored(cls, products: Floats, positions: Ints, norms: Floats | None = None) -> Self:
         """Rows or columns of a matrix of inner products that has been computed already."""
         norms = np.zeros(len(positions)) if norms is None else norms
-        return cls(positions, norms, partial(_look_up, products))
+        products = panels.read_only(products)
+        return cls(positions, norms, partial(look_up, products), products=products)
 
     @classmethod
     def objects(cls, data: Any, function: Callable[[Any, Any], Any]) -> Self:
@@ -54,23 +58,43 @@ class Items:
 
     def __getitem__(self, rows: Ints | slice) -> Self:
         data = take_rows(self.data, rows)
-        return type(self)(data, self.norms[rows], self.multiply, self.has_coordinates)
+        return type(self)(
+            data, self.norms[rows], self.multiply, self.has_coordinates, self.products
+        )
+
+    @property
+    def is_dense(self) -> bool:
+        return self.has_coordinates and isinstance(self.data, np.ndarray)
+
+    def compact(self) -> Self:
+        """Drop the columns that no sparse row uses. They then multiply only with each other."""
+        is_sparse = self.has_coordinates and not self.is_dense
+        return replace(self, data=inverted.compact(self.data)) if is_sparse else self
 
     def as_columns(self) -> Self:
         """Laid out to be the right side of many blocks, in their present precision."""
-        is_dense = self.has_coordinates and isinstance(self.data, np.ndarray)
-        if (
-            is_dense
-            and len(self) >= thin.FEWEST_ROWS
-            and thin.shares(self.data).mean() <= thin.THIN
-        ):
-            return replace(self, panels=thin.lay_out(self.data))
+        size, data = len(self), self.data
+        if not self.has_coordinates:
+            return self
+        if not self.is_dense:
+            index = inverted.invert(data)
+            return replace(self, multiplied_by=lambda left: inverted.look_up(left.data, index))
+        if size >= thin.FEWEST_ROWS and thin.shares(data).mean() <= thin.THIN:
+            wide = thin.lay_out(data)
+            return replace(
+                self, multiplied_by=lambda left: thin.multiply(left._entries, wide, size)
+            )
+        if data.shape[1] <= panels.NARROW:
+            narrow = panels.lay_out(data)
+            return replace(
+                self, multiplied_by=lambda left: panels.multiply(left.data, narrow, size)
+            )
         return self
 
     def times(self, right: "Items") -> Floats:
         """The inner products of all pairs, in the precision of these items."""
-        if right.panels is not None:
-            return thin.multiply(self._entries, right.panels, len(right))
+        if right.multiplied_by is not None:
+            return right.multiplied_by(self)
         return np.ascontiguousarray(self.multiply(self.data, right.data), self.norms.dtype)
 
     @cached_property
@@ -87,7 +111,9 @@ def count_rows(data: Any) -> int:
 
 
 def take_rows(data: Any, rows: Ints | slice) -> Any:
-    return data[rows] if isinstance(data, np.ndarray) else _safe_indexing(data, rows)
+    return (
+        data[rows] if isinstance(data, np.ndarray | inverted.Rows) else _safe_indexing(data, rows)
+    )
 
 
 def is_dense_enough(X: Any) -> bool:
@@ -100,7 +126,7 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
         return None
     if kernel not in ("rbf", "linear"):
         return np.zeros(X.shape[1])
-    centre = np.asarray(X.mean(axis=0)).ravel()
+    centre = np.asarray(X.sum(axis=0)).ravel() / X.shape[0]
     # A column that is mostly zero has little to gain, and thin rows would lose their zeros.
     shares = thin.shares(X)
     return centre * (shares > 0.5) if shares.mean() <= thin.THIN else centre
@@ -126,10 +152,6 @@ def _multiply_dense(left: Floats, right: Floats) -> Floats:
     return left @ right.T
 
 
-def _multiply_sparse(left: Any, right: Any) -> Floats:
-    return (left @ right.T).toarray()
-
-
 def _call(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floats:
     found = function(left, right)
     values = np.array(found.toarray() if sparse.issparse(found) else found, np.float64)
@@ -143,7 +165,7 @@ def _call(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floats:
 
 
 @compiled
-def _look_up(products: Floats, rows: Ints, columns: Ints) -> Floats:
+def look_up(products: Floats, rows: Ints, columns: Ints) -> Floats:
     values = np.empty((len(rows), len(columns)), products.dtype)
     for i in range(len(rows)):
         for j in range(len(columns)):

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_integer, check_n_jobs, check_number, check_some_pair
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._kernels import gaussian32, gaussian64
+from marginlearn.compute._kernels import Kernel, apply_kernel
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import reciprocal, standardize, telling_axes
 from marginlearn.compute._threads import Workers, row_blocks, start_workers
@@ -118,7 +118,7 @@ def expected_hits(
     n_rows, norms = len(embedded), np.einsum("ij,ij->i", embedded, embedded)
     is_rough = not exact and n_rows >= _FLOAT32_ROWS and norms.mean() < _FLOAT32_NORM
     dtype: Any = np.float32 if is_rough else np.float64
-    gaussian = gaussian32 if is_rough else gaussian64
+    gaussian = Kernel("rbf").formula
     # One product then gives −D/2 less a constant for each row, and another the weights' sums.
     left = np.column_stack([embedded, np.ones(n_rows)]).astype(dtype)
     right = np.vstack([embedded.T, -norms / 2]).astype(dtype, order="C")
@@ -131,7 +131,7 @@ def expected_hits(
             workers.check()
             weights = left[tile] @ right
             np.fill_diagonal(weights[:, tile], -np.inf)
-            gaussian(weights, 2 * weights.max(axis=1), no_norms, dtype(1))
+            apply_kernel(gaussian, weights.reshape(-1), 2 * weights.max(axis=1), no_norms)
             hits += _weigh(weights, edges[0, tile], edges[1, tile])
             sums += left[tile].T @ weights
             sums[:, tile] += (weights @ left).T

@@ -1,7 +1,9 @@
 """Support vector machines."""
 
 from marginlearn._base.errors import NotSeparableError
-from marginlearn.svm._kernel.estimator import SVC
+from marginlearn.svm._kernel.estimator import SVC, NuSVC
+from marginlearn.svm._kernel.one_class import OneClassSVM
+from marginlearn.svm._kernel.regressors import SVR, NuSVR
 from marginlearn.svm._linear.estimator import LinearSVC
 
-__all__ = ["SVC", "LinearSVC", "NotSeparableError"]
+__all__ = ["SVC", "SVR", "LinearSVC", "NotSeparableError", "NuSVC", "NuSVR", "OneClassSVM"]

@@ -1,5 +1,6 @@
-"""What both SVMs share: rows' weights, and the margins of labelled rows."""
+"""What the linear and kernel SVMs share: rows' weights, and the margins of labelled rows."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -92,13 +93,19 @@ def class_weights(class_weight: Any, labels: Labels, codes: Ints, weights: Float
     return found
 
 
+def weighed_rows(weights: Floats) -> Ints:
+    """The rows that have any weight."""
+    if not len(rows := np.flatnonzero(weights)):
+        raise InputError("Every row's weight is zero; give some rows a weight above zero.")
+    return rows
+
+
 def weighed_classes(labels: Labels, codes: Ints, shares: Floats) -> tuple[Ints, list[Ints]]:
     """The classes that have any weight, and the rows of each that do."""
-    rows = np.flatnonzero(shares)
-    if not len(rows):
-        raise InputError("Every row's weight is zero; give two classes some weight.")
+    rows = weighed_rows(shares)
     sizes = np.bincount(codes[rows])
     weighed = np.flatnonzero(sizes)
     check_several_classes(labels[weighed])
     by_class = rows[np.argsort(codes[rows], kind="stable")]
-    return weighed, np.split(by_class, sizes[weighed].cumsum()[:-1])
+    edges = [0, *sizes[weighed].cumsum().tolist()]
+    return weighed, [by_class[start:stop] for start, stop in pairwise(edges)]

@@ -1,125 +1,120 @@
-"""Rows of the kernel matrix, computed in batches when needed and kept within a budget."""
+"""Rows of a large problem's kernel matrix, computed in batches and kept within a budget."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints
-from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Kernel
-from marginlearn.compute._products import Items
-from marginlearn.compute._threads import Workers, even_blocks, row_blocks
-from marginlearn.svm._kernel.smo import MAX_WORKING_SET, subtract_rows
+from marginlearn.compute._products import Items, look_up
+from marginlearn.compute._simd import padded
+from marginlearn.compute._threads import Workers, even_blocks
+from marginlearn.svm._kernel.rows import subtract_rows
 
+_LARGEST_WORKING_SET = 4096
 _FEWEST_ROWS = 8
-_WORTH_REUSING = 2**26
+# With so few columns, computing a value takes no longer than storing and fetching it.
+_NOT_WORTH_KEEPING = 24
+_PRODUCT_ROWS = 192
 _PRODUCT_COLUMNS = 1024
-_PRODUCT_ROWS = 256
-
-
-class Shelf(NamedTuple):
-    rows: Floats  # (capacity, n)
-    slot_of: Ints  # (n,), or -1
-    row_in: Ints  # (capacity,), or -1
-    used: Ints  # (capacity + 1,): when each slot was last used, and then the time now
+# Less work than this, in multiplications, is not worth waking a thread for.
+_WORTH_A_THREAD = 8e6
 
 
 class RowCache:
     """The least recently used rows make way. The budget also covers the working set's block."""
 
-    def __init__(
-        self, kernel: Kernel, items: Items, dtype: DTypeLike, budget: float, workers: Workers
-    ) -> None:
-        n, entries = len(items), budget / np.dtype(dtype).itemsize
-        self._kernel, self.items, self._workers = kernel, items.astype(dtype), workers
+    def __init__(self, kernel: Kernel, items: Items, budget: float, workers: Workers) -> None:
+        n, entries = len(items), budget / items.norms.itemsize
+        self._kernel, self.items, self._workers = kernel, items, workers
+        depth = items.data.shape[1] if items.is_dense else 100
+        self._has_weights = kernel.name == "linear" and items.is_dense
+        self._value_cost = depth + 30
         # A quarter for the block, and for the copies of it that a Newton step makes.
-        most = min(MAX_WORKING_SET, (entries / 16) ** 0.5, 0.75 * entries / n)
-        self.largest_working_set = int(min(n, max(_FEWEST_ROWS, most)))
-        capacity = int(min(n, max(_FEWEST_ROWS, 0.75 * entries / n)))
-        self.rows: Floats = np.empty((capacity, n), dtype)
-        self.shelf = Shelf(
-            self.rows, np.full(n, -1), np.full(capacity, -1), np.zeros(capacity + 1, np.int64)
-        )
-        self.fills_in_order = capacity == n and self.rows.nbytes <= _WORTH_REUSING
-        self._parts = even_blocks(n, _PRODUCT_COLUMNS)
+        most = min(_LARGEST_WORKING_SET, (entries / 16) ** 0.5)
+        self.largest_working_set = int(max(_FEWEST_ROWS, most))
+        is_kept = depth > _NOT_WORTH_KEEPING and not self._has_weights
+        capacity = int(min(n, 0.75 * entries / n)) if is_kept else 0
+        self._rows = np.empty((capacity, n), items.norms.dtype)
+        self._slot_of, self._row_in = np.full(n + 1, -1), np.full(capacity, n)
+        self._last_used, self._now = np.zeros(capacity, np.int64), 0
+        # An inverted index has a part for each column, so few large ones are better.
+        is_sparse = items.has_coordinates and not items.is_dense
+        self._parts = even_blocks(n, max(_PRODUCT_COLUMNS, is_sparse * min(4096, -(-n // 2))))
 
-    def working_block(self, members: Ints) -> tuple[Ints, Floats]:
-        """Each member's slot in ``rows``, or else -1 and its row of the members' own block.
+    def block(self, rows: Ints) -> Floats:
+        """The values among some rows, with the last column repeated up to whole vectors.
 
-        In a large problem most members end at a bound or never move, so they get no whole row yet.
+        Most of a working set ends at a bound or never moves, so it gets no whole rows yet.
         """
-        block = np.empty((len(members), len(members)), self.rows.dtype)
-        if self.fills_in_order:
-            slots, missing = assign(members, self.shelf)
-            for batch in row_blocks(len(missing), _PRODUCT_ROWS):
-                left = self.items[members[missing[batch]]]
-                self.rows[slots[missing[batch]]] = self._kernel.block(left, self.items)
-            return slots, block
-        slots, own = self.shelf.slot_of[members], self.items[members]
-        missing, columns = np.flatnonzero(slots < 0), own.as_columns()
+        size, dtype = len(rows), self._rows.dtype
+        columns = rows.take(np.arange(padded(size, dtype)), mode="clip")
+        block, slots = np.empty((size, len(columns)), dtype), self._slot_of[rows]
+        missing, cached = np.flatnonzero(slots < 0), np.flatnonzero(slots >= 0)
+        right = self.items[columns].as_columns() if len(missing) else self.items
 
-        def fill(batch: slice) -> None:
-            block[missing[batch]] = self._kernel.block(own[missing[batch]], columns)
+        def fill(some: Ints) -> None:
+            if slots[some[0]] >= 0:
+                block[some] = look_up(self._rows, slots[some], columns)
+            else:
+                block[some] = self._kernel.block(self.items[rows[some]], right)
 
-        self._workers.map(fill, even_blocks(len(missing), _PRODUCT_ROWS // 2))
-        return slots, block
+        tasks = [own[part] for own in (missing, cached) for part in even_blocks(len(own), 132)]
+        self._run(fill, tasks, block.size * self._value_cost)
+        return block
 
-    def subtract(self, residual: Floats, rows: Ints, changes: Floats, keep: Bools) -> None:
-        """``residual -= changes @ K[rows]``. A missing row is stored only if it is to ``keep``."""
-        is_stored = (changes != 0) & (keep | (self.shelf.slot_of[rows] >= 0))
-        slots, missing = assign(rows[is_stored], self.shelf)
-        stored = np.flatnonzero(is_stored)
-        fresh = np.append(stored[missing], np.flatnonzero((changes != 0) & ~is_stored))
-        batches = [(self.items[rows[fresh[b]]], b) for b in even_blocks(len(fresh), _PRODUCT_ROWS)]
-        cached, new_slots = changes[stored], slots[missing]
-        cached[missing] = 0
+    def product(self, rows: Ints, changes: Floats, keep: Bools) -> Floats:
+        """``changes @ K[rows]``. A missing row is stored only if it is one to ``keep``."""
+        if self._has_weights:
+            return self.items.data @ (changes @ self.items.data[rows])
+        n, slots = len(self.items), self._slot_of[rows]
+        is_cached = slots >= 0
+        offsets, weights = slots[is_cached] * n, -changes[is_cached]
+        kept = np.flatnonzero(keep & ~is_cached)
+        homes = self._make_room(rows[kept], slots[is_cached], keep[is_cached])
+        fresh = np.concatenate([kept, np.flatnonzero(~(keep | is_cached))])
+        batches = [
+            (self.items[rows[fresh[batch]]], -changes[fresh[batch]], homes[batch])
+            for batch in even_blocks(len(fresh), _PRODUCT_ROWS)
+        ]
+        total, stored = np.zeros(n), self._rows.reshape(-1)
 
-        def update(number: int) -> None:
-            part = self._parts[number]
-            subtract_rows(residual[part], part.start, self.rows, slots, cached)
-            for left, batch in batches:
-                values, homes = self._kernel.block(left, self._columns[number]), new_slots[batch]
-                subtract_rows(
-                    residual[part], 0, values, np.arange(len(left)), changes[fresh[batch]]
-                )
-                self.rows[homes, part] = values[: len(homes)]
+        def update(task: tuple[slice, Items]) -> None:
+            part, right = task
+            if len(offsets):
+                subtract_rows(total[part], stored[part.start :], offsets, weights)
+            for left, own_weights, own_homes in batches:
+                values = self._kernel.block(left, right)
+                starts = np.arange(0, values.size, len(right))
+                subtract_rows(total[part], values.reshape(-1), starts, own_weights)
+                if len(own_homes):
+                    self._rows[own_homes, part] = values[: len(own_homes)]
 
-        self._workers.map(update, range(len(self._parts)))
-        if not self.fills_in_order:
-            # Reuse these slots even before empty ones, whose memory is slow to touch at first.
-            self.shelf.used[slots[~keep[stored]]] = -1
+        self._run(update, self._columns, n * (len(fresh) * self._value_cost + 15 * len(offsets)))
+        return total
+
+    def _make_room(self, rows: Ints, used: Ints, is_still_wanted: Bools) -> Ints:
+        """Slots for the first of these rows, as many as there are besides those just ``used``."""
+        self._now += 1
+        self._last_used[used] = self._now
+        count = min(len(rows), np.count_nonzero(self._last_used < self._now))
+        homes = np.argsort(self._last_used, kind="stable")[:count] if count else used[:0]
+        self._slot_of[self._row_in[homes]] = -1
+        self._slot_of[rows[:count]], self._row_in[homes] = homes, rows[:count]
+        self._last_used[homes] = self._now
+        # Reuse these slots even before empty ones, whose memory is slow to touch at first.
+        self._last_used[used[~is_still_wanted]] = -1
+        return homes
+
+    def _run(self, function: Callable[[Any], None], tasks: list[Any], work: float) -> None:
+        if work > _WORTH_A_THREAD:
+            self._workers.map(function, tasks)
+        else:
+            for task in tasks:
+                function(task)
 
     @cached_property
-    def _columns(self) -> list[Items]:
-        return [self.items[part].as_columns() for part in self._parts]
-
-
-@compiled
-def assign(wanted: Ints, shelf: Shelf) -> tuple[Ints, Ints]:
-    """Give each wanted row a slot. Also return the positions of those still to be computed."""
-    _, slot_of, row_in, used = shelf
-    used[-1] += 1
-    slots, missing, n_missing = np.empty_like(wanted), np.empty_like(wanted), 0
-    for position, row in enumerate(wanted):
-        slots[position] = slot_of[row]
-        if slot_of[row] >= 0:
-            used[slot_of[row]] = used[-1]
-        else:
-            missing[n_missing] = position
-            n_missing += 1
-    done = 0
-    while done < n_missing:
-        oldest = used[-1]
-        for slot in range(len(row_in)):
-            oldest = min(oldest, used[slot])
-        for slot in range(len(row_in)):
-            if used[slot] == oldest and done < n_missing:
-                if row_in[slot] >= 0:
-                    slot_of[row_in[slot]] = -1
-                row = wanted[missing[done]]
-                slots[missing[done]] = slot_of[row] = slot
-                row_in[slot], used[slot] = row, used[-1]
-                done += 1
-    return slots, missing[:n_missing]
+    def _columns(self) -> list[tuple[slice, Items]]:
+        return self._workers.map(lambda part: (part, self.items[part].as_columns()), self._parts)

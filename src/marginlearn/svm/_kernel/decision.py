@@ -1,158 +1,175 @@
 """Decision values and votes, from one tiled kernel product against all the support vectors."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._panels import lay_out
 from marginlearn.compute._products import Items, count_rows, take_rows
-from marginlearn.compute._threads import Workers, even_blocks, row_blocks
-from marginlearn.svm._kernel.duels import Machine
+from marginlearn.compute._simd import padded
+from marginlearn.compute._threads import Workers, even_blocks
+from marginlearn.svm._kernel.problems import class_pairs
+from marginlearn.svm._kernel.sums import (
+    add_class_sums,
+    add_sums,
+    class_scores,
+    write_pair_values,
+    write_sure_winners,
+)
 
-_TILE_VECTORS = 320
-_TILE_QUERIES = 512
+_TILE_VECTORS = 1024
+_TILE_QUERIES = 192
 _ROUNDING = 2.0**-24
-
-_Tile: TypeAlias = tuple[int, Items, Floats]  # a class, some of its vectors, and their weights
+# Fewer kernel values than this do not pay for a second pass, or for a second thread.
+_WORTH_SCREENING = 2**16
 
 
 class Decider:
-    """A machine with its support vectors laid out in tiles, each of one class."""
+    """Support vectors and their coefficients, in LIBSVM's layout, made ready for queries.
 
-    def __init__(self, kernel: Kernel, machine: Machine, vectors: Items) -> None:
-        self._kernel, self._machine, self._vectors = kernel, machine, vectors
-        self._tiles = self._lay_out(vectors, machine.coefficients)
+    Values are positive for the first class of a pair. Regression counts as one class, with one
+    row of coefficients.
+    """
 
-    def duels(self, queries: Items) -> Floats:
-        """Decision values of shape (n_queries, n_duels)."""
-        return _duels(self._sums(self._tiles, queries), self._machine.intercepts)
+    def __init__(self, kernel: Kernel, vectors: Items, n_support: Ints, coefficients: Floats):
+        self._kernel, self._vectors, self._coefficients = kernel, vectors, coefficients
+        self._starts = np.array([0, *n_support.tolist()]).cumsum()
+        self.n_classes, self.n_vectors = len(n_support), len(vectors)
+        self._is_single = len(coefficients) == 1
+        # An inverted index has a part for each column, so there is only one.
+        is_sparse = vectors.has_coordinates and not vectors.is_dense
+        self._parts = even_blocks(len(vectors), len(vectors) if is_sparse else _TILE_VECTORS)
+        self._layouts: dict[Any, tuple[list[Items], Floats]] = {}
 
-    def screened(self, winners: Callable[[Floats], Ints]) -> Callable[[Items], Ints]:
-        """Return ``winners(duels(queries))`` as a function that skips float64 where it can.
+    def values(self, queries: Items, intercepts: Floats) -> Floats:
+        """Decision values of shape (n_queries, n_pairs)."""
+        sums = self._sums(queries)
+        if self._is_single:
+            return sums[:, 0, :1] + intercepts
+        values = np.empty((len(queries), len(intercepts)))
+        write_pair_values(values, sums, intercepts)
+        return values
 
-        A class that wins all its duels by more than float32 can err wins under any tie rule. A
-        product of d terms errs by at most d·2⁻²⁴ of their sizes. In the RBF kernel's exponent that
-        is a relative error in its value, and the sum over a tile adds its own.
-        """
-        kernel, coefficients = self._kernel, self._machine.coefficients
-        largest, sizes = self._vectors.norms.max(initial=0), np.abs(coefficients).max(axis=0)
-        if not (
-            kernel.name == "rbf" and kernel.suits_float32(largest) and 1e-15 < sizes.sum() < 1e15
+    def first_values(self, queries: Items, intercepts: Floats) -> Floats:
+        return self.values(queries, intercepts)[:, 0]
+
+    def winners(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
+        """The classes with the most votes. Float64 is used only where float32 leaves doubt."""
+        if (
+            len(queries) < 8
+            or len(queries) * self.n_vectors < _WORTH_SCREENING
+            or not self._screens
         ):
-            return lambda queries: winners(self.duels(queries))
-        # One more row of weights bounds the size of the terms in any duel's sum.
-        weights = np.vstack([coefficients, sizes], dtype=np.float32)
-        tiles = self._lay_out(self._vectors.astype(np.float32), weights)
-        slope = kernel.gamma * (self._vectors.data.shape[1] / 2 + 8) * _ROUNDING
-        vanished = 1e-20 * sizes.sum()
+            return self._count(queries, intercepts, break_ties)
+        found = self._screen(queries, intercepts)
+        if len(doubtful := np.flatnonzero(found < 0)):
+            found[doubtful] = self._count(queries[doubtful], intercepts, break_ties)
+        return found
 
-        def answer(queries: Items) -> Ints:
-            exponent = slope * np.square(np.sqrt(queries.norms) + np.sqrt(largest))
-            # For a remote query the bound is void, and float32 may not even hold it.
-            near, found = np.flatnonzero(exponent < 0.1), np.full(len(queries), -1)
-            single = (queries if len(near) == len(queries) else queries[near]).astype(np.float32)
-            relative = 1.2 * (exponent[near] + (_TILE_VECTORS + 16) * _ROUNDING)
-            found[near] = _sure_winners(
-                self._sums(tiles, single), self._machine.intercepts, relative, vanished
-            )
-            if len(doubtful := np.flatnonzero(found < 0)):
-                found[doubtful] = winners(self.duels(queries[doubtful]))
-            return found
+    def in_blocks(self, answer: Callable[[Any], Any], X: Any, workers: Workers) -> Any:
+        """Join the answers for blocks of rows, each small enough to hold all its sums."""
+        n_rows, widest = (
+            count_rows(X),
+            max(self.n_classes**2, self._parts[0].stop if self._parts else 1),
+        )
+        # With few vectors, a block needs more rows to outweigh the calls that it makes.
+        most = max(_TILE_QUERIES, 2**18 // max(widest, 64))
+        most = max(6, min(most, 2**22 // widest))
+        if n_rows * (self.n_vectors + self.n_classes**2) > 4 * _WORTH_SCREENING:
+            most = min(most, -(-n_rows // 2))
+        if n_rows <= most:
+            return answer(X)
+        return np.concatenate(
+            workers.map(lambda rows: answer(take_rows(X, rows)), even_blocks(n_rows, most))
+        )
 
-        return answer
+    def _count(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
+        scores = class_scores(self.values(queries, intercepts), self.n_classes, break_ties)
+        return scores.argmax(axis=1)
 
-    def _lay_out(self, vectors: Items, weights: Floats) -> list[_Tile]:
-        tiles, start = [], 0
-        for label, count in enumerate(self._machine.n_support.tolist()):
-            for part in even_blocks(count, _TILE_VECTORS):
-                own = slice(start + part.start, start + part.stop)
-                tiles.append((label, vectors[own].as_columns(), weights[:, own]))
-            start += count
-        return tiles
+    @cached_property
+    def _sizes(self) -> Floats:
+        """They bound the terms of any pair's sum."""
+        return np.maximum(self._coefficients.max(axis=0), -self._coefficients.min(axis=0))
 
-    def _sums(self, tiles: list[_Tile], queries: Items) -> Floats:
-        """``sums[c, r, q]``: class c's vectors, weighed by row r, for query q."""
-        n_classes = len(self._machine.n_support)
-        sums = np.zeros((n_classes, n_classes, len(queries)))
-        for label, vectors, weights in tiles:
-            sums[label, : len(weights)] += weights @ self._kernel.block(queries, vectors).T
+    @cached_property
+    def _screens(self) -> bool:
+        kernel, vectors = self._kernel, self._vectors
+        is_gaussian = kernel.name == "rbf" and vectors.is_dense
+        is_in_range = is_gaussian and 1e-15 < self._sizes.sum() < 1e15
+        return bool(is_in_range and kernel.suits_float32(vectors.norms.max()))
+
+    def _screen(self, queries: Items, intercepts: Floats) -> Ints:
+        """The winners that float32 is sure of, and -1 for the others.
+
+        A product of d terms errs by at most d·2⁻²⁴ of their sizes. In the RBF kernel's exponent
+        that is a relative error in its value, and each addition on the way to a sum adds its own.
+        """
+        slope = self._kernel.gamma * (self._vectors.data.shape[1] / 2 + 8) * _ROUNDING
+        exponent = slope * np.square(np.sqrt(queries.norms) + np.sqrt(self._vectors.norms.max()))
+        # For a remote query the bound is void, and float32 may not even hold it.
+        near, found = np.flatnonzero(exponent < 0.1), np.full(len(queries), -1)
+        sums = self._sums((queries if len(near) == len(queries) else queries[near]).astype("f4"))
+        in_turn = _TILE_VECTORS // 16 if self._is_single else np.diff(self._starts).max()
+        n_additions = min(in_turn, _TILE_VECTORS) + len(self._parts) + 16
+        relative = 1.2 * (exponent[near] + n_additions * _ROUNDING)
+        vanished = 1e-20 * float(self._sizes.sum())
+        if self._is_single:
+            values, doubts = sums[:, 0, 0] + intercepts, relative * sums[:, 0, 1] + vanished
+            found[near] = np.where(np.abs(values) > doubts, values < 0, -1)
+        else:
+            sure, tally = np.empty(len(near), np.int64), np.empty((2, self.n_classes), np.int64)
+            write_sure_winners(sure, sums, intercepts, (relative, vanished), tally)
+            found[near] = sure
+        return found
+
+    def _sums(self, queries: Items) -> Floats:
+        dtype = queries.norms.dtype
+        tiles, weights = self._layouts.get(dtype) or self._lay_out(dtype)
+        shape = (1, 2) if self._is_single else (self.n_classes, padded(self.n_classes, dtype))
+        sums = np.zeros((len(queries), *shape), dtype)
+        add = add_sums if self._is_single else add_class_sums
+        for part, tile in zip(self._parts, tiles, strict=True):
+            add(sums, self._kernel.block(queries, tile), part.start, self._starts, weights)
         return sums
 
-
-def in_blocks(answer: Callable[[Any], Any], X: Any, n_classes: int, workers: Workers) -> Any:
-    """Join the answers for blocks of rows, small enough to hold all their duels."""
-    blocks = row_blocks(count_rows(X), int(np.clip(2**21 // n_classes**2, 1, _TILE_QUERIES)))
-    return np.concatenate(workers.map(lambda rows: answer(take_rows(X, rows)), blocks))
-
-
-def linear_weights(machine: Machine, vectors: Any) -> Any:
-    """Each duel's ``w = Σ βᵢxᵢ``, as sparse or dense as the support vectors."""
-    n_classes = len(machine.n_support)
-    duel_of = np.zeros((n_classes, n_classes), np.intp)
-    duel_of[np.triu_indices(n_classes, 1)] = np.arange(len(machine.intercepts))
-    opponents = (duel_of + duel_of.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
-    duels = np.repeat(opponents, machine.n_support, axis=0).ravel()
-    ends = np.arange(0, len(duels) + 1, n_classes - 1)
-    shape = len(machine.intercepts), len(machine.support)
-    return sparse.csc_array((machine.coefficients.T.ravel(), duels, ends), shape) @ vectors
+    def _lay_out(self, dtype: DTypeLike) -> tuple[list[Items], Floats]:
+        """Two threads may do this at once, which costs only time."""
+        tiles = [self._vectors[part].astype(dtype).as_columns() for part in self._parts]
+        weights = np.concatenate([self._coefficients, self._sizes[None]], dtype=dtype)
+        self._layouts[dtype] = layout = tiles, weights if self._is_single else lay_out(weights)
+        return layout
 
 
-@compiled
-def _duels(sums: Floats, intercepts: Floats) -> Floats:
-    values, duel = np.empty((sums.shape[2], len(intercepts))), 0
-    for first in range(len(sums)):
-        for second in range(first + 1, len(sums)):
-            for query in range(len(values)):
-                both = sums[first, second - 1, query] + sums[second, first, query]
-                values[query, duel] = both + intercepts[duel]
-            duel += 1
-    return values
+class LinearDecider(Decider):
+    """Each pair's ``w`` stands in for the support vectors."""
+
+    def __init__(self, weights: Items, n_classes: int) -> None:
+        super().__init__(Kernel(), weights, np.zeros(n_classes, int), np.empty((0, 0)))
+        self._columns = weights.as_columns()
+
+    def values(self, queries: Items, intercepts: Floats) -> Floats:
+        values = queries.times(self._columns)
+        values += intercepts
+        return values
 
 
-@compiled
-def _sure_winners(sums: Floats, intercepts: Floats, relative: Floats, absolute: float) -> Ints:
-    n_classes, n_queries, duel = len(sums), sums.shape[2], 0
-    wins = np.zeros((n_classes, n_queries), np.int64)
-    for first in range(n_classes):
-        for second in range(first + 1, n_classes):
-            for query in range(n_queries):
-                value = (
-                    sums[first, second - 1, query] + sums[second, first, query] + intercepts[duel]
-                )
-                doubt = absolute + relative[query] * (
-                    sums[first, -1, query] + sums[second, -1, query]
-                )
-                wins[first, query] += value > doubt
-                wins[second, query] += value < -doubt
-            duel += 1
-    winners = np.full(n_queries, -1)
-    for label in range(n_classes):
-        for query in range(n_queries):
-            if wins[label, query] == n_classes - 1:
-                winners[query] = label
-    return winners
-
-
-@compiled
-def class_scores(duels: Floats, n_classes: int, break_ties: bool) -> Floats:
-    """Each class's votes. A share of a vote, from the sum of its decision values, breaks ties."""
-    scores, sums = np.zeros((len(duels), n_classes)), np.empty(n_classes)
-    for query in range(len(duels)):
-        sums[:], duel = 0, 0
-        for first in range(n_classes):
-            for second in range(first + 1, n_classes):
-                value = duels[query, duel]
-                # At exactly zero, scikit-learn's two rules favour different classes.
-                first_wins = value >= 0 if break_ties else value > 0
-                scores[query, first if first_wins else second] += 1
-                sums[first] += value
-                sums[second] -= value
-                duel += 1
-        if break_ties:
-            for label in range(n_classes):
-                scores[query, label] += sums[label] / (3 * (abs(sums[label]) + 1))
-    return scores
+def linear_weights(coefficients: Floats, n_support: Ints, vectors: Any) -> Any:
+    """Each pair's ``w = Σ βᵢxᵢ``, as sparse or dense as the support vectors."""
+    n_classes = len(coefficients) + 1
+    if n_classes == 2:
+        return (
+            sparse.csr_array(coefficients) if sparse.issparse(vectors) else coefficients
+        ) @ vectors
+    pairs, pair_of = class_pairs(n_classes), np.zeros((n_classes, n_classes), np.intp)
+    pair_of[pairs[:, 0], pairs[:, 1]] = np.arange(len(pairs))
+    opponents = (pair_of + pair_of.T)[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
+    rows = np.repeat(opponents, n_support, axis=0).ravel()
+    ends, shape = np.arange(0, len(rows) + 1, n_classes - 1), (len(pairs), vectors.shape[0])
+    return sparse.csc_array((coefficients.T.ravel(), rows, ends), shape) @ vectors

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from marginlearn._base.arrays import Floats
+from marginlearn.svm._kernel.problems import Variables
 
 # Just above the rounding error of a kernel value, so that a singular block can be factored.
 _RIDGE = 1e-14
@@ -15,10 +16,9 @@ _RIDGE = 1e-14
 _MOST_WORK = 1e8
 
 
-def minimise_free(
-    K: Floats, beta: Floats, residual: Floats, lower: Floats, upper: Floats
-) -> Floats:
-    """Return a better ``beta`` with the same sum. A variable that meets a bound stays there."""
+def minimise_free(K: Floats, variables: Variables) -> Floats:
+    """Return a better β with each group's sum. A variable that meets a bound stays there."""
+    beta, residual, lower, upper, split = variables
     size, beta = len(beta), beta.copy()
     ridge = _RIDGE * size**0.5 * np.abs(K.diagonal()).max() or _RIDGE
     try:
@@ -29,15 +29,24 @@ def minimise_free(
     def solve(vector: Floats, trans: str = "N") -> Floats:
         return solve_triangular(factor, vector, trans, lower=True, check_finite=False)
 
+    def level(vector: Floats) -> Floats:
+        """Make it sum to zero over each group's free variables, and be zero elsewhere."""
+        for group in groups:
+            vector = vector - group * (vector @ (group * is_free) / (group @ is_free))
+        return vector * is_free
+
     # Where the factor has made the problem round, constraints are met by projecting them out.
+    sides = np.arange(size) < split
+    groups = [1.0 * side for side in (sides, ~sides) if side.any()]
     n_steps = int(min(size - 1, max(8, _MOST_WORK / size**2)))
-    normals, is_free, constraint = np.zeros((n_steps, size)), np.ones(size, bool), np.ones(size)
+    normals, is_free, constraints = np.zeros((n_steps, size)), np.ones(size), groups.copy()
     for step in range(n_steps):
-        normal = _orthogonal(solve(constraint), normals[:step])
+        normal = _orthogonal(solve(constraints.pop()), normals[:step])
         normals[step] = normal / np.linalg.norm(normal)
-        residual = np.where(is_free, residual - residual[is_free].mean(), 0)
-        direction = solve(_orthogonal(solve(residual), normals[: step + 1]), "T")
-        direction = np.where(is_free, direction - direction[is_free].mean(), 0)
+        if constraints:
+            continue
+        residual = level(residual)
+        direction = level(solve(_orthogonal(solve(residual), normals[: step + 1]), "T"))
         change, slope = K @ direction, residual @ direction
         if not slope > 0:
             break
@@ -52,8 +61,8 @@ def minimise_free(
         )
         if length == best:
             break
-        beta[blocking], is_free[blocking] = bounds[blocking], False
-        constraint = np.eye(1, size, blocking)[0]
+        beta[blocking], is_free[blocking] = bounds[blocking], 0
+        constraints.append(np.eye(1, size, blocking)[0])
     return beta
 
 

@@ -1,75 +1,78 @@
 """Platt's sigmoids, which turn decision values on held-out rows into probabilities."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
-from sklearn.base import clone
-from sklearn.model_selection import cross_val_predict
-from sklearn.utils import _safe_indexing
 
-from marginlearn._base.arrays import Bools, Floats, Ints, Labels
-from marginlearn._base.errors import TooLittleDataError, counted, quoted
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.errors import TooLittleDataError
 
-FOLDS = 5
+_FOLDS = 5
 # On a few noisy rows the best slope can be negative, which would reverse the classes.
 _LEAST_SLOPE = 1e-3
+_MOST_STEPS = 100
 
 
-def fit_on_folds(
-    svc: Any, X: Any, y: Labels, weights: Floats, shares: Floats, members: list[Ints]
-) -> Floats:
+def folds(members: list[Ints]) -> Iterator[tuple[Ints, Ints]]:
+    """Training and test rows, as ``StratifiedKFold`` splits them, given each class's rows.
+
+    A class's only row cannot be held out, so it is scored by a fit that has seen it.
+    """
+    n_folds = min(_FOLDS, max(map(len, members)))
+    if n_folds < 2:
+        raise TooLittleDataError(
+            "Every class has a single row, too few for probabilities; add rows, or use "
+            "probability=False."
+        )
+    fold_of, seen = np.full(max(own[-1] for own in members) + 1, -1), 0
+    for own in sorted(members, key=lambda own: own[0]):
+        fold_of[own] = np.sort(np.arange(seen, seen + len(own)) % n_folds)
+        seen += len(own)
+    is_alone = np.zeros(len(fold_of), bool)
+    is_alone[[own[0] for own in members if len(own) == 1]] = True
+    for fold in range(n_folds):
+        is_test = fold_of == fold
+        yield np.flatnonzero((fold_of >= 0) & (is_alone | ~is_test)), np.flatnonzero(is_test)
+
+
+def fit_sigmoids(scores: Floats, codes: Ints, weights: Floats) -> Floats:
     """A slope and an offset for each class against the rest, or for the second of two.
 
-    The folds and the sigmoids are those of ``CalibratedClassifierCV(ensemble=False)``.
+    All are fitted together by Newton's method, on Platt's smoothed targets.
     """
-    codes = np.full(len(y), -1)
-    for code, own in enumerate(members):
-        codes[own] = code
-        if len(own) < FOLDS:
-            raise TooLittleDataError(
-                f"Class {quoted(y[own[0]])} has {counted(len(own), 'row')}, too few for "
-                f"probabilities; give it {FOLDS}, or use probability=False."
-            )
-    rows = np.flatnonzero(codes >= 0)
-    if len(rows) < len(y):
-        X = X[np.ix_(rows, rows)] if svc.kernel == "precomputed" else _safe_indexing(X, rows)
-        codes, weights = codes[rows], weights[rows]
-    # cross_val_predict numbers the classes, so weights by name are spread over the rows first.
-    plain = clone(svc).set_params(
-        probability=False, decision_function_shape="ovr", class_weight=None
-    )
-    costs = shares[rows]
-    scores = cross_val_predict(
-        plain, X, codes, cv=FOLDS, method="decision_function", params={"sample_weight": costs}
-    )
-    if scores.ndim == 1:
-        return np.array([_fit_sigmoid(scores, codes == 1, weights)])
-    return np.array(
-        [_fit_sigmoid(own, codes == code, weights) for code, own in enumerate(scores.T)]
-    )
+    is_positive = codes[:, None] == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1)
+    positive, shares = weights @ is_positive, weights / weights.sum()
+    negative = weights.sum() - positive
+    targets = np.where(is_positive, (positive + 1) / (positive + 2), 1 / (negative + 2))
+    units = np.abs(scores).max(axis=0)
+    units[units == 0] = 1
+    centres = shares @ scores / units
+    x = scores / units - centres
+
+    def losses(slopes: Floats, offsets: Floats) -> Floats:
+        odds = x * slopes + offsets
+        return shares @ (np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds))) - targets * odds)
+
+    slopes, offsets = np.ones(len(units)), np.log((positive + 1) / (negative + 1))
+    now = losses(slopes, offsets)
+    for _ in range(_MOST_STEPS):
+        chances = expit(x * slopes + offsets)
+        errors, bends = chances - targets, chances * (1 - chances)
+        by_slope, by_offset, tilted = shares @ (errors * x), shares @ errors, bends * x
+        a, b, c = shares @ (tilted * x) + 1e-14, shares @ tilted, shares @ bends + 1e-14
+        # The quadratic's minimum among the slopes that are allowed.
+        rise = np.maximum((b * by_offset - c * by_slope) / (a * c - b * b), _LEAST_SLOPE - slopes)
+        shift = -(by_offset + b * rise) / c
+        if not (is_open := by_slope * rise + by_offset * shift < -1e-11).any():
+            break
+        lengths = 1.0 * is_open
+        while ((after := losses(slopes + lengths * rise, offsets + lengths * shift)) > now).any():
+            lengths[after > now] /= 2
+        slopes, offsets, now = slopes + lengths * rise, offsets + lengths * shift, after
+    return np.column_stack([slopes / units, offsets - slopes * centres])
 
 
 def probabilities(sigmoids: Floats, scores: Floats) -> Floats:
     odds = scores.reshape(len(scores), -1) * sigmoids[:, 0] + sigmoids[:, 1]
     return softmax(log_expit(np.hstack([-odds, odds]) if len(sigmoids) == 1 else odds), axis=1)
-
-
-def _fit_sigmoid(scores: Floats, is_positive: Bools, weights: Floats) -> Floats:
-    positive, negative = weights[is_positive].sum(), weights[~is_positive].sum()
-    targets = np.where(is_positive, (positive + 1) / (positive + 2), 1 / (negative + 2))
-    shares, unit = weights / weights.sum(), np.abs(scores).max() or 1.0
-
-    def loss(line: Floats) -> tuple[float, Floats]:
-        odds = line[0] * scores / unit + line[1]
-        errors = shares * (expit(odds) - targets)
-        value = shares @ (np.logaddexp(0, odds) - targets * odds)
-        return value, np.array([errors @ scores / unit, errors.sum()])
-
-    start, bounds = (
-        [1, np.log((positive + 1) / (negative + 1))],
-        [(_LEAST_SLOPE, None), (None, None)],
-    )
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12)
-    return found.x / [unit, 1]

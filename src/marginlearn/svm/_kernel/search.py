@@ -8,10 +8,10 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items, choose_centre
 from marginlearn.compute._threads import Workers, row_blocks
-from marginlearn.svm._kernel.decision import Decider, class_scores, in_blocks
-from marginlearn.svm._kernel.dual import Settings
-from marginlearn.svm._kernel.duels import Machine, fit_duels
+from marginlearn.svm._kernel.decision import Decider
 from marginlearn.svm._kernel.estimator import SVC
+from marginlearn.svm._kernel.problems import Problems
+from marginlearn.svm._kernel.solving import Settings, solve
 from marginlearn.svm._shared import class_weights, weighed_classes
 
 # Ranking settings needs no exact optimum, and a hopeless one should not hold up the rest.
@@ -26,7 +26,9 @@ class SplitScorer:
         self, svc: SVC, X: Floats, codes: Ints, X_held: Floats, held_codes: Ints, workers: Workers
     ) -> None:
         self._svc, self._workers = svc, workers
-        order = np.argsort(codes, kind="stable")  # so that a duel reads two runs of columns
+        order = np.argsort(
+            codes, kind="stable"
+        )  # so that a pair of classes reads two runs of columns
         X, codes, labels = X[order], codes[order], np.arange(codes.max() + 1)
         self._shares = class_weights(svc.class_weight, labels, codes, None)[codes]
         self._classes, self._members = weighed_classes(labels, codes, self._shares)
@@ -39,23 +41,26 @@ class SplitScorer:
         """How many held rows each of a rising series of C gets right."""
         svc, n_rows = self._svc, len(self._rows)
         kernel = Kernel(str(svc.kernel), gamma, svc.degree, svc.coef0)
-        settings = Settings(_TOL, _STEPS_PER_ROW * n_rows, svc.cache_size * 2**20, True)
-        costs = [C * self._shares for C in Cs]
-        fitted = fit_duels(
-            kernel, self._rows, self._members, costs, settings, self._workers, lambda status: None
+        settings = Settings(_TOL, _STEPS_PER_ROW * n_rows, svc.cache_size * 2**20)
+        problems, found = Problems.between(self._members, self._shares, reward=1), []
+        for C in Cs:
+            posed = problems._replace(costs=C * problems.costs)
+            outcomes = solve(kernel, self._rows, posed, settings, self._workers, lambda _: None)
+            found.append(self._count_hits(kernel, posed, outcomes.intercepts[:, 0].copy()))
+        return found
+
+    def _count_hits(self, kernel: Kernel, problems: Problems, intercepts: Floats) -> int:
+        kept = np.flatnonzero(problems.coefficients.any(axis=0))
+        vectors, n_support = (
+            self._rows[problems.rows[kept]],
+            np.diff(kept.searchsorted(problems.starts)),
         )
-        return [self._count_hits(kernel, machine) for machine, _ in fitted]
-
-    def _count_hits(self, kernel: Kernel, machine: Machine) -> int:
-        decider, n_classes = (
-            Decider(kernel, machine, self._rows[machine.support]),
-            len(self._classes),
+        decider = Decider(kernel, vectors, n_support, problems.coefficients[:, kept])
+        found = decider.in_blocks(
+            lambda rows: decider.winners(self._held[rows], intercepts, True),
+            np.arange(len(self._held)),
+            self._workers,
         )
-
-        def winners(rows: Ints) -> Ints:
-            return class_scores(decider.duels(self._held[rows]), n_classes, True).argmax(axis=1)
-
-        found = in_blocks(winners, np.arange(len(self._held)), n_classes, self._workers)
         return int((self._classes[found] == self._held_codes).sum())
 
     def _stored(self, left: Items, right: Items) -> Items:

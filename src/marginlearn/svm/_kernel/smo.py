@@ -1,191 +1,185 @@
-"""The compiled loops of the dual solver; `dual` states the problem and names its parts."""
+"""Sequential minimal optimisation of a small problem, or of a large one's working set.
 
-from typing import NamedTuple
+Each step moves the pair of variables with the best second-order gain, as in LIBSVM. The steps are
+taken in the kernel's precision, on whole vectors; the residual is then brought up to date in
+float64, so that their rounding does not add up.
+"""
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
+from marginlearn.compute._simd import (
+    broadcast,
+    full,
+    lane_numbers,
+    lanes,
+    largest,
+    load,
+    maximum,
+    store,
+    where_at_least,
+)
+from marginlearn.svm._kernel.problems import (
+    CONVERGED,
+    Outcomes,
+    Problems,
+    Variables,
+    keep_solution,
+    load_problem,
+    measure_violation,
+)
+from marginlearn.svm._kernel.rows import (
+    DIAGONAL,
+    MASKS,
+    Matrix,
+    compute_row,
+    prepare,
+    stride_of,
+    subtract_rows,
+)
 
-MAX_WORKING_SET = 4096
-# A working set is solved until its violation is this share of the worst, or for this many steps
-# a member. After that, Newton takes over.
-ROUND_REDUCTION = 0.1
-STEPS_PER_MEMBER = 20
-
-_POSITION = MAX_WORKING_SET - 1
+# After this many steps for each variable, SMO is only zigzagging, and Newton's method takes over.
+STEPS_PER_VARIABLE = 20
+# That has a fixed cost of about this many small steps.
+_SPARE_STEPS = 5000
 
 
-class Variables(NamedTuple):
-    beta: Floats
-    residual: Floats
-    lower: Floats
-    upper: Floats
-
-
-@compiled(inline="always")
-def _ranked(value: float, position: int) -> int:
-    """An integer that orders as ``value`` does, and carries ``position`` in its last bits.
-
-    A search for the largest float and its place does not vectorise; a maximum of these does.
-    """
-    bits = np.float64(value).view(np.int64)
-    ordered = bits ^ 0x7FFFFFFFFFFFFFFF if bits < 0 else bits
-    return (ordered & ~_POSITION) | position  # type: ignore[return-value]
-
-
-@compiled(inline="always")
-def _row(
-    block: Floats, is_gathered: Ints, i: int, cache: Floats, slots: Ints, members: Ints
+@compiled(_nrt=False)
+def solve_problems(
+    problems: Problems,
+    numbers: Ints,
+    matrix: Matrix,
+    positions: Ints,
+    norms: Floats,
+    sensitivities: Floats,
+    room: tuple[Ints, Floats],
+    limits: tuple[float, int],
+    outcomes: Outcomes,
 ) -> None:
-    """Copy a row of the working set's block out of the cache, when it is first needed."""
-    if not is_gathered[i]:
-        is_gathered[i] = 1
-        for k in range(len(members)):
-            block[i, k] = cache[slots[i], np.uint64(members[k])]
+    """Solve some problems in turn, to a tolerance and within a number of steps for each.
+
+    ``positions`` are the variables' rows in the matrix's source. A hard problem is left unsolved.
+    """
+    (members, floats), (tol, most_steps) = room, limits
+    for number in numbers:
+        size, split = load_problem(problems, number, members, floats)
+        beta, residual = floats[0, :size], floats[1, :size]
+        variables = Variables(beta, residual, floats[2, :size], floats[3, :size], split)
+        for k in range(size):
+            matrix.positions[k], matrix.moves[0, k] = positions[members[k]], 0
+        prepare(matrix, size, norms)
+        patience = STEPS_PER_VARIABLE * size + _SPARE_STEPS
+        n_steps, violation, first, second = minimise(
+            variables, matrix, tol, min(patience, most_steps - outcomes.n_steps[number])
+        )
+        outcomes.n_steps[number] += n_steps
+        outcomes.intercepts[number, 0], outcomes.intercepts[number, 1] = first, second
+        if violation <= tol:
+            outcomes.statuses[number] = CONVERGED
+        keep_solution(problems, number, members, variables, sensitivities, outcomes)
 
 
-@compiled(fastmath={"contract"}, error_model="numpy")
-def minimise_pairs(
+@compiled(_nrt=False, error_model="numpy")
+def minimise(
+    variables: Variables, matrix: Matrix, tol: float, most_steps: int
+) -> tuple[int, float, float, float]:
+    """Step until the violation is within ``tol``. Return the steps, it, and the intercepts.
+
+    On entry, the residual must be that of the β in the first row of the matrix's ``moves``.
+    """
+    beta, residual, size = variables.beta, variables.residual, len(variables.beta)
+    before, changes = matrix.moves[0], matrix.moves[1]
+    n_steps, is_stuck = 0, False
+    while True:
+        n_moved = 0
+        for k in range(size):
+            if beta[k] != before[k]:
+                offset = matrix.offsets[k]
+                matrix.moved[n_moved] = offset if offset >= 0 else compute_row(matrix, size, k)
+                changes[n_moved], before[k] = beta[k] - before[k], beta[k]
+                n_moved += 1
+        subtract_rows(residual, matrix.values, matrix.moved[:n_moved], changes)
+        violation, first, second = measure_violation(variables)
+        if not violation > tol or n_steps >= most_steps or is_stuck:
+            return n_steps, violation, first, second
+        # In one go, float32 can lower a violation only so far.
+        goal = max(0.99 * tol / violation, 1e-4 if matrix.values.itemsize == 4 else 1e-12)
+        taken = _step(variables, matrix, (first, second), violation, goal, most_steps - n_steps)
+        n_steps, is_stuck = n_steps + taken, taken == 0
+
+
+@compiled(_nrt=False, error_model="numpy")
+def _step(
     variables: Variables,
-    members: Ints,
-    cache: Floats,
-    slots: Ints,
-    block: Floats,
-    tol: float,
+    matrix: Matrix,
+    intercepts: tuple[float, float],
+    unit: float,
+    goal: float,
     most_steps: int,
-) -> tuple[Floats, Floats, int]:
-    """Take SMO steps within ``members``, choosing each pair by its second-order gain.
-
-    A member's kernel row is in its slot of the cache, or if it has none, already in ``block``.
-    Return their new ``beta`` and ``residual``, and the number of steps.
-    """
-    size = len(members)
-    is_gathered = np.empty(size, np.int64)
-    beta, residual, diagonal = np.empty(size), np.empty(size), np.empty(size)
-    # Added to a residual, these hide the variables that cannot move that way.
-    rise_mask, fall_mask = np.empty(size), np.empty(size)
-    best, flat = _ranked(-np.inf, 0), 1e-300
+) -> int:
+    """Take steps on residuals less their intercept, in ``unit``. Two groups take turns."""
+    beta, residual, lower, upper, split = variables
+    size, values, vectors = len(beta), matrix.values, matrix.vectors
+    stride, width = stride_of(matrix, size), lanes(vectors)
+    n_groups, diagonal, flat = 1 + (split < size), DIAGONAL * stride, 0.0
+    # Added to a residual, a group's two masks hide what is not its own or cannot rise, or fall.
+    for k in range(0, 2 * n_groups * stride, width):
+        store(vectors, MASKS * stride + k, full(vectors, -np.inf))
+    store(vectors, stride - width, full(vectors, 0))
     for k in range(size):
-        row = members[k]
-        beta[k], residual[k] = variables.beta[row], variables.residual[row]
-        is_gathered[k] = slots[k] < 0
-        diagonal[k] = block[k, k] if is_gathered[k] else cache[slots[k], row]
-        flat = max(flat, 1e-15 * abs(diagonal[k]))
-        rise_mask[k] = 0.0 if beta[k] < variables.upper[row] else -np.inf
-        fall_mask[k] = 0.0 if beta[k] > variables.lower[row] else -np.inf
-        best = max(best, _ranked(residual[k] + rise_mask[k], k))
-    flat = flat if flat > 1e-300 else 1e-15
+        rises = (MASKS + 2 * (k >= split)) * stride
+        vectors[k] = (residual[k] - (intercepts[1] if k >= split else intercepts[0])) / unit
+        vectors[rises + k] = 0 if beta[k] < upper[k] else -np.inf
+        vectors[rises + stride + k] = 0 if beta[k] > lower[k] else -np.inf
+        flat = max(flat, abs(vectors[diagonal + k]))
+    flat = (flat if flat > 1e-280 else 1.0) * (1e-7 if values.itemsize == 4 else 1e-15)
 
-    for step in range(most_steps):
-        i = best & _POSITION
-        _row(block, is_gathered, i, cache, slots, members)
-        highest, own, best, n_violating = residual[i] + rise_mask[i], diagonal[i], 0, 0
-        for k in range(size):
-            gap = highest - residual[k] + fall_mask[k]
-            curvature = own + diagonal[k] - 2 * block[i, k]
-            gain = gap * gap / (curvature if curvature > flat else flat) if gap > 0 else 0.0
-            best = max(best, (np.float64(gain).view(np.int64) & ~_POSITION) | k)
-            n_violating += gap > tol
-        if n_violating == 0:
-            return beta, residual, step
-        j = best & _POSITION
-        _row(block, is_gathered, j, cache, slots, members)
+    n_steps = n_idle = group = row_i = row_j = 0
+    move = 0.0
+    while n_steps < most_steps and n_idle < n_groups:
+        rises = (MASKS + 2 * group) * stride
+        falls, group = rises + stride, n_groups - 1 - group
 
-        ceiling, floor = variables.upper[members[i]], variables.lower[members[j]]
-        curvature = max(own + diagonal[j] - 2 * block[i, j], flat)
-        move = min((highest - residual[j]) / curvature, ceiling - beta[i], beta[j] - floor)
-        beta[i] = ceiling if move == ceiling - beta[i] else beta[i] + move
-        beta[j] = floor if move == beta[j] - floor else beta[j] - move
-        rise_mask[i], fall_mask[i] = 0.0 if beta[i] < ceiling else -np.inf, 0.0
-        fall_mask[j], rise_mask[j] = 0.0 if beta[j] > floor else -np.inf, 0.0
-        best = _ranked(-np.inf, 0)
-        for k in range(size):
-            residual[k] -= move * (np.float64(block[i, k]) - block[j, k])
-            best = max(best, _ranked(residual[k] + rise_mask[k], k))
-    return beta, residual, most_steps
+        # Apply the last move, and find the highest residual that can rise. The last of equals wins.
+        best, where, numbers = full(vectors, -np.inf), full(vectors, 0), lane_numbers(vectors)
+        change = full(vectors, move / unit)
+        for k in range(0, stride, width):
+            own = load(vectors, k)
+            if move != 0:
+                own -= change * (load(values, row_i + k) - load(values, row_j + k))
+                store(vectors, k, own)
+            own += load(vectors, rises + k)
+            where, best = where_at_least(own, best, numbers, where), maximum(own, best)
+            numbers += width
+        highest = largest(best)
+        i, move = int(largest(where_at_least(best, highest, where, 0))), 0.0
+        n_idle += 1
+        if not -np.inf < highest < np.inf:
+            continue
+        row_i = matrix.offsets[i] if matrix.offsets[i] >= 0 else compute_row(matrix, size, i)
 
+        # Find its partner, and the worst violation.
+        best, where, numbers = full(vectors, 0), full(vectors, 0), lane_numbers(vectors)
+        widest, own = best, broadcast(vectors, diagonal + i)
+        for k in range(0, stride, width):
+            gap = maximum(highest - load(vectors, k) + load(vectors, falls + k), 0)
+            curvature = own + load(vectors, diagonal + k) - 2 * load(values, row_i + k)
+            gain, widest = gap * gap / maximum(curvature, flat), maximum(gap, widest)
+            where, best = where_at_least(gain, best, numbers, where), maximum(gain, best)
+            numbers += width
+        top = largest(best)
+        if not (largest(widest) > goal and top > 0):
+            continue
+        j = int(largest(where_at_least(best, top, where, 0)))
+        row_j = matrix.offsets[j] if matrix.offsets[j] >= 0 else compute_row(matrix, size, j)
 
-@compiled(fastmath={"contract"})
-def subtract_rows(
-    residual: Floats, start: int, cache: Floats, slots: Ints, changes: Floats
-) -> None:
-    """``residual -= changes @ cache[slots, start:]``, for a slice of the residual."""
-    moved, count, first = np.empty(len(changes), np.int64), 0, np.uint64(start)
-    for m in range(len(changes)):
-        moved[count] = m
-        count += changes[m] != 0
-    moved = moved[:count]
-    # Four rows at a time, so that the residual is read and written a quarter as often.
-    for m in range(0, len(moved) - 3, 4):
-        a, b, c, d = moved[m], moved[m + 1], moved[m + 2], moved[m + 3]
-        wa, wb, wc, wd = changes[a], changes[b], changes[c], changes[d]
-        a, b, c, d = slots[a], slots[b], slots[c], slots[d]
-        for k in range(np.uint64(len(residual))):
-            at = first + k
-            residual[k] -= (
-                wa * cache[a, at] + wb * cache[b, at] + wc * cache[c, at] + wd * cache[d, at]
-            )
-    for m in moved[len(moved) // 4 * 4 :]:
-        weight, slot = changes[m], slots[m]
-        for k in range(np.uint64(len(residual))):
-            residual[k] -= weight * cache[slot, first + k]
-
-
-@compiled
-def survey(variables: Variables) -> tuple[float, float]:
-    """Return the worst violation and the intercept."""
-    beta, residual, lower, upper = variables
-    highest, lowest, total, n_free = -np.inf, np.inf, 0.0, 0
-    for k in range(len(beta)):
-        can_rise, can_fall = beta[k] < upper[k], beta[k] > lower[k]
-        highest = max(highest, residual[k] if can_rise else -np.inf)
-        lowest = min(lowest, residual[k] if can_fall else np.inf)
-        total += residual[k] * (can_rise & can_fall)
-        n_free += can_rise & can_fall
-    violation = highest - lowest if np.isfinite(total) else np.nan
-    return violation, total / n_free if n_free else (highest + lowest) / 2
-
-
-@compiled
-def _push(keys: Floats, rows: Ints, key: float, row: int) -> None:
-    """Replace the least entry of a min-heap."""
-    parent = 0
-    while 2 * parent + 1 < len(keys):
-        left, right = 2 * parent + 1, min(2 * parent + 2, len(keys) - 1)
-        child = right if keys[right] < keys[left] else left
-        if key <= keys[child]:
-            break
-        keys[parent], rows[parent], parent = keys[child], rows[child], child
-    keys[parent], rows[parent] = key, row
-
-
-@compiled
-def choose_working_set(
-    variables: Variables, intercept: float, previous: Ints, n_new: int, size: int
-) -> Ints:
-    """The ``n_new`` worst violators, half on each side, then the last set's free variables."""
-    beta, residual, lower, upper = variables
-    half = n_new // 2
-    # Loops fill and list here and above, because NumPy's functions take long to compile.
-    keys, rows = np.empty(2 * half), np.empty(2 * half, np.int64)
-    for k in range(2 * half):
-        keys[k], rows[k] = -1e-300, -1
-    rising, falling = (keys[:half], rows[:half]), (keys[half:], rows[half:])
-    for k in range(len(beta)):
-        excess = residual[k] - intercept
-        if (excess > keys[0]) & (beta[k] < upper[k]):
-            _push(rising[0], rising[1], excess, k)
-        if (-excess > keys[half]) & (beta[k] > lower[k]):
-            _push(falling[0], falling[1], -excess, k)
-    members, is_member, count = np.empty(size, np.int64), np.empty(len(beta), np.int64), 0
-    for k in range(len(beta)):
-        is_member[k] = False
-    for position in range(len(rows) + len(previous)):
-        is_new = position < len(rows)
-        row = rows[position] if is_new else previous[position - len(rows)]
-        wanted = row >= 0 and (is_new or lower[row] < beta[row] < upper[row])
-        if wanted and count < size and not is_member[row]:
-            members[count], is_member[row] = row, True
-            count += 1
-    return members[:count]
+        bend = np.float64(values[row_i + i]) + values[row_j + j] - 2.0 * values[row_i + j]
+        best_move = (np.float64(highest) - vectors[j]) * unit / max(bend, flat)
+        move = min(best_move, upper[i] - beta[i], beta[j] - lower[j])
+        beta[i] = upper[i] if move == upper[i] - beta[i] else beta[i] + move
+        beta[j] = lower[j] if move == beta[j] - lower[j] else beta[j] - move
+        vectors[rises + i], vectors[falls + i] = 0 if beta[i] < upper[i] else -np.inf, 0
+        vectors[falls + j], vectors[rises + j] = 0 if beta[j] > lower[j] else -np.inf, 0
+        n_steps, n_idle = n_steps + 1, 0
+    return n_steps

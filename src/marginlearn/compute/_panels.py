@@ -1,0 +1,114 @@
+"""Products of dense rows with few columns, where BLAS spends its time on copying its operands.
+
+The right side is laid out once in *panels*: each holds one vector's worth of rows, transposed. A
+product then reads a panel from start to end, and keeps its sums in registers.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
+from marginlearn.compute._simd import (
+    aligned,
+    broadcast,
+    full,
+    lanes,
+    load,
+    padded,
+    store,
+    store_some,
+)
+
+# Up to this many columns, panels beat BLAS.
+NARROW = 128
+
+
+def lay_out(rows: Floats) -> Floats:
+    panels = aligned(padded(len(rows), rows.dtype) * rows.shape[1], rows.dtype)
+    pack(panels, read_only(rows), np.arange(len(rows)))
+    return panels
+
+
+def multiply(left: Floats, panels: Floats, n_columns: int) -> Floats:
+    values = np.empty((len(left), n_columns), panels.dtype)
+    _fill(values, np.ascontiguousarray(left, panels.dtype), panels)
+    return values
+
+
+def read_only(array: Floats) -> Floats:
+    """A view, so that memory maps and ordinary arrays share one compiled kernel."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+@compiled(_nrt=False)
+def pack(panels: Floats, points: Floats, rows: Ints) -> None:
+    """Lay out some rows of ``points``. The last one fills up the last panel."""
+    width, depth = lanes(panels), points.shape[1]
+    for first in range(0, len(rows), width):
+        for lane in range(width):
+            row, start = rows[min(first + lane, len(rows) - 1)], first * depth + lane
+            for axis in range(depth):
+                panels[np.uint64(start + axis * width)] = points[np.uint64(row), np.uint64(axis)]
+
+
+@compiled(_nrt=False)
+def multiply_row(values: Floats, points: Floats, row: int, panels: Floats) -> None:
+    """Fill ``values``, of whole vectors, with one row's products. Four panels go at a time."""
+    width, depth = lanes(panels), points.shape[1]
+    last = len(values) - width
+    for i in range(0, len(values), 4 * width):
+        j, k, m = min(i + width, last), min(i + 2 * width, last), min(i + 3 * width, last)
+        a = b = c = d = full(values, 0)
+        for axis in range(depth):
+            x, step = broadcast(points, row * depth + axis), axis * width
+            a += x * load(panels, i * depth + step)
+            b += x * load(panels, j * depth + step)
+            c += x * load(panels, k * depth + step)
+            d += x * load(panels, m * depth + step)
+        store(values, i, a)
+        store(values, j, b)
+        store(values, k, c)
+        store(values, m, d)
+
+
+@compiled(_nrt=False, forceinline=True)
+def six_rows(first: int, n_rows: int) -> Any:
+    """Six row numbers. Near the end the last repeats, which costs less than a loop for the rest."""
+    last = n_rows - 1
+    two, three, four = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return first, two, three, four, min(first + 4, last), min(first + 5, last)
+
+
+@compiled(_nrt=False, forceinline=True)
+def times_panel(left: Floats, rows: Any, span: Any, panels: Floats, offset: int) -> Any:
+    """Six rows of ``left``, cut to the columns in ``span``, times the panel at an offset."""
+    width = left.shape[1]
+    a = b = c = d = e = f = full(panels, 0)
+    for axis in range(span[0], span[1]):
+        column = load(panels, offset + (axis - span[0]) * lanes(panels))
+        a += broadcast(left, rows[0] * width + axis) * column
+        b += broadcast(left, rows[1] * width + axis) * column
+        c += broadcast(left, rows[2] * width + axis) * column
+        d += broadcast(left, rows[3] * width + axis) * column
+        e += broadcast(left, rows[4] * width + axis) * column
+        f += broadcast(left, rows[5] * width + axis) * column
+    return a, b, c, d, e, f
+
+
+@compiled(_nrt=False)
+def _fill(values: Floats, left: Floats, panels: Floats) -> None:
+    (n_rows, n_columns), depth = values.shape, left.shape[1]
+    for first in range(0, n_rows, 6):
+        rows = six_rows(first, n_rows)
+        for k in range(0, n_columns, lanes(values)):
+            a, b, c, d, e, f = times_panel(left, rows, (0, depth), panels, k * depth)
+            store_some(values, rows[0] * n_columns + k, n_columns - k, a)
+            store_some(values, rows[1] * n_columns + k, n_columns - k, b)
+            store_some(values, rows[2] * n_columns + k, n_columns - k, c)
+            store_some(values, rows[3] * n_columns + k, n_columns - k, d)
+            store_some(values, rows[4] * n_columns + k, n_columns - k, e)
+            store_some(values, rows[5] * n_columns + k, n_columns - k, f)

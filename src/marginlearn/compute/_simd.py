@@ -1,0 +1,301 @@
+"""A SIMD vector for compiled kernels: 64 bytes of float32 or float64, on any processor.
+
+Numba vectorises only the plainest loops. With this type a kernel keeps its sums in registers, finds
+an arg-max without branching, and is written once for both precisions. ``+ - * /`` work on two
+vectors, or on a vector and a number. An offset counts entries from the start of a C-ordered array,
+and nothing checks it.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+VECTOR_BYTES = 64
+
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
+_MAY_FUSE = ["contract"]
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, 8 * VECTOR_BYTES // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _InRegisters(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        entry = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(entry, vector.lanes))
+
+
+def padded(count: int, dtype: Any) -> int:
+    """Round a number of entries up to whole vectors."""
+    return count + -count % (VECTOR_BYTES // np.dtype(dtype).itemsize)
+
+
+def aligned(size: int, dtype: Any) -> Any:
+    """An empty array whose vectors straddle no cache line, which would halve their speed."""
+    memory = np.empty(size + VECTOR_BYTES, dtype)
+    skipped = -memory.__array_interface__["data"][0] % VECTOR_BYTES // memory.itemsize
+    return memory[skipped : skipped + size]
+
+
+def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), None)
+    first = builder.insert_element(empty, value, _INDEX(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INDEX, lanes), None))
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The arguments, with each number spread over a vector of the result's type."""
+    result = signature.return_type
+    return [
+        value
+        if isinstance(kind, Vector)
+        else _broadcast(builder, context.cast(builder, value, kind, result.dtype), result.lanes)
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+
+
+def _define_operator(symbols: list[Any], instruction: str) -> None:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _as_vectors(context, builder, signature, arguments)
+        return getattr(builder, instruction)(*operands, flags=_MAY_FUSE)
+
+    def result_type(a: Any, b: Any) -> Any:
+        return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
+
+    for symbol in symbols:
+        type_callable(symbol)(lambda context: result_type)
+        for kinds in [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]:
+            lower_builtin(symbol, *kinds)(emit)
+
+
+_define_operator([operator.add, operator.iadd], "fadd")
+_define_operator([operator.sub, operator.isub], "fsub")
+_define_operator([operator.mul, operator.imul], "fmul")
+_define_operator([operator.truediv], "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
+    """Of the vector at the second argument's offset in the first."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    entries = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
+    return builder.bitcast(builder.gep(data, [arguments[1]]), entries.as_pointer()), entries
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address, entries = _address(context, builder, signature, arguments, signature.return_type.lanes)
+    loaded = builder.load(address, align=4, typ=entries)
+    return builder.fpext(loaded, context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def lanes(typing_context: Any, array: Any) -> Any:
+    """How many of the array's entries a vector holds."""
+    count = Vector(array.dtype).lanes
+    return types.int64(array), lambda context, *_: context.get_constant(types.int64, count)
+
+
+@intrinsic
+def load(typing_context: Any, array: Any, offset: Any) -> Any:
+    """The vector that starts at an offset."""
+    return Vector(array.dtype)(array, types.int64), _load
+
+
+@intrinsic
+def load_float64(typing_context: Any, array: Any, offset: Any) -> Any:
+    """Eight entries as float64, whatever the array's precision."""
+    return Vector(types.float64)(array, types.int64), _load
+
+
+@intrinsic
+def store(typing_context: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector from an offset on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, _ = _address(context, builder, signature, arguments, vector.lanes)
+        builder.store(arguments[2], address, align=4)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, Vector(array.dtype)), emit
+
+
+def _copy_entries(builder: Any, entry: Any, target: Any, source: Any, count: Any) -> None:
+    with cgutils.for_range(builder, count) as loop:
+        to, of = (
+            builder.gep(builder.bitcast(each, entry.as_pointer()), [loop.index])
+            for each in (target, source)
+        )
+        builder.store(builder.load(of), to)
+
+
+@intrinsic
+def load_some(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
+    """`load`, for a row that has only ``count`` entries left. Lanes past them are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        width = signature.return_type.lanes
+        address, entries = _address(context, builder, signature, arguments, width)
+        buffer, start = cgutils.alloca_once(builder, entries), builder.block
+        with cgutils.if_unlikely(builder, builder.icmp_signed("<", arguments[2], _WORD(width))):
+            builder.store(ir.Constant(entries, None), buffer)
+            _copy_entries(builder, entries.element, buffer, address, arguments[2])
+            copied = builder.block
+        source = builder.phi(address.type)
+        source.add_incoming(address, start)
+        source.add_incoming(buffer, copied)
+        return builder.load(source, align=4, typ=entries)
+
+    return Vector(array.dtype)(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def store_some(typing_context: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
+    """`store`, for a row that has only ``count`` entries left."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, entries = _address(context, builder, signature, arguments, vector.lanes)
+        is_whole = builder.icmp_signed(">=", arguments[2], _WORD(vector.lanes))
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(arguments[3], address, align=4)
+            with part:
+                builder.store(arguments[3], buffer := cgutils.alloca_once(builder, entries))
+                _copy_entries(builder, entries.element, address, buffer, arguments[2])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, types.int64, Vector(array.dtype)), emit
+
+
+@intrinsic
+def broadcast(typing_context: Any, array: Any, offset: Any) -> Any:
+    """The entry at an offset, in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        entry = builder.load(builder.gep(data, [arguments[1]]))
+        return _broadcast(builder, entry, signature.return_type.lanes)
+
+    return Vector(array.dtype)(array, types.int64), emit
+
+
+@intrinsic
+def full(typing_context: Any, array: Any, number: Any) -> Any:
+    """A number in every lane, in the array's precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        entry = context.cast(builder, arguments[1], number, array.dtype)
+        return _broadcast(builder, entry, signature.return_type.lanes)
+
+    return Vector(array.dtype)(array, number), emit
+
+
+@intrinsic
+def lane_numbers(typing_context: Any, array: Any) -> Any:
+    """0, 1, 2 and so on, in the array's precision."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(vector), [*map(float, range(vector.lanes))])
+
+    return vector(array), emit
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@intrinsic
+def maximum(typing_context: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane, or ``b`` beside a NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _larger(builder, *_as_vectors(context, builder, signature, arguments))
+
+    return a(a, b), emit
+
+
+@intrinsic
+def where_at_least(typing_context: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """``then if a >= b else otherwise``, in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right, *choices = _as_vectors(context, builder, signature, arguments)
+        return builder.select(builder.fcmp_ordered(">=", left, right), *choices)
+
+    return a(a, b, then, otherwise), emit
+
+
+def _reduction(vector: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        [value], half = arguments, vector.lanes // 2
+        while half:
+            picks = [[*range(start, start + half)] for start in (0, half)]
+            kind = ir.VectorType(_INDEX, half)
+            halves = [builder.shuffle_vector(value, value, ir.Constant(kind, p)) for p in picks]
+            value, half = combine(builder, *halves), half // 2
+        return builder.extract_element(value, _INDEX(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def largest(typing_context: Any, vector: Any) -> Any:
+    """The largest lane."""
+    return _reduction(vector, _larger)
+
+
+@intrinsic
+def total(typing_context: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+    return _reduction(vector, lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
+def exp_negative(typing_context: Any, vector: Any) -> Any:
+    """``exp(min(x, 0))`` in each lane, good to a few bits.
+
+    It splits off a power of two, which is put together from its bits, and sums the Taylor series
+    of what is left. Adding 1.5 · 2^(mantissa bits) rounds to a whole number and leaves it in the
+    lowest bits. Results too small to matter become zero, because subnormal numbers slow later
+    products down.
+    """
+    mantissa, bias, degree, floor = {32: (23, 127, 6, -50), 64: (52, 1023, 12, -500)}[
+        vector.dtype.bitwidth
+    ]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats = context.get_value_type(vector)
+        integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+
+        def constant(number: float) -> Any:
+            return ir.Constant(floats, [float(number)] * vector.lanes)
+
+        def multiply_add(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=_MAY_FUSE), c, flags=_MAY_FUSE)
+
+        zero, shifter = constant(0), constant(1.5 * 2**mantissa + bias)
+        x = builder.select(builder.fcmp_ordered("<", arguments[0], zero), arguments[0], zero)
+        shifted = multiply_add(x, constant(1 / math.log(2)), shifter)
+        whole = builder.fsub(shifted, shifter)
+        # ln 2 in two parts, of which the first multiplies exactly.
+        rest = multiply_add(whole, constant(-0.693359375), x)
+        rest = multiply_add(whole, constant(2.1219444005469058e-4), rest)
+        series = constant(1 / math.factorial(degree))
+        for power in reversed(range(degree)):
+            series = multiply_add(series, rest, constant(1 / math.factorial(power)))
+        bits = builder.bitcast(shifted, integers)
+        scale = builder.shl(bits, ir.Constant(integers, [mantissa] * vector.lanes))
+        value = builder.fmul(series, builder.bitcast(scale, floats))
+        return builder.select(builder.fcmp_ordered(">", x, constant(floor)), value, zero)
+
+    return vector(vector), emit

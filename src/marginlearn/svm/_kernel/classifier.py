@@ -1,0 +1,155 @@
+"""What the kernel classifiers share: one class against one, votes and probabilities."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from marginlearn._base.arrays import Floats, Ints, Labels, members_of
+from marginlearn._base.checks import check_choice, check_flag, encode_classes
+from marginlearn._base.errors import NotSeparableError, quoted
+from marginlearn.compute._products import Items, count_rows, take_rows
+from marginlearn.svm._kernel import platt
+from marginlearn.svm._kernel.decision import Decider
+from marginlearn.svm._kernel.dual import THINNEST_MARGIN
+from marginlearn.svm._kernel.machine import KernelMachine
+from marginlearn.svm._kernel.problems import Outcomes, Problems, class_pairs
+from marginlearn.svm._kernel.sums import class_scores
+from marginlearn.svm._shared import (
+    MarginClassifier,
+    checked_weights,
+    class_weights,
+    weighed_classes,
+)
+
+
+class KernelClassifier(KernelMachine, MarginClassifier):
+    probability: bool
+    class_weight: dict[Any, float] | str | None
+    decision_function_shape: str
+    break_ties: bool
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit rows ``X``, dense or sparse. A row of weight 3 counts as three; 0 leaves it out."""
+        self._check_settings()
+        X, y = self._checked_examples(X, y)
+        weights = checked_weights(sample_weight, len(y))
+        labels, codes = encode_classes(y)
+        by_class = class_weights(self.class_weight, labels, codes, None)
+        shares = self._shares(weights, by_class, codes)
+        weighed, members = weighed_classes(labels, codes, shares)
+        self._check_classes(labels[weighed], members, shares)
+        self.classes_, self.class_weight_ = labels[weighed], by_class[weighed]
+        self._sigmoids = (
+            self._calibrate(X, members, weights, shares) if self._wants_proba() else None
+        )
+        self._fit_classes(X, members, shares)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Positive for the second of two classes. With more, see ``decision_function_shape``."""
+        if self.decision_function_shape == "ovo" and self._decider().n_classes > 2:
+            return self._problem_values(X)
+        return self._decide(X, _scores)
+
+    def predict(self, X: Any) -> Labels:
+        """Return the class that wins against the most others."""
+        break_ties = bool(self.break_ties)
+        winners = self._decide(X, lambda decider, *given: decider.winners(*given, break_ties))
+        return self.classes_[winners]
+
+    def _wants_proba(self) -> bool:
+        # scikit-learn's own default is now this word, which comes along with its get_params().
+        return bool(self.probability) and str(self.probability) != "deprecated"
+
+    @available_if(_wants_proba)
+    def predict_proba(self, X: Any) -> Floats:
+        """Return calibrated probabilities. Near a boundary they may favour another class."""
+        scores = self._decide(X, _scores)
+        if self._sigmoids is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        return platt.probabilities(self._sigmoids, scores)
+
+    @available_if(_wants_proba)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+    @property
+    def _sign(self) -> int:
+        """With two classes, scikit-learn turns every sign around so that the second is positive."""
+        return -1 if len(self.classes_) == 2 else 1
+
+    def _shares(self, weights: Floats, by_class: Floats, codes: Ints) -> Floats:
+        """Each row's weight in the fit."""
+        return weights * by_class[codes]
+
+    def _check_classes(self, classes: Labels, members: list[Ints], shares: Floats) -> None:
+        """Refuse classes that the settings do not suit."""
+
+    def _pose(self, members: list[Ints], shares: Floats) -> Problems:
+        raise NotImplementedError
+
+    def _read(self, problems: Problems, outcomes: Outcomes) -> tuple[Floats, Floats, Floats]:
+        """Return each pair's intercept, ‖w‖² and duality gap."""
+        raise NotImplementedError
+
+    def _fit_classes(self, X: Any, members: list[Ints], shares: Floats) -> None:
+        outcomes = self._solve(X, problems := self._pose(members, shares))
+        intercepts, squared_norms, gaps = self._read(problems, outcomes)
+        self._keep(X, problems.rows, problems.starts, problems.coefficients, intercepts)
+        self._set_margins(squared_norms, gaps)
+        self.n_iter_ = outcomes.n_steps.astype(np.int32)
+
+    def _calibrate(self, X: Any, members: list[Ints], weights: Floats, shares: Floats) -> Floats:
+        """Fit the sigmoids on scores from folds, as ``CalibratedClassifierCV`` does."""
+        codes = np.full(count_rows(X), -1)
+        for code, own in enumerate(members):
+            codes[own] = code
+        scores = np.empty((len(codes), 1 if len(members) == 2 else len(members)))
+        for train, test in platt.folds(members):
+            fold = copy.copy(self)
+            vars(fold).pop("feature_names_in_", None)
+            if self.kernel == "precomputed":
+                fold._fit_classes(X, [train[own] for own in members_of(codes[train])], shares)
+            else:
+                fold._fit_classes(take_rows(X, train), members_of(codes[train]), shares[train])
+            scores[test] = fold._decide(take_rows(X, test), _scores).reshape(len(test), -1)
+        rows = np.flatnonzero(codes >= 0)
+        return platt.fit_sigmoids(scores[rows], codes[rows], weights[rows])
+
+    def _infeasible(self, first: int, second: int) -> Exception:
+        return NotSeparableError(
+            f"Classes {quoted(self.classes_[first])} and {quoted(self.classes_[second])} cannot "
+            f"be separated with this kernel, by even {THINNEST_MARGIN:g} of the data's radius; "
+            "use a finite C, such as C=1."
+        )
+
+    def _problem_values(self, X: Any) -> Floats:
+        values = self._decide(X, lambda decider, *given: decider.values(*given))
+        return -values if self._sign < 0 else values
+
+    def _problem_signs(self, codes: Ints) -> Floats:
+        first, second = class_pairs(len(self.classes_)).T
+        sides = [codes[:, None] == first, codes[:, None] == second]
+        return np.select(sides, [self._sign, -self._sign], np.nan)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("decision_function_shape", self.decision_function_shape, ["ovr", "ovo"])
+        check_flag("break_ties", self.break_ties)
+        if str(self.probability) != "deprecated":
+            check_flag("probability", self.probability)
+
+
+def _scores(decider: Decider, queries: Items, intercepts: Floats) -> Floats:
+    """A score for each class, or with two classes one value, positive for the second."""
+    values = decider.values(queries, intercepts)
+    return (
+        -values[:, 0] if decider.n_classes == 2 else class_scores(values, decider.n_classes, True)
+    )
