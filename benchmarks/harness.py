@@ -60,12 +60,11 @@ class Harness:
         print(f"{side} {settings or ''} on {data.X.shape}", file=sys.stderr)
         given, found = self.scratch / "given.npz", self.scratch / "found.npz"
         np.savez(given, X=data.X, y=data.y, X_test=data.X_test)
-        limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
-        environment = dict.fromkeys(limits, str(self.threads))
+        environment = thread_limits(self.threads)
         environment["NUMBA_CACHE_DIR"] = str(self.scratch / "kernels")
         if side == "pml_triplet":
             environment["PYTHONPATH"] = os.pathsep.join([str(_pml_folder()), *sys.path])
-        python = _python_of(_ENVIRONMENT_OF[side]) if side in _ENVIRONMENT_OF else sys.executable
+        python = python_of(_ENVIRONMENT_OF[side]) if side in _ENVIRONMENT_OF else sys.executable
         command = [python, _HERE / "sides.py", side, json.dumps(settings), given, found]
         subprocess.run(command, env=os.environ | environment, check=True)
         with np.load(found) as file:
@@ -92,7 +91,12 @@ def times_faster(ours: Result, peer: Result) -> str:
     return f"{ratio:.3g} times faster" if ratio < 100 else f"{ratio:,.0f} times faster"
 
 
-def _python_of(name: str) -> Path:
+def thread_limits(threads: int) -> dict[str, str]:
+    limits = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+    return dict.fromkeys(limits, str(threads))
+
+
+def python_of(name: str) -> Path:
     folder = _HERE.parent / f".venv-{name}"
     python, done = folder / "bin" / "python", folder / "installed"
     if not done.exists():

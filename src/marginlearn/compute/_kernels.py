@@ -12,6 +12,7 @@ from marginlearn._base.errors import InputError
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._products import Items
 from marginlearn.compute._simd import (
+    as_written,
     broadcast,
     exp_negative,
     full,
@@ -98,22 +99,27 @@ def _variance(X: Any) -> float:
 @compiled(_nrt=False)
 def apply_kernel(formula: Formula, values: Floats, left_norms: Floats, right_norms: Floats) -> None:
     """Turn inner products into kernel values in place. ``values`` is the flattened block."""
-    kind, width = formula.kind, len(right_norms)
+    as_written()
+    kind, width, step = formula.kind, len(right_norms), lanes(values)
     gamma, coef0 = full(values, formula.gamma), full(values, formula.coef0)
-    for row in range(len(left_norms)):
+    for row in range(len(left_norms) * (kind != LINEAR)):
         start, norm = row * width, broadcast(left_norms, row)
-        if kind == RBF:
-            for k in range(0, width, lanes(values)):
-                x = load_some(values, start + k, width - k)
-                x = gamma * (x + x - (norm + load_some(right_norms, k, width - k)))
-                store_some(values, start + k, width - k, exp_negative(x))
-        elif kind != LINEAR:
-            for k in range(0, width, lanes(values)):
-                x, value = gamma * load_some(values, start + k, width - k) + coef0, full(values, 1)
-                if kind == POLY:
-                    for _ in range(formula.degree):
-                        value *= x
-                else:
-                    decay = exp_negative(-2 * maximum(x, 0 - x))
-                    value = where_at_least(x, 0, 1 - decay, decay - 1) / (1 + decay)
-                store_some(values, start + k, width - k, value)
+        for j in range(0, width, 2 * step):
+            k = j + step if j + step < width else j
+            x, y = load_some(values, start + j, width - j), load_some(values, start + k, width - k)
+            if kind == RBF:
+                x = x + x - (norm + load_some(right_norms, j, width - j))
+                y = y + y - (norm + load_some(right_norms, k, width - k))
+                a, b = exp_negative(gamma * x, gamma * y)
+            elif kind == POLY:
+                x, y = gamma * x + coef0, gamma * y + coef0
+                a = b = full(values, 1)
+                for _ in range(formula.degree):
+                    a, b = a * x, b * y
+            else:
+                x, y = gamma * x + coef0, gamma * y + coef0
+                a, b = exp_negative(-2 * maximum(x, 0 - x), -2 * maximum(y, 0 - y))
+                a = where_at_least(x, 0, 1 - a, a - 1) / (1 + a)
+                b = where_at_least(y, 0, 1 - b, b - 1) / (1 + b)
+            store_some(values, start + j, width - j, a)
+            store_some(values, start + k, width - k, b)

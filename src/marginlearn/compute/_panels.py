@@ -12,6 +12,7 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._simd import (
     aligned,
+    as_written,
     broadcast,
     full,
     lanes,
@@ -22,7 +23,7 @@ from marginlearn.compute._simd import (
 )
 
 # Up to this many columns, panels beat BLAS.
-NARROW = 128
+NARROW = 256
 
 
 def lay_out(rows: Floats) -> Floats:
@@ -32,8 +33,12 @@ def lay_out(rows: Floats) -> Floats:
 
 
 def multiply(left: Floats, panels: Floats, n_columns: int) -> Floats:
+    if len(left) == 1:
+        row = np.empty(padded(n_columns, panels.dtype), panels.dtype)
+        multiply_row(row, read_only(left), 0, panels)
+        return row[None, :n_columns]
     values = np.empty((len(left), n_columns), panels.dtype)
-    _fill(values, np.ascontiguousarray(left, panels.dtype), panels)
+    _fill(values, read_only(left), panels)
     return values
 
 
@@ -47,6 +52,7 @@ def read_only(array: Floats) -> Floats:
 @compiled(_nrt=False)
 def pack(panels: Floats, points: Floats, rows: Ints) -> None:
     """Lay out some rows of ``points``. The last one fills up the last panel."""
+    as_written()
     width, depth = lanes(panels), points.shape[1]
     for first in range(0, len(rows), width):
         for lane in range(width):
@@ -58,6 +64,7 @@ def pack(panels: Floats, points: Floats, rows: Ints) -> None:
 @compiled(_nrt=False)
 def multiply_row(values: Floats, points: Floats, row: int, panels: Floats) -> None:
     """Fill ``values``, of whole vectors, with one row's products. Four panels go at a time."""
+    as_written()
     width, depth = lanes(panels), points.shape[1]
     last = len(values) - width
     for i in range(0, len(values), 4 * width):

@@ -8,7 +8,7 @@ and nothing checks it.
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,10 +48,15 @@ def aligned(size: int, dtype: Any) -> Any:
     return memory[skipped : skipped + size]
 
 
+def _pick(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
+    """Some lanes of ``a`` and then ``b``."""
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(picks)), [*picks]))
+
+
 def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, lanes), None)
     first = builder.insert_element(empty, value, _INDEX(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INDEX, lanes), None))
+    return _pick(builder, first, empty, [0] * lanes)
 
 
 def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -96,6 +101,21 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     address, entries = _address(context, builder, signature, arguments, signature.return_type.lanes)
     loaded = builder.load(address, align=4, typ=entries)
     return builder.fpext(loaded, context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def as_written(typing_context: Any) -> Any:
+    """Keep the compiler from unrolling, vectorising or inlining the kernel that calls this.
+
+    Where the vectors are spelled out, those gain nothing, and take half of the time to compile.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for attribute in ["optsize", "noinline"]:
+            builder.function.attributes.add(attribute)
+        return context.get_dummy_value()
+
+    return types.void(), emit
 
 
 @intrinsic
@@ -239,9 +259,7 @@ def _reduction(vector: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         [value], half = arguments, vector.lanes // 2
         while half:
-            picks = [[*range(start, start + half)] for start in (0, half)]
-            kind = ir.VectorType(_INDEX, half)
-            halves = [builder.shuffle_vector(value, value, ir.Constant(kind, p)) for p in picks]
+            halves = [_pick(builder, value, value, range(at, at + half)) for at in (0, half)]
             value, half = combine(builder, *halves), half // 2
         return builder.extract_element(value, _INDEX(0))
 
@@ -261,41 +279,51 @@ def total(typing_context: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def exp_negative(typing_context: Any, vector: Any) -> Any:
-    """``exp(min(x, 0))`` in each lane, good to a few bits.
+def exp_negative(typing_context: Any, vector: Any, other: Any) -> Any:
+    """``exp(min(x, 0))`` in each lane of two vectors, good to a few bits.
 
     It splits off a power of two, which is put together from its bits, and sums the Taylor series
     of what is left. Adding 1.5 · 2^(mantissa bits) rounds to a whole number and leaves it in the
     lowest bits. Results too small to matter become zero, because subnormal numbers slow later
-    products down.
+    products down. Each step waits for the last, so one vector alone would take as long as two.
     """
     mantissa, bias, degree, floor = {32: (23, 127, 6, -50), 64: (52, 1023, 12, -500)}[
         vector.dtype.bitwidth
     ]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats = context.get_value_type(vector)
-        integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+        width = 2 * vector.lanes
+        floats = ir.VectorType(context.get_value_type(vector.dtype), width)
+        integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), width)
 
         def constant(number: float) -> Any:
-            return ir.Constant(floats, [float(number)] * vector.lanes)
+            return ir.Constant(floats, [float(number)] * width)
 
         def multiply_add(a: Any, b: Any, c: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_MAY_FUSE), c, flags=_MAY_FUSE)
 
         zero, shifter = constant(0), constant(1.5 * 2**mantissa + bias)
-        x = builder.select(builder.fcmp_ordered("<", arguments[0], zero), arguments[0], zero)
+        x = _pick(builder, *arguments, range(width))
+        x = builder.select(builder.fcmp_ordered("<", x, zero), x, zero)
         shifted = multiply_add(x, constant(1 / math.log(2)), shifter)
         whole = builder.fsub(shifted, shifter)
         # ln 2 in two parts, of which the first multiplies exactly.
         rest = multiply_add(whole, constant(-0.693359375), x)
         rest = multiply_add(whole, constant(2.1219444005469058e-4), rest)
+        bits = builder.shl(
+            builder.bitcast(shifted, integers), ir.Constant(integers, [mantissa] * width)
+        )
+        is_large = builder.fcmp_ordered(">", x, constant(floor))
+        scale = builder.select(is_large, builder.bitcast(bits, floats), zero)
+        rest = builder.select(is_large, rest, zero)
         series = constant(1 / math.factorial(degree))
         for power in reversed(range(degree)):
             series = multiply_add(series, rest, constant(1 / math.factorial(power)))
-        bits = builder.bitcast(shifted, integers)
-        scale = builder.shl(bits, ir.Constant(integers, [mantissa] * vector.lanes))
-        value = builder.fmul(series, builder.bitcast(scale, floats))
-        return builder.select(builder.fcmp_ordered(">", x, constant(floor)), value, zero)
+        both = builder.fmul(series, scale)
+        halves = [
+            _pick(builder, both, both, range(start, start + vector.lanes))
+            for start in (0, vector.lanes)
+        ]
+        return context.make_tuple(builder, signature.return_type, halves)
 
-    return vector(vector), emit
+    return types.UniTuple(vector, 2)(vector, other), emit

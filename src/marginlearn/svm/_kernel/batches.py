@@ -1,7 +1,7 @@
-"""Solve many small problems in a few compiled calls, on all threads.
+"""Solve the problems whose kernel fits the cache, in a few compiled calls on all threads.
 
 Narrow points go to the solver as they are, which computes only the kernel rows that it needs. For
-anything else, the inner products come first, in tiles of classes. Each is computed once, however
+anything else the kernel comes first, in tiles of classes. Each value is computed once, however
 many problems its two rows take part in.
 """
 
@@ -12,116 +12,128 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._products import Items
+from marginlearn.compute._simd import aligned, padded
 from marginlearn.compute._threads import even_blocks
 from marginlearn.svm._kernel.dual import Job
-from marginlearn.svm._kernel.rows import Matrix
-from marginlearn.svm._kernel.smo import solve_problems
+from marginlearn.svm._kernel.rows import AS_GIVEN, POINTS, PRODUCTS, WHOLE, Source
+from marginlearn.svm._kernel.shrinking import Room, solve_problems
 
-# Past this many variables, working sets take less time than steps over them all.
-_MOST_VARIABLES = 2500
-# A single problem has no others to share the threads with.
-_MOST_ALONE = 1500
+# Past this many rows, working sets take less time than steps over them all.
+_MOST_ROWS = 8000
 # The solver reads all of a problem's points for each row, so they must stay in the cache.
-_MOST_POINT_BYTES = 2**19
-# Up to this many variables, most of the products are needed, so all are computed.
+_MOST_POINT_BYTES = 2**21
+# With this many columns, a tiled product is several times as fast as one row at a time. So it wins
+# if a good part of the rows is needed: in small problems, in regression and at a large ν.
+_WIDE = 48
 _MOST_TILED = 1000
-_FEWEST_TILED_COLUMNS = 64
+_MOST_SPARSE_TILED = 4000
 _TILE_ROWS = 512
-# One call takes a few milliseconds, in squared variables, so that Ctrl-C need not wait.
-_BATCH_WORK = 2**20
+# One call takes a few milliseconds, in squared rows, so that Ctrl-C need not wait.
+_BATCH_WORK = 2**21
 
 
 def solve_small(
     job: Job, items: Items, numbers: Ints, cache_bytes: float, report: Callable[[], None]
 ) -> None:
     """Try those of the problems that are small enough, in the precision of ``items``."""
-    problems, itemsize = job.problems, items.norms.itemsize
+    problems, itemsize, formula = job.problems, items.norms.itemsize, job.kernel.formula
     sizes = problems.sizes()[numbers]
-    most = min(
-        _MOST_VARIABLES if len(numbers) > 1 else _MOST_ALONE, (cache_bytes / 2 / itemsize) ** 0.5
-    )
+    # The active variables' matrix adds up to a quarter.
+    most = min(_MOST_ROWS, (0.8 * cache_bytes / min(2, len(numbers)) / itemsize) ** 0.5)
     depth = items.data.shape[1] if items.is_dense else np.inf
+    needs_most_rows = problems.twins == 2 or problems.share >= 0.15
+    most_tiled = _MOST_TILED if depth < np.inf else _MOST_SPARSE_TILED
     if items.products is not None:
-        source, has_points, positions = items.products, False, items.data[problems.rows]
-        norms = np.zeros(len(source), source.dtype)
+        norms = np.zeros(len(items.products), items.products.dtype)
         norms[items.data] = items.norms
-    elif depth < _FEWEST_TILED_COLUMNS or (items.is_dense and sizes.mean() > _MOST_TILED):
-        source, has_points, positions, norms = items.data, True, problems.rows, items.norms
+        source, positions = (
+            Source(PRODUCTS, formula, items.products, norms),
+            items.data[problems.rows],
+        )
+    elif depth < _WIDE or (not needs_most_rows and depth < np.inf and sizes.min() > most_tiled):
+        source, positions = Source(POINTS, formula, items.data, items.norms), problems.rows
         most = min(most, _MOST_POINT_BYTES / itemsize / depth)
     else:
-        _solve_in_tiles(job, items, numbers[sizes <= min(most, _MOST_TILED)], cache_bytes, report)
+        if len(
+            numbers := numbers[sizes <= (most if needs_most_rows else min(most, 2 * most_tiled))]
+        ):
+            _solve_in_tiles(job, items, numbers, cache_bytes, report)
         return
-    numbers, sizes = numbers[sizes <= most], sizes[sizes <= most]
-    _solve(job, numbers, sizes, (source, has_points, positions, norms), report, cache_bytes)
+    if (is_small := sizes <= most).any():
+        _solve(job, numbers[is_small], sizes[is_small], source, positions, report, cache_bytes)
 
 
 def _solve(
     job: Job,
     numbers: Ints,
     sizes: Ints,
-    data: tuple[Floats, bool, Ints, Floats],
+    source: Source,
+    positions: Ints,
     report: Callable[[], None],
     cache_bytes: float = np.inf,
 ) -> None:
-    """``data`` is a source, whether it holds points, each variable's row there, and their norms."""
-    if not len(numbers):
-        return
-    (source, has_points, positions, norms), largest = data, int(sizes.max())
+    """``positions`` are the variables' rows in the source."""
+    largest, batches = int(sizes.max()), [numbers]
     limits = job.tol, job.max_iter if job.max_iter >= 0 else 2**62
-    batches = [numbers]
-    if len(numbers) > 1:
-        stages = np.square(sizes + 30).cumsum() // _BATCH_WORK
-        batches = np.split(numbers, np.flatnonzero(np.diff(stages)) + 1) if stages[-1] else batches
+    if len(numbers) > 1 and (stages := np.square(sizes + 50).cumsum() // _BATCH_WORK)[-1]:
+        batches = np.split(numbers, np.flatnonzero(np.diff(stages)) + 1)
     queue = iter(batches)
 
     def drain(lane: int) -> None:
-        matrix = Matrix.with_room(job.kernel.formula, source, has_points, largest)
-        room = np.empty(largest, np.int64), np.empty((4, largest))
+        rooms = Room.for_both(source, largest * job.problems.twins, largest)
         for batch in queue:
             job.workers.check()
-            given = matrix, positions, norms, job.sensitivities, room, limits
-            solve_problems(job.problems, batch, *given, job.outcomes)
+            solve_problems(
+                job.problems, batch, positions, job.sensitivities, rooms, limits, job.outcomes
+            )
             report()
 
-    fitting = max(1, cache_bytes / (largest**2 * source.itemsize))
+    fitting = max(1, 0.8 * cache_bytes / (largest**2 * source.array.itemsize))
     job.workers.map(drain, range(int(min(job.workers.n_threads, len(batches), fitting))))
 
 
 def _solve_in_tiles(
     job: Job, items: Items, numbers: Ints, cache_bytes: float, report: Callable[[], None]
 ) -> None:
-    problems, all_sizes = job.problems, job.problems.sizes()
-    if not len(numbers):
-        return
-    if len(items) <= 2 * _TILE_ROWS and len(items) ** 2 * items.norms.itemsize < cache_bytes / 2:
-        data = _gram(job, items), False, problems.rows, items.norms
-        _solve(job, numbers, all_sizes[numbers], data, report)
+    problems, all_sizes, itemsize = job.problems, job.problems.sizes(), items.norms.itemsize
+    if len(problems.pairs) == 1:
+        rows = problems.rows[: all_sizes[0]]
+        source = Source(WHOLE, AS_GIVEN, _gram(job, items, rows), items.norms)
+        _solve(job, numbers, all_sizes, source, np.arange(len(problems.rows)), report)
         return
 
-    # The blocks on the diagonal are kept, so a small cache gets narrow ones.
-    width = min(_TILE_ROWS, cache_bytes / 8 / len(problems.rows) / items.norms.itemsize)
+    # The tiles on the diagonal are kept, so a small cache gets narrow ones.
+    width = min(_TILE_ROWS, cache_bytes / 8 / len(problems.rows) / itemsize)
+    if len(problems.rows) <= 2 * width:
+        source = Source(PRODUCTS, AS_GIVEN, _gram(job, items, problems.rows), items.norms)
+        _solve(job, numbers, all_sizes[numbers], source, np.arange(len(problems.rows)), report)
+        return
     edges, group_of = _group_classes(problems.starts, width)
-    tile_of = group_of[problems.pairs[numbers]] @ [len(edges), 1]
-    order = np.argsort(tile_of, kind="stable")
+    groups = group_of[problems.pairs[numbers]]
+    order = np.argsort(tile_of := groups[:, 0] * len(edges) + groups[:, 1], kind="stable")
     tiles = np.split(numbers[order], np.flatnonzero(np.diff(tile_of[order])) + 1)
     spans = [slice(*span) for span in itertools.pairwise(edges)]
-    used = np.unique(group_of[problems.pairs[numbers]]).tolist()
-    rows = {group: items[problems.rows[spans[group]]] for group in used}
-    is_kept = sum(len(each) ** 2 for each in rows.values()) * items.norms.itemsize < cache_bytes / 2
-    diagonal = job.workers.map(lambda group: _gram(job, rows[group]), used if is_kept else [])
-    kept = dict(zip(used, diagonal, strict=False))
+    rows_of = {group: problems.rows[spans[group]] for group in np.unique(groups).tolist()}
+    is_kept = sum(len(rows) ** 2 for rows in rows_of.values()) * itemsize < cache_bytes / 2
+    diagonal = job.workers.map(
+        lambda rows: _gram(job, items, rows), rows_of.values() if is_kept else []
+    )
+    kept = dict(zip(rows_of, diagonal, strict=False))
+
+    def own(group: int) -> Floats:
+        return kept[group] if is_kept else _gram(job, items, rows_of[group])
 
     def solve_tile(tile: Ints) -> None:
         a, b = group_of[problems.pairs[tile[0]]].tolist()
-        products, norms = kept[a] if is_kept else _gram(job, rows[a]), rows[a].norms
-        if a != b:
-            across, own = rows[a].times(rows[b]), kept[b] if is_kept else _gram(job, rows[b])
-            products = np.block([[products, across], [across.T, own]])
-            norms = np.concatenate([norms, rows[b].norms])
+        n_a, n_b, values = len(rows_of[a]), len(rows_of[b]), own(a)
         positions = np.empty(len(problems.rows), np.int64)
-        positions[spans[a]] = np.arange(len(rows[a]))
-        positions[spans[b]] = np.arange(len(norms) - len(rows[b]), len(norms))
-        _solve(job, tile, all_sizes[tile], (products, False, positions, norms), report)
+        positions[spans[a]] = np.arange(n_a)
+        if a != b:
+            across = job.kernel.block(items[rows_of[a]], items[rows_of[b]].as_columns())
+            values = np.block([[values[:, :n_a], across], [across.T, own(b)[:, :n_b]]])
+            positions[spans[b]] = np.arange(n_a, n_a + n_b)
+        source = Source(PRODUCTS, AS_GIVEN, values, items.norms)
+        _solve(job, tile, all_sizes[tile], source, positions, report)
 
     job.workers.map(solve_tile, tiles)
 
@@ -136,19 +148,26 @@ def _group_classes(starts: Ints, width: float) -> tuple[list[int], Ints]:
     return [*edges, int(starts[-1])], np.array(group_of)
 
 
-def _gram(job: Job, items: Items) -> Floats:
-    """The inner products of all pairs. Those below the diagonal are copies."""
-    depth = items.data.shape[1] if items.is_dense else 100
-    if len(items) ** 2 * depth < 2**25:
-        return items.times(items)
-    products = np.empty((len(items), len(items)), items.norms.dtype)
-    parts = [(part, items[part]) for part in even_blocks(len(items), -(-len(items) // 3))]
+def _gram(job: Job, items: Items, rows: Ints) -> Floats:
+    """The kernel among some rows, each padded with zeros to whole vectors."""
+    size, dtype = len(rows), items.norms.dtype
+    values = aligned(size * padded(size, dtype), dtype).reshape(size, -1)
+    values[:, size:], depth = 0, items.data.shape[1] if items.is_dense else 100
+    if size**2 * (depth + 30) < 2**25:
+        own = items[rows]
+        values[:, :size] = job.kernel.block(own, own)
+        return values
+    parts = even_blocks(size, min(_TILE_ROWS, -(-size // 2)))
+    owns = job.workers.map(lambda part: items[rows[part]].as_columns(), parts)
 
-    def fill(task: tuple[tuple[slice, Items], ...]) -> None:
-        (down, left), (across, right) = task
-        products[down, across] = block = left.times(right)
-        products[across, down] = block.T
+    def fill(task: tuple[int, ...]) -> None:
+        down, across = task
+        values[parts[down], parts[across]] = block = job.kernel.block(owns[down], owns[across])
+        if down != across:
+            values[parts[across], parts[down]] = block.T
 
-    tasks = [*itertools.combinations(parts, 2), *zip(parts, parts, strict=True)]
-    job.workers.map(fill, tasks)
-    return products
+    numbers = range(len(parts))
+    job.workers.map(
+        fill, [*itertools.combinations(numbers, 2), *zip(numbers, numbers, strict=True)]
+    )
+    return values

@@ -9,14 +9,14 @@ import numpy as np
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items, look_up
-from marginlearn.compute._simd import padded
+from marginlearn.compute._simd import aligned, padded
 from marginlearn.compute._threads import Workers, even_blocks
 from marginlearn.svm._kernel.rows import subtract_rows
 
 _LARGEST_WORKING_SET = 4096
 _FEWEST_ROWS = 8
-# With so few columns, computing a value takes no longer than storing and fetching it.
-_NOT_WORTH_KEEPING = 24
+# With so few columns, computing a value takes no longer than picking it out of a long row.
+_NOT_WORTH_PICKING = 100
 _PRODUCT_ROWS = 192
 _PRODUCT_COLUMNS = 1024
 # Less work than this, in multiplications, is not worth waking a thread for.
@@ -35,8 +35,8 @@ class RowCache:
         # A quarter for the block, and for the copies of it that a Newton step makes.
         most = min(_LARGEST_WORKING_SET, (entries / 16) ** 0.5)
         self.largest_working_set = int(max(_FEWEST_ROWS, most))
-        is_kept = depth > _NOT_WORTH_KEEPING and not self._has_weights
-        capacity = int(min(n, 0.75 * entries / n)) if is_kept else 0
+        self._picks = depth >= _NOT_WORTH_PICKING
+        capacity = 0 if self._has_weights else int(min(n, 0.75 * entries / n))
         self._rows = np.empty((capacity, n), items.norms.dtype)
         self._slot_of, self._row_in = np.full(n + 1, -1), np.full(capacity, n)
         self._last_used, self._now = np.zeros(capacity, np.int64), 0
@@ -51,7 +51,8 @@ class RowCache:
         """
         size, dtype = len(rows), self._rows.dtype
         columns = rows.take(np.arange(padded(size, dtype)), mode="clip")
-        block, slots = np.empty((size, len(columns)), dtype), self._slot_of[rows]
+        block = aligned(size * len(columns), dtype).reshape(size, -1)
+        slots = self._slot_of[rows] if self._picks else np.full(size, -1)
         missing, cached = np.flatnonzero(slots < 0), np.flatnonzero(slots >= 0)
         right = self.items[columns].as_columns() if len(missing) else self.items
 

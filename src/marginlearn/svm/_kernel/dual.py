@@ -27,7 +27,7 @@ from marginlearn.svm._kernel.problems import (
     load_problem,
     measure_violation,
 )
-from marginlearn.svm._kernel.rows import Matrix
+from marginlearn.svm._kernel.rows import AS_GIVEN, WHOLE, Matrix, Source, prepare
 from marginlearn.svm._kernel.smo import STEPS_PER_VARIABLE, minimise
 from marginlearn.svm._kernel.working_set import choose_working_set
 
@@ -117,12 +117,14 @@ class DualSolver:
         """Solve a working set, and return the number of steps."""
         variables, patience = self._variables, STEPS_PER_VARIABLE * max(len(members), 16)
         split = int(members.searchsorted(variables.split))
-        own = Variables(*(array[members] for array in variables[:4]), split)
+        own = Variables(*(array[members] for array in variables[:4]), split or len(members))
         beta, lower, upper = own.beta, own.lower, own.upper
         block = self._cache.block(self._row_of[members])
-        matrix = Matrix.of_block(block)
-        matrix.moves[0] = beta
-        n_steps = minimise(own, matrix, goal, min(patience, most_steps))[0]
+        size = len(members)
+        matrix = Matrix.with_room(Source(WHOLE, AS_GIVEN, block, block[0]), size)
+        matrix.positions[:size], matrix.moves[0] = np.arange(size), beta
+        prepare(matrix, size)
+        n_steps = minimise(own, matrix, size, goal, min(patience, most_steps))[0]
         if not self._job.items.has_coordinates:
             # Only its values tell how large a given kernel is.
             known = self._sensitivities[members]

@@ -79,12 +79,12 @@ class KernelMachine(KernelMixin):
             progress("SVM", show=bool(self.verbose)) as advance,
         ):
             outcomes = solve(kernel, items, problems, settings, workers, advance)
+            if is_indefinite(kernel, items, problems):
+                outcomes.squared_norms[:] = outcomes.gaps[:] = np.nan
         self.fit_status_ = int((outcomes.statuses != CONVERGED).any())
         if self.fit_status_:
             self._report_faults(problems, outcomes.statuses)
         self._gamma, self._centre = gamma, centre
-        if is_indefinite(kernel, items, problems):
-            outcomes.squared_norms[:] = outcomes.gaps[:] = np.nan
         return outcomes
 
     def _choose_centre(self, X: Any) -> Floats | None:

@@ -5,7 +5,8 @@ direction of no curvature it runs straight to a bound.
 """
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrf
 
 from marginlearn._base.arrays import Floats
 from marginlearn.svm._kernel.problems import Variables
@@ -21,13 +22,12 @@ def minimise_free(K: Floats, variables: Variables) -> Floats:
     beta, residual, lower, upper, split = variables
     size, beta = len(beta), beta.copy()
     ridge = _RIDGE * size**0.5 * np.abs(K.diagonal()).max() or _RIDGE
-    try:
-        factor = cholesky(K + ridge * np.eye(size), lower=True, check_finite=False)
-    except LinAlgError:
+    factor, failure = dpotrf(K + ridge * np.eye(size), lower=True)
+    if failure:
         return beta  # The kernel is indefinite, which SMO can cope with.
 
-    def solve(vector: Floats, trans: str = "N") -> Floats:
-        return solve_triangular(factor, vector, trans, lower=True, check_finite=False)
+    def solve(vector: Floats, transposed: bool = False) -> Floats:
+        return dtrsv(factor, vector, lower=True, trans=transposed)
 
     def level(vector: Floats) -> Floats:
         """Make it sum to zero over each group's free variables, and be zero elsewhere."""
@@ -46,7 +46,7 @@ def minimise_free(K: Floats, variables: Variables) -> Floats:
         if constraints:
             continue
         residual = level(residual)
-        direction = level(solve(_orthogonal(solve(residual), normals[: step + 1]), "T"))
+        direction = level(solve(_orthogonal(solve(residual), normals[: step + 1]), True))
         change, slope = K @ direction, residual @ direction
         if not slope > 0:
             break

@@ -27,6 +27,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
+from marginlearn.compute._simd import as_written
 
 UNSOLVED, CONVERGED, MAX_ITER, ILL_CONDITIONED, UNBOUNDED = range(5)
 
@@ -41,6 +42,7 @@ class Problems(NamedTuple):
     costs: Floats
     reward: float
     share: float  # Σ α on each side, over Σ C on both; 0 where it is not fixed
+    twins: int  # variables for each row: 2 in regression, and else 1
     # (n_classes - 1, n_variables), as in LIBSVM: each variable's β against the other classes in
     # their order. Solving starts from these and overwrites them.
     coefficients: Floats
@@ -65,13 +67,14 @@ class Problems(NamedTuple):
             costs[rows],
             float(reward),
             float(share),
+            1 if targets is None else 2,
             np.zeros((len(members) - 1, len(rows))),
         )
 
     def sizes(self) -> Ints:
-        """Each problem's number of variables."""
+        """Each problem's number of rows."""
         counts = self.starts[1:] - self.starts[:-1]
-        return counts[self.pairs[:, 0]] + counts[self.pairs[:, 1]]
+        return (counts[self.pairs[:, 0]] + counts[self.pairs[:, 1]]) // self.twins
 
 
 class Variables(NamedTuple):
@@ -116,6 +119,7 @@ def load_problem(problems: Problems, number: int, members: Ints, room: Floats) -
 
     The rows of ``room`` get a feasible β, then p, and the two bounds.
     """
+    as_written()
     first, second = problems.pairs[number, 0], problems.pairs[number, 1]
     starts, size = problems.starts, 0
     positive = negative = 0.0
@@ -148,6 +152,7 @@ def load_problem(problems: Problems, number: int, members: Ints, room: Floats) -
 @compiled(_nrt=False)
 def measure_violation(variables: Variables) -> tuple[float, float, float]:
     """Return the worst violation of the optimality conditions, and each side's intercept."""
+    as_written()
     beta, residual, lower, upper, split = variables
     violation, first, intercept = -np.inf, 0.0, 0.0
     for group in range(1 + (split < len(beta))):
@@ -187,6 +192,7 @@ def keep_solution(
 
     The duality gap is the gain, to first order, of moving each variable to the bound it prefers.
     """
+    as_written()
     beta, residual, lower, upper, split = variables
     first, second = problems.pairs[number, 0], problems.pairs[number, 1]
     n_positive = problems.starts[first + 1] - problems.starts[first]

@@ -3,13 +3,17 @@
 Each step moves the pair of variables with the best second-order gain, as in LIBSVM. The steps are
 taken in the kernel's precision, on whole vectors; the residual is then brought up to date in
 float64, so that their rounding does not add up.
+
+In regression, row i of the kernel serves the variables i and i + n. Their residuals differ by a
+constant, so the steps keep only one of them.
 """
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Floats
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._simd import (
+    as_written,
     broadcast,
     full,
     lane_numbers,
@@ -20,92 +24,44 @@ from marginlearn.compute._simd import (
     store,
     where_at_least,
 )
-from marginlearn.svm._kernel.problems import (
-    CONVERGED,
-    Outcomes,
-    Problems,
-    Variables,
-    keep_solution,
-    load_problem,
-    measure_violation,
-)
-from marginlearn.svm._kernel.rows import (
-    DIAGONAL,
-    MASKS,
-    Matrix,
-    compute_row,
-    prepare,
-    stride_of,
-    subtract_rows,
-)
+from marginlearn.svm._kernel.problems import Variables, measure_violation
+from marginlearn.svm._kernel.rows import DIAGONAL, MASKS, Matrix, compute_row, subtract_rows
 
 # After this many steps for each variable, SMO is only zigzagging, and Newton's method takes over.
 STEPS_PER_VARIABLE = 20
-# That has a fixed cost of about this many small steps.
-_SPARE_STEPS = 5000
-
-
-@compiled(_nrt=False)
-def solve_problems(
-    problems: Problems,
-    numbers: Ints,
-    matrix: Matrix,
-    positions: Ints,
-    norms: Floats,
-    sensitivities: Floats,
-    room: tuple[Ints, Floats],
-    limits: tuple[float, int],
-    outcomes: Outcomes,
-) -> None:
-    """Solve some problems in turn, to a tolerance and within a number of steps for each.
-
-    ``positions`` are the variables' rows in the matrix's source. A hard problem is left unsolved.
-    """
-    (members, floats), (tol, most_steps) = room, limits
-    for number in numbers:
-        size, split = load_problem(problems, number, members, floats)
-        beta, residual = floats[0, :size], floats[1, :size]
-        variables = Variables(beta, residual, floats[2, :size], floats[3, :size], split)
-        for k in range(size):
-            matrix.positions[k], matrix.moves[0, k] = positions[members[k]], 0
-        prepare(matrix, size, norms)
-        patience = STEPS_PER_VARIABLE * size + _SPARE_STEPS
-        n_steps, violation, first, second = minimise(
-            variables, matrix, tol, min(patience, most_steps - outcomes.n_steps[number])
-        )
-        outcomes.n_steps[number] += n_steps
-        outcomes.intercepts[number, 0], outcomes.intercepts[number, 1] = first, second
-        if violation <= tol:
-            outcomes.statuses[number] = CONVERGED
-        keep_solution(problems, number, members, variables, sensitivities, outcomes)
 
 
 @compiled(_nrt=False, error_model="numpy")
 def minimise(
-    variables: Variables, matrix: Matrix, tol: float, most_steps: int
+    variables: Variables, matrix: Matrix, n_rows: int, tol: float, most_steps: int
 ) -> tuple[int, float, float, float]:
     """Step until the violation is within ``tol``. Return the steps, it, and the intercepts.
 
-    On entry, the residual must be that of the β in the first row of the matrix's ``moves``.
+    On entry, the residual must be that of the rows' β in the matrix's ``moves``.
     """
-    beta, residual, size = variables.beta, variables.residual, len(variables.beta)
-    before, changes = matrix.moves[0], matrix.moves[1]
-    n_steps, is_stuck = 0, False
+    as_written()
+    beta, residual = variables.beta, variables.residual
+    known, changes, has_twins = matrix.moves[0], matrix.moves[1], n_rows < len(beta)
+    n_steps, is_stuck, apart = 0, False, residual[n_rows * has_twins] - residual[0]
     while True:
         n_moved = 0
-        for k in range(size):
-            if beta[k] != before[k]:
+        for k in range(n_rows):
+            now = beta[k] + beta[k + n_rows] if has_twins else beta[k]
+            if now != known[k]:
                 offset = matrix.offsets[k]
-                matrix.moved[n_moved] = offset if offset >= 0 else compute_row(matrix, size, k)
-                changes[n_moved], before[k] = beta[k] - before[k], beta[k]
+                matrix.moved[n_moved] = offset if offset >= 0 else compute_row(matrix, n_rows, k)
+                changes[n_moved], known[k] = now - known[k], now
                 n_moved += 1
-        subtract_rows(residual, matrix.values, matrix.moved[:n_moved], changes)
+        subtract_rows(residual[:n_rows], matrix.values, matrix.moved[:n_moved], changes)
+        for k in range(n_rows, len(beta)):
+            residual[k] = residual[k - n_rows] + apart
         violation, first, second = measure_violation(variables)
         if not violation > tol or n_steps >= most_steps or is_stuck:
             return n_steps, violation, first, second
         # In one go, float32 can lower a violation only so far.
         goal = max(0.99 * tol / violation, 1e-4 if matrix.values.itemsize == 4 else 1e-12)
-        taken = _step(variables, matrix, (first, second), violation, goal, most_steps - n_steps)
+        scales = first, second, apart, violation
+        taken = _step(variables, matrix, n_rows, scales, goal, most_steps - n_steps)
         n_steps, is_stuck = n_steps + taken, taken == 0
 
 
@@ -113,33 +69,39 @@ def minimise(
 def _step(
     variables: Variables,
     matrix: Matrix,
-    intercepts: tuple[float, float],
-    unit: float,
+    n_rows: int,
+    scales: tuple[float, float, float, float],
     goal: float,
     most_steps: int,
 ) -> int:
-    """Take steps on residuals less their intercept, in ``unit``. Two groups take turns."""
-    beta, residual, lower, upper, split = variables
-    size, values, vectors = len(beta), matrix.values, matrix.vectors
-    stride, width = stride_of(matrix, size), lanes(vectors)
-    n_groups, diagonal, flat = 1 + (split < size), DIAGONAL * stride, 0.0
-    # Added to a residual, a group's two masks hide what is not its own or cannot rise, or fall.
+    """Take steps on residuals less their intercept, in units of the violation. Groups take turns.
+
+    ``scales`` are the two intercepts, how far a twin's residual lies above, and the violation.
+    """
+    as_written()
+    (beta, residual, lower, upper, split), (first, second, apart, unit) = variables, scales
+    values, vectors, width = matrix.values, matrix.vectors, lanes(matrix.values)
+    stride, n_groups, has_twins = (
+        n_rows + -n_rows % width,
+        1 + (split < len(beta)),
+        n_rows < len(beta),
+    )
+    diagonal, flat, lift = DIAGONAL * stride, 0.0, (apart + first - second) / unit
     for k in range(0, 2 * n_groups * stride, width):
         store(vectors, MASKS * stride + k, full(vectors, -np.inf))
     store(vectors, stride - width, full(vectors, 0))
-    for k in range(size):
-        rises = (MASKS + 2 * (k >= split)) * stride
-        vectors[k] = (residual[k] - (intercepts[1] if k >= split else intercepts[0])) / unit
-        vectors[rises + k] = 0 if beta[k] < upper[k] else -np.inf
-        vectors[rises + stride + k] = 0 if beta[k] > lower[k] else -np.inf
+    for k in range(n_rows):
+        vectors[k] = (residual[k] - (second if k >= split else first)) / unit
         flat = max(flat, abs(vectors[diagonal + k]))
+        _mask(variables, vectors, k, n_rows, stride, lift)
     flat = (flat if flat > 1e-280 else 1.0) * (1e-7 if values.itemsize == 4 else 1e-15)
 
     n_steps = n_idle = group = row_i = row_j = 0
     move = 0.0
     while n_steps < most_steps and n_idle < n_groups:
+        group = n_groups - 1 - group
         rises = (MASKS + 2 * group) * stride
-        falls, group = rises + stride, n_groups - 1 - group
+        falls = rises + stride
 
         # Apply the last move, and find the highest residual that can rise. The last of equals wins.
         best, where, numbers = full(vectors, -np.inf), full(vectors, 0), lane_numbers(vectors)
@@ -157,7 +119,7 @@ def _step(
         n_idle += 1
         if not -np.inf < highest < np.inf:
             continue
-        row_i = matrix.offsets[i] if matrix.offsets[i] >= 0 else compute_row(matrix, size, i)
+        row_i = matrix.offsets[i] if matrix.offsets[i] >= 0 else compute_row(matrix, n_rows, i)
 
         # Find its partner, and the worst violation.
         best, where, numbers = full(vectors, 0), full(vectors, 0), lane_numbers(vectors)
@@ -172,14 +134,41 @@ def _step(
         if not (largest(widest) > goal and top > 0):
             continue
         j = int(largest(where_at_least(best, top, where, 0)))
-        row_j = matrix.offsets[j] if matrix.offsets[j] >= 0 else compute_row(matrix, size, j)
+        row_j = matrix.offsets[j] if matrix.offsets[j] >= 0 else compute_row(matrix, n_rows, j)
 
+        up, down = i, j
+        if has_twins:
+            # In one group, the twin that is not zero moves first.
+            up += n_rows * (group if n_groups == 2 else beta[i + n_rows] < 0)
+            down += n_rows * (group if n_groups == 2 else beta[j] == 0)
         bend = np.float64(values[row_i + i]) + values[row_j + j] - 2.0 * values[row_i + j]
-        best_move = (np.float64(highest) - vectors[j]) * unit / max(bend, flat)
-        move = min(best_move, upper[i] - beta[i], beta[j] - lower[j])
-        beta[i] = upper[i] if move == upper[i] - beta[i] else beta[i] + move
-        beta[j] = lower[j] if move == beta[j] - lower[j] else beta[j] - move
-        vectors[rises + i], vectors[falls + i] = 0 if beta[i] < upper[i] else -np.inf, 0
-        vectors[falls + j], vectors[rises + j] = 0 if beta[j] > lower[j] else -np.inf, 0
+        slope = np.float64(highest) - vectors[j] + vectors[falls + j]
+        move = min(slope * unit / max(bend, flat), upper[up] - beta[up], beta[down] - lower[down])
+        beta[up] = upper[up] if move == upper[up] - beta[up] else beta[up] + move
+        beta[down] = lower[down] if move == beta[down] - lower[down] else beta[down] - move
+        _mask(variables, vectors, i, n_rows, stride, lift)
+        _mask(variables, vectors, j, n_rows, stride, lift)
         n_steps, n_idle = n_steps + 1, 0
     return n_steps
+
+
+@compiled(_nrt=False, forceinline=True)
+def _mask(
+    variables: Variables, vectors: Floats, row: int, n_rows: int, stride: int, lift: float
+) -> None:
+    """Set what is added to a row's residual when it is to rise, and taken off when it is to fall.
+
+    Each group has these two masks. Minus infinity hides a row, and ``lift`` turns to its twin.
+    """
+    beta, _, lower, upper, split = variables
+    rises = (MASKS + 2 * (row >= split)) * stride + row
+    vectors[rises] = 0 if beta[row] < upper[row] else -np.inf
+    vectors[rises + stride] = 0 if beta[row] > lower[row] else -np.inf
+    twin = row + n_rows
+    if twin < len(beta):
+        is_apart = twin >= split
+        rises += 2 * stride * is_apart
+        if is_apart or beta[twin] < 0:
+            vectors[rises] = lift if beta[twin] < 0 else -np.inf
+        if is_apart or beta[row] == 0:
+            vectors[rises + stride] = -lift if beta[twin] > lower[twin] else -np.inf
