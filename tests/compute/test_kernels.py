@@ -5,6 +5,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items
+from marginlearn.compute._thin import is_thin
 
 from samples import blobs
 
@@ -40,7 +41,7 @@ def test_skipping_the_zeros_of_thin_rows_gives_the_dense_product(dtype, toleranc
     X[0], X[1] = 0, 1
     items = Items.vectors(X, np.zeros(21)).astype(dtype)
     columns = items.as_columns()
-    assert columns.panels is not None
+    assert is_thin(X)
     block = Kernel().block(items[:40], columns)
     assert block.dtype == dtype
     np.testing.assert_allclose(block, X[:40] @ X.T, atol=tolerance)

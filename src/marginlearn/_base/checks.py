@@ -97,15 +97,19 @@ def checked_rows(estimator: Any, X: Any) -> Floats:
     return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
 
 
-def checked_queries(estimator: Any, X: Any, *, accept_sparse: bool = False) -> Any:
+def checked_queries(
+    estimator: Any, X: Any, *, accept_sparse: bool = False, finite: bool = True
+) -> Any:
     """Check rows against a fitted estimator, and return them in float64, in C order or as CSR.
 
     ``validate_data`` takes longer than a prediction for one row, so plain finite numbers of the
     right width skip it. It sees everything else, and so raises every error and warning.
+    Without ``finite``, a caller that reads every value anyway must look for NaN and infinity.
     """
-    X, is_finite = _as_float64(X, accept_sparse)
+    X, is_plain = _as_float64(X, accept_sparse)
     if (
-        is_finite
+        is_plain
+        and (not finite or _is_known_finite(X))
         and X.shape[1] == getattr(estimator, "n_features_in_", None)
         and not hasattr(estimator, "feature_names_in_")
     ):
@@ -118,8 +122,8 @@ def checked_queries(estimator: Any, X: Any, *, accept_sparse: bool = False) -> A
 
 def checked_training_rows(estimator: Any, X: Any, *, accept_sparse: bool = False) -> Any:
     """The same for a fit, which sets ``n_features_in_`` and the names of the columns."""
-    X, is_finite = _as_float64(X, accept_sparse)
-    if is_finite:
+    X, is_plain = _as_float64(X, accept_sparse)
+    if is_plain and _is_known_finite(X):
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
         return X
@@ -136,17 +140,19 @@ def checked_targets(estimator: Any, y: Any) -> Labels:
 
 
 def _as_float64(X: Any, accept_sparse: bool) -> tuple[Any, bool]:
-    """Convert a plain table of numbers, and say whether it is one and is known to be finite."""
+    """Convert a plain table of numbers, and say whether it is one."""
     is_dense = type(X) is np.ndarray
     is_plain = is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix))
     if not (is_plain and len(X.shape) == 2 and min(X.shape) and X.dtype.char in _PLAIN_NUMBERS):
         return X, False
     if is_dense:
-        values = X = np.ascontiguousarray(X, dtype=np.float64)
-    else:
-        X = X if X.dtype == np.float64 else X.astype(np.float64)
-        values = X.data
-    return X, values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size
+        return np.ascontiguousarray(X, dtype=np.float64), True
+    return X if X.dtype == np.float64 else X.astype(np.float64), True
+
+
+def _is_known_finite(X: Any) -> bool:
+    values = X if type(X) is np.ndarray else X.data
+    return values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size
 
 
 def paired_differences(A: Floats, B: Floats) -> Floats:

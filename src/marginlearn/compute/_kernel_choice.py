@@ -42,13 +42,14 @@ class KernelMixin:
             return Kernel()
         return Kernel(str(self.kernel), gamma, int(self.degree), float(self.coef0))
 
-    def _checked(self, X: Any, reset: bool) -> Any:
+    def _checked(self, X: Any, reset: bool, finite: bool = True) -> Any:
         if callable(self.kernel):
             return X.tocsr() if sparse.issparse(X) else X
         is_stored = self.kernel == "precomputed"
-        check = checked_training_rows if reset else checked_queries
-        X = canonical(check(self, X, accept_sparse=not is_stored))
-        if is_stored and reset and X.shape[0] != X.shape[1]:
+        if not reset:
+            return checked_queries(self, X, accept_sparse=not is_stored, finite=finite)
+        X = canonical(checked_training_rows(self, X, accept_sparse=not is_stored))
+        if is_stored and X.shape[0] != X.shape[1]:
             raise InputError(
                 f"A precomputed kernel must be a square matrix, not of shape {X.shape}."
             )

@@ -1,4 +1,4 @@
-"""Products of dense rows with few columns, where BLAS spends its time on copying its operands.
+"""Products of a few dense rows with many, for which BLAS would copy the many on every call.
 
 The right side is laid out once in *panels*: each holds one vector's worth of rows, transposed. A
 product then reads a panel from start to end, and keeps its sums in registers.
@@ -22,8 +22,9 @@ from marginlearn.compute._simd import (
     store_some,
 )
 
-# Up to this many columns, panels beat BLAS.
-NARROW = 256
+# Past this many columns a panel leaves the cache, and BLAS is faster.
+MOST_COLUMNS = 4096
+_CHUNK_BYTES = 2**17
 
 
 def lay_out(rows: Floats) -> Floats:
@@ -55,10 +56,14 @@ def pack(panels: Floats, points: Floats, rows: Ints) -> None:
     as_written()
     width, depth = lanes(panels), points.shape[1]
     for first in range(0, len(rows), width):
-        for lane in range(width):
-            row, start = rows[min(first + lane, len(rows) - 1)], first * depth + lane
-            for axis in range(depth):
-                panels[np.uint64(start + axis * width)] = points[np.uint64(row), np.uint64(axis)]
+        # A few columns at a time, so that what is written stays in the nearest cache.
+        for part in range(0, depth, 128):
+            for lane in range(width):
+                row, start = rows[min(first + lane, len(rows) - 1)], first * depth + lane
+                for axis in range(part, min(part + 128, depth)):
+                    panels[np.uint64(start + axis * width)] = points[
+                        np.uint64(row), np.uint64(axis)
+                    ]
 
 
 @compiled(_nrt=False)
@@ -91,12 +96,12 @@ def six_rows(first: int, n_rows: int) -> Any:
 
 
 @compiled(_nrt=False, forceinline=True)
-def times_panel(left: Floats, rows: Any, span: Any, panels: Floats, offset: int) -> Any:
-    """Six rows of ``left``, cut to the columns in ``span``, times the panel at an offset."""
+def times_panel(left: Floats, rows: Any, start: int, stop: int, panels: Floats, offset: int) -> Any:
+    """Six rows of ``left``, from column ``start`` to ``stop``, times the panel at an offset."""
     width = left.shape[1]
     a = b = c = d = e = f = full(panels, 0)
-    for axis in range(span[0], span[1]):
-        column = load(panels, offset + (axis - span[0]) * lanes(panels))
+    for axis in range(start, stop):
+        column = load(panels, offset + (axis - start) * lanes(panels))
         a += broadcast(left, rows[0] * width + axis) * column
         b += broadcast(left, rows[1] * width + axis) * column
         c += broadcast(left, rows[2] * width + axis) * column
@@ -109,13 +114,16 @@ def times_panel(left: Floats, rows: Any, span: Any, panels: Floats, offset: int)
 @compiled(_nrt=False)
 def _fill(values: Floats, left: Floats, panels: Floats) -> None:
     (n_rows, n_columns), depth = values.shape, left.shape[1]
-    for first in range(0, n_rows, 6):
-        rows = six_rows(first, n_rows)
+    # Long panels come from far, so each serves as many rows as stay in the cache.
+    chunk = 6 * (max(1, _CHUNK_BYTES // (6 * depth * left.itemsize)) if depth > 64 else 1)
+    for start in range(0, n_rows, chunk):
         for k in range(0, n_columns, lanes(values)):
-            a, b, c, d, e, f = times_panel(left, rows, (0, depth), panels, k * depth)
-            store_some(values, rows[0] * n_columns + k, n_columns - k, a)
-            store_some(values, rows[1] * n_columns + k, n_columns - k, b)
-            store_some(values, rows[2] * n_columns + k, n_columns - k, c)
-            store_some(values, rows[3] * n_columns + k, n_columns - k, d)
-            store_some(values, rows[4] * n_columns + k, n_columns - k, e)
-            store_some(values, rows[5] * n_columns + k, n_columns - k, f)
+            for first in range(start, min(start + chunk, n_rows), 6):
+                rows = six_rows(first, n_rows)
+                a, b, c, d, e, f = times_panel(left, rows, np.int64(0), depth, panels, k * depth)
+                store_some(values, rows[0] * n_columns + k, n_columns - k, a)
+                store_some(values, rows[1] * n_columns + k, n_columns - k, b)
+                store_some(values, rows[2] * n_columns + k, n_columns - k, c)
+                store_some(values, rows[3] * n_columns + k, n_columns - k, d)
+                store_some(values, rows[4] * n_columns + k, n_columns - k, e)
+                store_some(values, rows[5] * n_columns + k, n_columns - k, f)

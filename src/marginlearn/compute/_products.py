@@ -16,6 +16,7 @@ from marginlearn.compute import _inverted as inverted
 from marginlearn.compute import _panels as panels
 from marginlearn.compute import _thin as thin
 from marginlearn.compute._compiling import compiled
+from marginlearn.compute._simd import full, lanes, load_some, total
 
 # Above this share of non-zero entries, a dense product beats a sparse one.
 _DENSE_ENOUGH = 0.03
@@ -39,8 +40,10 @@ class Items:
         if centre is None:
             rows = inverted.as_rows(X)
             return cls(rows, inverted.squared_norms(rows), inverted.multiply, True)
-        centred = np.subtract(X if isinstance(X, np.ndarray) else X.toarray(), centre, order="C")
-        return cls(centred, np.einsum("ij,ij->i", centred, centred), _multiply_dense, True)
+        rows = np.ascontiguousarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
+        centred = rows - centre if np.count_nonzero(centre) else rows
+        _write_norms(norms := np.empty(len(rows)), panels.read_only(centred))
+        return cls(centred, norms, _multiply_dense, True)
 
     @classmethod
     def stored(cls, products: Floats, positions: Ints, norms: Floats | None = None) -> Self:
@@ -79,16 +82,14 @@ class Items:
         if not self.is_dense:
             index = inverted.invert(data)
             return replace(self, multiplied_by=lambda left: inverted.look_up(left.data, index))
-        if size >= thin.FEWEST_ROWS and thin.shares(data).mean() <= thin.THIN:
+        if size >= thin.FEWEST_ROWS and thin.is_thin(data):
             wide = thin.lay_out(data)
             return replace(
                 self, multiplied_by=lambda left: thin.multiply(left._entries, wide, size)
             )
-        if data.shape[1] <= panels.NARROW:
-            narrow = panels.lay_out(data)
-            return replace(
-                self, multiplied_by=lambda left: panels.multiply(left.data, narrow, size)
-            )
+        if data.shape[1] <= panels.MOST_COLUMNS:
+            dense = panels.lay_out(data)
+            return replace(self, multiplied_by=lambda left: panels.multiply(left.data, dense, size))
         return self
 
     def times(self, right: "Items") -> Floats:
@@ -103,7 +104,8 @@ class Items:
 
     def astype(self, dtype: DTypeLike) -> Self:
         data = self.data.astype(dtype, copy=False) if self.has_coordinates else self.data
-        return replace(self, data=data, norms=self.norms.astype(dtype, copy=False))
+        norms = self.norms.astype(dtype, copy=False)
+        return type(self)(data, norms, self.multiply, self.has_coordinates, self.products)
 
 
 def count_rows(data: Any) -> int:
@@ -126,10 +128,17 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
         return None
     if kernel not in ("rbf", "linear"):
         return np.zeros(X.shape[1])
-    centre = np.asarray(X.sum(axis=0)).ravel() / X.shape[0]
+    sample = X[:: 1 + X.shape[0] // 128]
+    sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
+    with np.errstate(over="ignore", invalid="ignore"):
+        centre = sample.sum(axis=0) / len(sample)
+        # Rows that lie around the origin already are spared a copy.
+        if centre @ centre < 0.2 * np.einsum("ij,ij", sample, sample) / len(sample):
+            return np.zeros(X.shape[1])
+    if np.count_nonzero(sample) > thin.THIN * sample.size:
+        return centre
     # A column that is mostly zero has little to gain, and thin rows would lose their zeros.
-    shares = thin.shares(X)
-    return centre * (shares > 0.5) if shares.mean() <= thin.THIN else centre
+    return centre * (np.count_nonzero(sample, axis=0) > len(sample) / 2)
 
 
 def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:
@@ -162,6 +171,17 @@ def _call(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floats:
             f"{shape}; it returned shape {values.shape}."
         )
     return values
+
+
+@compiled(_nrt=False)
+def _write_norms(norms: Floats, rows: Floats) -> None:
+    depth = rows.shape[1]
+    for row in range(len(rows)):
+        squares = full(rows, 0)
+        for axis in range(0, depth, lanes(rows)):
+            some = load_some(rows, row * depth + axis, depth - axis)
+            squares += some * some
+        norms[row] = total(squares)
 
 
 @compiled

@@ -4,18 +4,18 @@ One-hot tables and line drawings are such. A row's products with 64 others are t
 rows of their transpose, a *panel*, which stays in the nearest cache while all rows pass by.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._intrinsics import LANES, sum_rows
+from marginlearn.compute._simd import aligned
 
 # Up to this share of entries that are not zero, skipping the others beats BLAS.
 THIN = 0.25
 FEWEST_ROWS = 2 * LANES
-_CACHE_LINE = 64
 
 
 class Entries(NamedTuple):
@@ -26,9 +26,10 @@ class Entries(NamedTuple):
     weights: Floats
 
 
-def shares(X: Any) -> Floats:
-    """Of each column's entries that are not zero, judged by a sample."""
-    return np.asarray((X[:: 1 + X.shape[0] // 64] != 0).mean(axis=0)).ravel()
+def is_thin(rows: Floats) -> bool:
+    """Judged by a sample."""
+    sample = rows[:: 1 + len(rows) // 32]
+    return np.count_nonzero(sample) <= THIN * sample.size
 
 
 def entries(rows: Floats) -> Entries:
@@ -40,11 +41,9 @@ def entries(rows: Floats) -> Entries:
 def lay_out(rows: Floats) -> Floats:
     """Panels of shape (n_panels, n_features, LANES). The last overlaps the one before it."""
     firsts = np.minimum(np.arange(0, len(rows), LANES), len(rows) - LANES)
-    size = len(firsts) * rows.shape[1] * LANES
-    # A load that straddles two cache lines takes twice as long.
-    memory = np.empty(size + _CACHE_LINE, rows.dtype)
-    panels = memory[-memory.ctypes.data % _CACHE_LINE // rows.itemsize :][:size]
-    panels = panels.reshape(len(firsts), -1, LANES)
+    panels = aligned(len(firsts) * rows.shape[1] * LANES, rows.dtype).reshape(
+        len(firsts), -1, LANES
+    )
     for panel, first in zip(panels, firsts, strict=True):
         panel[:] = rows[first : first + LANES].T
     return panels

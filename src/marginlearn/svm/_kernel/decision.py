@@ -26,8 +26,9 @@ from marginlearn.svm._kernel.sums import (
 _TILE_VECTORS = 1024
 _TILE_QUERIES = 192
 _ROUNDING = 2.0**-24
-# Fewer kernel values than this do not pay for a second pass, or for a second thread.
-_WORTH_SCREENING = 2**16
+# Less work than this, in multiplications, does not pay for screening, or for a second thread.
+_WORTH_SCREENING = 2e6
+_WORTH_A_THREAD = 6e6
 
 
 class Decider:
@@ -41,10 +42,16 @@ class Decider:
         self._kernel, self._vectors, self._coefficients = kernel, vectors, coefficients
         self._starts = np.array([0, *n_support.tolist()]).cumsum()
         self.n_classes, self.n_vectors = len(n_support), len(vectors)
-        self._is_single = len(coefficients) == 1
+        self._is_single = self.n_classes <= 2
         # An inverted index has a part for each column, so there is only one.
         is_sparse = vectors.has_coordinates and not vectors.is_dense
         self._parts = even_blocks(len(vectors), len(vectors) if is_sparse else _TILE_VECTORS)
+        self.n_values = max(1, self.n_classes * (self.n_classes - 1) // 2)
+        depth = vectors.data.shape[1] if vectors.is_dense else 100
+        self._row_work = (len(vectors) + 10) * (depth + 30 + self.n_classes) + 50 * self.n_values
+        # With few vectors, a block needs more rows to outweigh the calls that it makes.
+        widest = max(64, depth, self.n_classes**2, self._parts[0].stop if self._parts else 0)
+        self._block_rows = max(6, min(max(_TILE_QUERIES, 2**18 // widest), 2**21 // widest))
         self._layouts: dict[Any, tuple[list[Items], Floats]] = {}
 
     def values(self, queries: Items, intercepts: Floats) -> Floats:
@@ -63,7 +70,7 @@ class Decider:
         """The classes with the most votes. Float64 is used only where float32 leaves doubt."""
         if (
             len(queries) < 8
-            or len(queries) * self.n_vectors < _WORTH_SCREENING
+            or len(queries) * self._row_work < _WORTH_SCREENING
             or not self._screens
         ):
             return self._count(queries, intercepts, break_ties)
@@ -74,14 +81,8 @@ class Decider:
 
     def in_blocks(self, answer: Callable[[Any], Any], X: Any, workers: Workers) -> Any:
         """Join the answers for blocks of rows, each small enough to hold all its sums."""
-        n_rows, widest = (
-            count_rows(X),
-            max(self.n_classes**2, self._parts[0].stop if self._parts else 1),
-        )
-        # With few vectors, a block needs more rows to outweigh the calls that it makes.
-        most = max(_TILE_QUERIES, 2**18 // max(widest, 64))
-        most = max(6, min(most, 2**22 // widest))
-        if n_rows * (self.n_vectors + self.n_classes**2) > 4 * _WORTH_SCREENING:
+        n_rows, most = count_rows(X), self._block_rows
+        if n_rows * self._row_work > _WORTH_A_THREAD:
             most = min(most, -(-n_rows // 2))
         if n_rows <= most:
             return answer(X)
@@ -90,8 +91,10 @@ class Decider:
         )
 
     def _count(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
-        scores = class_scores(self.values(queries, intercepts), self.n_classes, break_ties)
-        return scores.argmax(axis=1)
+        values = self.values(queries, intercepts)
+        if self._is_single:
+            return (values[:, 0] < 0 if break_ties else values[:, 0] <= 0).astype(np.int64)
+        return class_scores(values, self.n_classes, break_ties).argmax(axis=1)
 
     @cached_property
     def _sizes(self) -> Floats:

@@ -1,5 +1,6 @@
 """What the five kernel estimators share: settings, solving, and scikit-learn's attributes."""
 
+import math
 import operator
 import warnings
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.checks import (
@@ -132,24 +133,23 @@ class KernelMachine(KernelMixin):
     def _decide(self, X: Any, answer: Callable[[Decider, Items, Floats], Any]) -> Any:
         """Join the answers of the decider, given blocks of rows and the solver's intercepts."""
         decider = self._decider()
-        X, intercepts = (
-            self._checked(X, reset=False),
-            np.multiply(self.intercept_, self._sign, dtype=float),
-        )
-        if intercepts.shape != (max(1, decider.n_classes * (decider.n_classes - 1) // 2),):
+        X, centre = self._checked(X, reset=False, finite=False), self._centre
+        intercepts = np.multiply(self.intercept_, self._sign, dtype=float)
+        if intercepts.shape != (decider.n_values,):
             raise self._altered()
-        # A linear kernel's intercepts are those of rows as they come.
-        centre = (
-            self._centre * 0
-            if self.kernel == "linear" and self._centre is not None
-            else self._centre
-        )
+        if self.kernel == "linear" and centre is not None:
+            centre = np.zeros(len(centre))  # Its intercepts are those of rows as they come.
+
+        def answer_block(rows: Any) -> Any:
+            queries = as_items(self.kernel, rows, centre)
+            # A sum of all values shows a NaN or an infinity, and the norms are nearly one already.
+            sums = rows if self.kernel == "precomputed" else queries.norms
+            if not math.isfinite(np.einsum("i->", sums.reshape(-1))):
+                assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
+            return answer(decider, queries, intercepts)
+
         with start_workers(self._threads) as workers:
-            return decider.in_blocks(
-                lambda rows: answer(decider, as_items(self.kernel, rows, centre), intercepts),
-                X,
-                workers,
-            )
+            return decider.in_blocks(answer_block, X, workers)
 
     def _single_values(self, X: Any) -> Floats:
         """The solver's ``f(x)``, for a machine with only one."""

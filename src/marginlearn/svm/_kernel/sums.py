@@ -22,7 +22,7 @@ def add_class_sums(sums: Floats, values: Floats, first: int, starts: Ints, panel
             rows = six_rows(query, n_queries)
             for k in range(0, stride, lanes(sums)):
                 offset = k * n_vectors + start * lanes(sums)
-                parts = times_panel(values, rows, (start - first, stop - first), panels, offset)
+                parts = times_panel(values, rows, start - first, stop - first, panels, offset)
                 for row in range(min(6, n_queries - query)):
                     place = ((query + row) * n_classes + own) * stride + k
                     store(sums, place, load(sums, place) + parts[row])
