@@ -17,13 +17,14 @@ from marginlearn.compute._simd import (
     full,
     lanes,
     load,
+    load_some,
     padded,
     store,
     store_some,
 )
 
-# Past this many columns a panel leaves the cache, and BLAS is faster.
-MOST_COLUMNS = 4096
+# Longer rows are multiplied this many columns at a time, so that a panel stays in the cache.
+SEGMENT = 512
 _CHUNK_BYTES = 2**17
 
 
@@ -34,7 +35,7 @@ def lay_out(rows: Floats) -> Floats:
 
 
 def multiply(left: Floats, panels: Floats, n_columns: int) -> Floats:
-    if len(left) == 1:
+    if len(left) == 1 and left.dtype == np.float64:  # Float32's error bounds count on segments.
         row = np.empty(padded(n_columns, panels.dtype), panels.dtype)
         multiply_row(row, read_only(left), 0, panels)
         return row[None, :n_columns]
@@ -113,17 +114,17 @@ def times_panel(left: Floats, rows: Any, start: int, stop: int, panels: Floats, 
 
 @compiled(_nrt=False)
 def _fill(values: Floats, left: Floats, panels: Floats) -> None:
-    (n_rows, n_columns), depth = values.shape, left.shape[1]
+    (n_rows, n_columns), depth, width = values.shape, left.shape[1], lanes(values)
     # Long panels come from far, so each serves as many rows as stay in the cache.
-    chunk = 6 * (max(1, _CHUNK_BYTES // (6 * depth * left.itemsize)) if depth > 64 else 1)
-    for start in range(0, n_rows, chunk):
-        for k in range(0, n_columns, lanes(values)):
-            for first in range(start, min(start + chunk, n_rows), 6):
-                rows = six_rows(first, n_rows)
-                a, b, c, d, e, f = times_panel(left, rows, np.int64(0), depth, panels, k * depth)
-                store_some(values, rows[0] * n_columns + k, n_columns - k, a)
-                store_some(values, rows[1] * n_columns + k, n_columns - k, b)
-                store_some(values, rows[2] * n_columns + k, n_columns - k, c)
-                store_some(values, rows[3] * n_columns + k, n_columns - k, d)
-                store_some(values, rows[4] * n_columns + k, n_columns - k, e)
-                store_some(values, rows[5] * n_columns + k, n_columns - k, f)
+    chunk = 6 * (_CHUNK_BYTES // (6 * min(depth, SEGMENT) * left.itemsize) if depth > 64 else 1)
+    for top in range(0, n_rows, chunk):
+        for start in range(0, depth, SEGMENT):
+            stop = min(start + SEGMENT, depth)
+            for k in range(0, n_columns, width):
+                for first in range(top, min(top + chunk, n_rows), 6):
+                    rows, count = six_rows(first, n_rows), n_columns - k
+                    sums = times_panel(left, rows, start, stop, panels, k * depth + start * width)
+                    for row in range(min(6, n_rows - first)):
+                        place = (first + row) * n_columns + k
+                        some = sums[row] + load_some(values, place, count) if start else sums[row]
+                        store_some(values, place, count, some)

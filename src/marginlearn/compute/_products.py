@@ -17,6 +17,7 @@ from marginlearn.compute import _panels as panels
 from marginlearn.compute import _thin as thin
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._simd import full, lanes, load_some, total
+from marginlearn.compute._threads import Workers, even_blocks
 
 # Above this share of non-zero entries, a dense product beats a sparse one.
 _DENSE_ENOUGH = 0.03
@@ -87,10 +88,8 @@ class Items:
             return replace(
                 self, multiplied_by=lambda left: thin.multiply(left._entries, wide, size)
             )
-        if data.shape[1] <= panels.MOST_COLUMNS:
-            dense = panels.lay_out(data)
-            return replace(self, multiplied_by=lambda left: panels.multiply(left.data, dense, size))
-        return self
+        dense = panels.lay_out(data)
+        return replace(self, multiplied_by=lambda left: panels.multiply(left.data, dense, size))
 
     def times(self, right: "Items") -> Floats:
         """The inner products of all pairs, in the precision of these items."""
@@ -113,9 +112,8 @@ def count_rows(data: Any) -> int:
 
 
 def take_rows(data: Any, rows: Ints | slice) -> Any:
-    return (
-        data[rows] if isinstance(data, np.ndarray | inverted.Rows) else _safe_indexing(data, rows)
-    )
+    is_plain = isinstance(data, np.ndarray | inverted.Rows | sparse.csr_array | sparse.csr_matrix)
+    return data[rows] if is_plain else _safe_indexing(data, rows)
 
 
 def is_dense_enough(X: Any) -> bool:
@@ -137,8 +135,8 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
             return np.zeros(X.shape[1])
     if np.count_nonzero(sample) > thin.THIN * sample.size:
         return centre
-    # A column that is mostly zero has little to gain, and thin rows would lose their zeros.
-    return centre * (np.count_nonzero(sample, axis=0) > len(sample) / 2)
+    # A column that is often zero has little to gain, and thin rows would lose their zeros.
+    return centre * (np.count_nonzero(sample, axis=0) > 0.9 * len(sample))
 
 
 def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:
@@ -147,6 +145,18 @@ def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:
     if kernel == "precomputed":
         return Items.stored(X, np.arange(len(X)))
     return Items.vectors(X, centre)
+
+
+def stored_products(left: Items, right: Items, dtype: DTypeLike, workers: Workers) -> Items:
+    """``left`` as stored items, whose products with ``right`` are then only looked up."""
+    products, rows = np.empty((len(left), len(right)), dtype), left.astype(dtype)
+    columns = right.astype(dtype).as_columns()
+
+    def fill(block: slice) -> None:
+        products[block] = rows[block].times(columns)
+
+    workers.map(fill, even_blocks(len(left), 96))
+    return Items.stored(products, np.arange(len(left)), left.norms)
 
 
 def squared_distances(left: Items, right: Items) -> Floats:

@@ -149,13 +149,16 @@ def store(typing_context: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.int64, Vector(array.dtype)), emit
 
 
-def _copy_entries(builder: Any, entry: Any, target: Any, source: Any, count: Any) -> None:
-    with cgutils.for_range(builder, count) as loop:
-        to, of = (
-            builder.gep(builder.bitcast(each, entry.as_pointer()), [loop.index])
-            for each in (target, source)
-        )
-        builder.store(builder.load(of), to)
+def _masked(builder: Any, verb: str, entries: Any, count: Any, operands: list[Any]) -> Any:
+    """Call LLVM's masked load or store, on the first ``count`` lanes."""
+    numbers = ir.Constant(ir.VectorType(_INDEX, entries.count), [*range(entries.count)])
+    limit = _broadcast(builder, builder.trunc(count, _INDEX), entries.count)
+    operands = [*operands, _INDEX(4), builder.icmp_signed("<", numbers, limit)]
+    operands += [ir.Constant(entries, None)] if verb == "load" else []
+    name = f"llvm.masked.{verb}.v{entries.count}f{8 * VECTOR_BYTES // entries.count}.p0"
+    returned = entries if verb == "load" else ir.VoidType()
+    prototype = ir.FunctionType(returned, [each.type for each in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), operands)
 
 
 @intrinsic
@@ -165,15 +168,14 @@ def load_some(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         width = signature.return_type.lanes
         address, entries = _address(context, builder, signature, arguments, width)
-        buffer, start = cgutils.alloca_once(builder, entries), builder.block
-        with cgutils.if_unlikely(builder, builder.icmp_signed("<", arguments[2], _WORD(width))):
-            builder.store(ir.Constant(entries, None), buffer)
-            _copy_entries(builder, entries.element, buffer, address, arguments[2])
-            copied = builder.block
-        source = builder.phi(address.type)
-        source.add_incoming(address, start)
-        source.add_incoming(buffer, copied)
-        return builder.load(source, align=4, typ=entries)
+        is_whole = builder.icmp_signed(">=", arguments[2], _WORD(width))
+        found = cgutils.alloca_once(builder, entries)
+        with builder.if_else(is_whole, likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=4, typ=entries), found)
+            with part:
+                builder.store(_masked(builder, "load", entries, arguments[2], [address]), found)
+        return builder.load(found)
 
     return Vector(array.dtype)(array, types.int64, types.int64), emit
 
@@ -189,8 +191,7 @@ def store_some(typing_context: Any, array: Any, offset: Any, count: Any, vector:
             with whole:
                 builder.store(arguments[3], address, align=4)
             with part:
-                builder.store(arguments[3], buffer := cgutils.alloca_once(builder, entries))
-                _copy_entries(builder, entries.element, address, buffer, arguments[2])
+                _masked(builder, "store", entries, arguments[2], [arguments[3], address])
         return context.get_dummy_value()
 
     return types.void(array, types.int64, types.int64, Vector(array.dtype)), emit

@@ -11,8 +11,9 @@ from collections.abc import Callable
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._products import Items
-from marginlearn.compute._simd import aligned, padded
+from marginlearn.compute._simd import aligned, as_written, lanes, load_some, padded, store_some
 from marginlearn.compute._threads import even_blocks
 from marginlearn.svm._kernel.dual import Job
 from marginlearn.svm._kernel.rows import AS_GIVEN, POINTS, PRODUCTS, WHOLE, Source
@@ -27,7 +28,7 @@ _MOST_POINT_BYTES = 2**21
 _WIDE = 48
 _MOST_TILED = 1000
 _MOST_SPARSE_TILED = 4000
-_TILE_ROWS = 512
+_TILE_ROWS = 500
 # One call takes a few milliseconds, in squared rows, so that Ctrl-C need not wait.
 _BATCH_WORK = 2**21
 
@@ -96,41 +97,47 @@ def _solve_in_tiles(
     job: Job, items: Items, numbers: Ints, cache_bytes: float, report: Callable[[], None]
 ) -> None:
     problems, all_sizes, itemsize = job.problems, job.problems.sizes(), items.norms.itemsize
+    # The tiles on the diagonal are kept, so a small cache gets narrow ones.
+    width = min(_TILE_ROWS, cache_bytes / 8 / len(problems.rows) / itemsize)
+    if len(items) <= width:
+        source = Source(PRODUCTS, AS_GIVEN, _gram(job, items), items.norms)
+        _solve(job, numbers, all_sizes[numbers], source, problems.rows, report)
+        return
     if len(problems.pairs) == 1:
-        rows = problems.rows[: all_sizes[0]]
-        source = Source(WHOLE, AS_GIVEN, _gram(job, items, rows), items.norms)
+        source = Source(
+            WHOLE, AS_GIVEN, _gram(job, items[problems.rows[: all_sizes[0]]]), items.norms
+        )
         _solve(job, numbers, all_sizes, source, np.arange(len(problems.rows)), report)
         return
 
-    # The tiles on the diagonal are kept, so a small cache gets narrow ones.
-    width = min(_TILE_ROWS, cache_bytes / 8 / len(problems.rows) / itemsize)
-    if len(problems.rows) <= 2 * width:
-        source = Source(PRODUCTS, AS_GIVEN, _gram(job, items, problems.rows), items.norms)
-        _solve(job, numbers, all_sizes[numbers], source, np.arange(len(problems.rows)), report)
-        return
     edges, group_of = _group_classes(problems.starts, width)
     groups = group_of[problems.pairs[numbers]]
     order = np.argsort(tile_of := groups[:, 0] * len(edges) + groups[:, 1], kind="stable")
     tiles = np.split(numbers[order], np.flatnonzero(np.diff(tile_of[order])) + 1)
     spans = [slice(*span) for span in itertools.pairwise(edges)]
-    rows_of = {group: problems.rows[spans[group]] for group in np.unique(groups).tolist()}
-    is_kept = sum(len(rows) ** 2 for rows in rows_of.values()) * itemsize < cache_bytes / 2
-    diagonal = job.workers.map(
-        lambda rows: _gram(job, items, rows), rows_of.values() if is_kept else []
-    )
-    kept = dict(zip(rows_of, diagonal, strict=False))
+    used = np.unique(groups).tolist()
+    is_kept = sum(np.diff(edges)[used] ** 2) * itemsize < cache_bytes / 2
+
+    def lay_out(group: int) -> tuple[Items, Floats | None]:
+        own = items[problems.rows[spans[group]]].as_columns()
+        return own, _gram(job, own) if is_kept else None
+
+    laid_out = dict(zip(used, job.workers.map(lay_out, used), strict=True))
 
     def own(group: int) -> Floats:
-        return kept[group] if is_kept else _gram(job, items, rows_of[group])
+        rows, kept = laid_out[group]
+        return _gram(job, rows) if kept is None else kept
 
     def solve_tile(tile: Ints) -> None:
         a, b = group_of[problems.pairs[tile[0]]].tolist()
-        n_a, n_b, values = len(rows_of[a]), len(rows_of[b]), own(a)
+        left, right, values = laid_out[a][0], laid_out[b][0], own(a)
+        n_a, n_b = len(left), len(right)
         positions = np.empty(len(problems.rows), np.int64)
         positions[spans[a]] = np.arange(n_a)
         if a != b:
-            across = job.kernel.block(items[rows_of[a]], items[rows_of[b]].as_columns())
-            values = np.block([[values[:, :n_a], across], [across.T, own(b)[:, :n_b]]])
+            joined = np.empty((n_a + n_b, n_a + n_b), values.dtype)
+            joined[:n_a, :n_a], joined[n_a:, n_a:] = values[:, :n_a], own(b)[:, :n_b]
+            _place_twice(values := joined, job.kernel.block(left, right), 0, n_a)
             positions[spans[b]] = np.arange(n_a, n_a + n_b)
         source = Source(PRODUCTS, AS_GIVEN, values, items.norms)
         _solve(job, tile, all_sizes[tile], source, positions, report)
@@ -148,26 +155,41 @@ def _group_classes(starts: Ints, width: float) -> tuple[list[int], Ints]:
     return [*edges, int(starts[-1])], np.array(group_of)
 
 
-def _gram(job: Job, items: Items, rows: Ints) -> Floats:
-    """The kernel among some rows, each padded with zeros to whole vectors."""
-    size, dtype = len(rows), items.norms.dtype
+def _gram(job: Job, items: Items) -> Floats:
+    """The kernel among some items, each row padded with zeros to whole vectors."""
+    size, dtype = len(items), items.norms.dtype
     values = aligned(size * padded(size, dtype), dtype).reshape(size, -1)
-    values[:, size:], depth = 0, items.data.shape[1] if items.is_dense else 100
-    if size**2 * (depth + 30) < 2**25:
-        own = items[rows]
-        values[:, :size] = job.kernel.block(own, own)
-        return values
-    parts = even_blocks(size, min(_TILE_ROWS, -(-size // 2)))
-    owns = job.workers.map(lambda part: items[rows[part]].as_columns(), parts)
+    values[:, size:], depth = 0, items.data.shape[1] if items.is_dense else 200
+    n_parts = 1 if size**2 * (depth + 30) < 2**25 else max(2, -(-size // _TILE_ROWS))
+    parts = even_blocks(size, -(-size // n_parts))
+    owns = job.workers.map(lambda part: items[part].as_columns(), parts)
 
     def fill(task: tuple[int, ...]) -> None:
         down, across = task
-        values[parts[down], parts[across]] = block = job.kernel.block(owns[down], owns[across])
-        if down != across:
-            values[parts[across], parts[down]] = block.T
+        block = job.kernel.block(owns[down], owns[across])
+        if down == across:
+            values[parts[down], parts[down]] = block
+        else:
+            _place_twice(values, block, parts[down].start, parts[across].start)
 
     numbers = range(len(parts))
     job.workers.map(
         fill, [*itertools.combinations(numbers, 2), *zip(numbers, numbers, strict=True)]
     )
     return values
+
+
+@compiled(_nrt=False)
+def _place_twice(values: Floats, block: Floats, top: int, left: int) -> None:
+    """Write a block and its mirror image. NumPy's transposed copy takes three times as long."""
+    as_written()
+    (height, width), stride = block.shape, values.shape[1]
+    for i in range(height):
+        for j in range(0, width, lanes(block)):
+            some = load_some(block, i * width + j, width - j)
+            store_some(values, (top + i) * stride + left + j, width - j, some)
+    for first in range(0, height, 128):
+        for j in range(np.uint64(width)):
+            row = values[left + np.int64(j), top:]
+            for i in range(np.uint64(first), np.uint64(min(first + 128, height))):
+                row[i] = block[i, j]

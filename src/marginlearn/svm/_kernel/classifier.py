@@ -1,6 +1,5 @@
 """What the kernel classifiers share: one class against one, votes and probabilities."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -8,15 +7,17 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from marginlearn._base.arrays import Floats, Ints, Labels, members_of
+from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.checks import check_choice, check_flag, encode_classes
 from marginlearn._base.errors import NotSeparableError, quoted
-from marginlearn.compute._products import Items, count_rows, take_rows
+from marginlearn.compute._products import Items, stored_products
+from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel import platt
 from marginlearn.svm._kernel.decision import Decider
 from marginlearn.svm._kernel.dual import THINNEST_MARGIN
 from marginlearn.svm._kernel.machine import KernelMachine
 from marginlearn.svm._kernel.problems import Outcomes, Problems, class_pairs
+from marginlearn.svm._kernel.solving import solve
 from marginlearn.svm._kernel.sums import class_scores
 from marginlearn.svm._shared import (
     MarginClassifier,
@@ -24,6 +25,9 @@ from marginlearn.svm._shared import (
     class_weights,
     weighed_classes,
 )
+
+# With more columns than this, the folds share the rows' inner products.
+_WIDE = 100
 
 
 class KernelClassifier(KernelMachine, MarginClassifier):
@@ -43,10 +47,17 @@ class KernelClassifier(KernelMachine, MarginClassifier):
         weighed, members = weighed_classes(labels, codes, shares)
         self._check_classes(labels[weighed], members, shares)
         self.classes_, self.class_weight_ = labels[weighed], by_class[weighed]
-        self._sigmoids = (
-            self._calibrate(X, members, weights, shares) if self._wants_proba() else None
-        )
-        self._fit_classes(X, members, shares)
+        folds = platt.folds(members) if self._wants_proba() else []
+        items, outcomes = self._solve(X, problems := self._pose(members, shares))
+        intercepts, squared_norms, gaps = self._read(problems, outcomes)
+        self._keep(X, problems.rows, problems.starts, problems.coefficients, intercepts)
+        self._set_margins(squared_norms, gaps)
+        self.n_iter_, self._sigmoids = outcomes.n_steps.astype(np.int32), None
+        if folds:
+            scores = self._held_out_scores(X, items, folds, shares)
+            self._sigmoids = platt.fit_sigmoids(
+                scores[problems.rows], problems.starts, weights[problems.rows]
+            )
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -99,29 +110,27 @@ class KernelClassifier(KernelMachine, MarginClassifier):
         """Return each pair's intercept, ‖w‖² and duality gap."""
         raise NotImplementedError
 
-    def _fit_classes(self, X: Any, members: list[Ints], shares: Floats) -> None:
-        outcomes = self._solve(X, problems := self._pose(members, shares))
-        intercepts, squared_norms, gaps = self._read(problems, outcomes)
-        self._keep(X, problems.rows, problems.starts, problems.coefficients, intercepts)
-        self._set_margins(squared_norms, gaps)
-        self.n_iter_ = outcomes.n_steps.astype(np.int32)
-
-    def _calibrate(self, X: Any, members: list[Ints], weights: Floats, shares: Floats) -> Floats:
-        """Fit the sigmoids on scores from folds, as ``CalibratedClassifierCV`` does."""
-        codes = np.full(count_rows(X), -1)
-        for code, own in enumerate(members):
-            codes[own] = code
-        scores = np.empty((len(codes), 1 if len(members) == 2 else len(members)))
-        for train, test in platt.folds(members):
-            fold = copy.copy(self)
-            vars(fold).pop("feature_names_in_", None)
-            if self.kernel == "precomputed":
-                fold._fit_classes(X, [train[own] for own in members_of(codes[train])], shares)
-            else:
-                fold._fit_classes(take_rows(X, train), members_of(codes[train]), shares[train])
-            scores[test] = fold._decide(take_rows(X, test), _scores).reshape(len(test), -1)
-        rows = np.flatnonzero(codes >= 0)
-        return platt.fit_sigmoids(scores[rows], codes[rows], weights[rows])
+    def _held_out_scores(
+        self, X: Any, items: Items, folds: list[platt.Fold], shares: Floats
+    ) -> Floats:
+        """Each row's scores from a fit on the other folds, as in ``CalibratedClassifierCV``."""
+        scores = np.empty((len(items), 1 if len(self.classes_) == 2 else len(self.classes_)))
+        settings, has_own_gamma = self._settings(), self.gamma == "scale" and not self._is_given
+        with start_workers(self._threads) as workers:
+            is_wide = items.has_coordinates and (not items.is_dense or X.shape[1] > _WIDE)
+            if is_wide and 16 * len(items) ** 2 < settings.cache_bytes:
+                items = stored_products(items, items, np.float64, workers)
+            kernel = self._kernel_with(self._gamma)
+            for members, test in folds:
+                problems = self._pose(members, shares)
+                kernel = self._kernel_for(X[problems.rows]) if has_own_gamma else kernel
+                outcomes = solve(kernel, items, problems, settings, workers, lambda status: None)
+                intercepts = self._read(problems, outcomes)[0]
+                found = Decider.of(kernel, items, problems).ask(
+                    _scores, items[test], intercepts, workers
+                )
+                scores[test] = found.reshape(len(test), -1)
+        return scores
 
     def _infeasible(self, first: int, second: int) -> Exception:
         return NotSeparableError(

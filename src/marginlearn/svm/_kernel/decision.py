@@ -1,22 +1,20 @@
-"""Decision values and votes, from one tiled kernel product against all the support vectors."""
+"""Decision values and winners, from the kernel values of queries with all the support vectors."""
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._kernels import Kernel
-from marginlearn.compute._panels import lay_out
+from marginlearn.compute._panels import SEGMENT, lay_out, read_only
 from marginlearn.compute._products import Items, count_rows, take_rows
 from marginlearn.compute._simd import padded
 from marginlearn.compute._threads import Workers, even_blocks
-from marginlearn.svm._kernel.problems import class_pairs
+from marginlearn.svm._kernel.problems import Problems, class_pairs
 from marginlearn.svm._kernel.sums import (
-    add_class_sums,
     add_sums,
     class_scores,
     write_pair_values,
@@ -24,11 +22,13 @@ from marginlearn.svm._kernel.sums import (
 )
 
 _TILE_VECTORS = 1024
-_TILE_QUERIES = 192
-_ROUNDING = 2.0**-24
+# A block of queries has about this many kernel values at a time, which stay in the cache.
+_BLOCK_VALUES = 2**17
 # Less work than this, in multiplications, does not pay for screening, or for a second thread.
 _WORTH_SCREENING = 2e6
 _WORTH_A_THREAD = 6e6
+
+Answer: TypeAlias = Callable[["Decider", Items, Floats], Any]  # of queries, given the intercepts
 
 
 class Decider:
@@ -40,39 +40,41 @@ class Decider:
 
     def __init__(self, kernel: Kernel, vectors: Items, n_support: Ints, coefficients: Floats):
         self._kernel, self._vectors, self._coefficients = kernel, vectors, coefficients
-        self._starts = np.array([0, *n_support.tolist()]).cumsum()
-        self.n_classes, self.n_vectors = len(n_support), len(vectors)
-        self._is_single = self.n_classes <= 2
-        # An inverted index has a part for each column, so there is only one.
-        is_sparse = vectors.has_coordinates and not vectors.is_dense
-        self._parts = even_blocks(len(vectors), len(vectors) if is_sparse else _TILE_VECTORS)
+        self._starts, self.n_classes = np.array([0, *n_support.tolist()]).cumsum(), len(n_support)
         self.n_values = max(1, self.n_classes * (self.n_classes - 1) // 2)
-        depth = vectors.data.shape[1] if vectors.is_dense else 100
-        self._row_work = (len(vectors) + 10) * (depth + 30 + self.n_classes) + 50 * self.n_values
-        # With few vectors, a block needs more rows to outweigh the calls that it makes.
-        widest = max(64, depth, self.n_classes**2, self._parts[0].stop if self._parts else 0)
-        self._block_rows = max(6, min(max(_TILE_QUERIES, 2**18 // widest), 2**21 // widest))
+        # One value can be summed tile by tile. An inverted index is long, so there is only one.
+        is_tiled = self.n_values == 1 and (vectors.is_dense or not vectors.has_coordinates)
+        self._parts = even_blocks(len(vectors), _TILE_VECTORS if is_tiled else len(vectors))
         self._layouts: dict[Any, tuple[list[Items], Floats]] = {}
+        depth = vectors.data.shape[1] if vectors.is_dense else 100
+        self._row_work = (len(vectors) + 10) * (depth + 30) + 100 * self.n_classes
+        width = max(64, depth, self._parts[0].stop if self._parts else 0)
+        # Each block reads all the vectors, so wide ones need more rows to outweigh that.
+        fewest = min(192, 24 + depth, 2**22 // width)
+        self._block_rows = max(6, min(max(fewest, _BLOCK_VALUES // width), 2**22 // self.n_values))
+
+    @classmethod
+    def of(cls, kernel: Kernel, items: Items, problems: Problems) -> Self:
+        """For pairs of classes that have been solved on these items."""
+        kept, n_support, coefficients = support_of(problems.coefficients, problems.starts)
+        return cls(kernel, items[problems.rows[kept]], n_support, coefficients)
+
+    def ask(self, answer: Answer, queries: Items, intercepts: Floats, workers: Workers) -> Any:
+        """Join the answers for blocks of items."""
+        return self.in_blocks(
+            lambda rows: answer(self, queries[rows], intercepts), np.arange(len(queries)), workers
+        )
 
     def values(self, queries: Items, intercepts: Floats) -> Floats:
-        """Decision values of shape (n_queries, n_pairs)."""
-        sums = self._sums(queries)
-        if self._is_single:
-            return sums[:, 0, :1] + intercepts
-        values = np.empty((len(queries), len(intercepts)))
-        write_pair_values(values, sums, intercepts)
-        return values
-
-    def first_values(self, queries: Items, intercepts: Floats) -> Floats:
-        return self.values(queries, intercepts)[:, 0]
+        """Decision values of shape (n_queries, n_values)."""
+        if self.n_values == 1:
+            return self._sums(queries)[0, :, None] + intercepts
+        return self._pair_values(self._kernel_values(queries), intercepts)
 
     def winners(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
         """The classes with the most votes. Float64 is used only where float32 leaves doubt."""
-        if (
-            len(queries) < 8
-            or len(queries) * self._row_work < _WORTH_SCREENING
-            or not self._screens
-        ):
+        is_small = len(queries) < 8 or len(queries) * self._row_work < _WORTH_SCREENING
+        if is_small or not self._screens:
             return self._count(queries, intercepts, break_ties)
         found = self._screen(queries, intercepts)
         if len(doubtful := np.flatnonzero(found < 0)):
@@ -80,78 +82,107 @@ class Decider:
         return found
 
     def in_blocks(self, answer: Callable[[Any], Any], X: Any, workers: Workers) -> Any:
-        """Join the answers for blocks of rows, each small enough to hold all its sums."""
+        """Join the answers for blocks of rows."""
         n_rows, most = count_rows(X), self._block_rows
         if n_rows * self._row_work > _WORTH_A_THREAD:
             most = min(most, -(-n_rows // 2))
         if n_rows <= most:
             return answer(X)
-        return np.concatenate(
-            workers.map(lambda rows: answer(take_rows(X, rows)), even_blocks(n_rows, most))
-        )
+        # An even number of them, for the commonest numbers of threads.
+        blocks = even_blocks(n_rows, -(-n_rows // (2 * -(-n_rows // (2 * most)))))
+        return np.concatenate(workers.map(lambda rows: answer(take_rows(X, rows)), blocks))
 
     def _count(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
-        values = self.values(queries, intercepts)
-        if self._is_single:
-            return (values[:, 0] < 0 if break_ties else values[:, 0] <= 0).astype(np.int64)
-        return class_scores(values, self.n_classes, break_ties).argmax(axis=1)
-
-    @cached_property
-    def _sizes(self) -> Floats:
-        """They bound the terms of any pair's sum."""
-        return np.maximum(self._coefficients.max(axis=0), -self._coefficients.min(axis=0))
-
-    @cached_property
-    def _screens(self) -> bool:
-        kernel, vectors = self._kernel, self._vectors
-        is_gaussian = kernel.name == "rbf" and vectors.is_dense
-        is_in_range = is_gaussian and 1e-15 < self._sizes.sum() < 1e15
-        return bool(is_in_range and kernel.suits_float32(vectors.norms.max()))
+        if self.n_values == 1:
+            return _most_votes(self.values(queries, intercepts), 2, break_ties)
+        values = self._kernel_values(queries)
+        relative = np.full(len(values), (values.shape[1] + 16) * 2.0**-52)
+        found = self._sure_winners(values, intercepts, relative, 0.0)
+        if found.min() < 0:
+            pairs = self._pair_values(values[found < 0], intercepts)
+            found[found < 0] = _most_votes(pairs, self.n_classes, break_ties)
+        return found
 
     def _screen(self, queries: Items, intercepts: Floats) -> Ints:
         """The winners that float32 is sure of, and -1 for the others.
 
-        A product of d terms errs by at most d·2⁻²⁴ of their sizes. In the RBF kernel's exponent
-        that is a relative error in its value, and each addition on the way to a sum adds its own.
+        A sum of terms errs by at most 2⁻²⁴ of their sizes for each addition that a term goes
+        through. In the RBF kernel's exponent, that is a relative error in its value.
         """
-        slope = self._kernel.gamma * (self._vectors.data.shape[1] / 2 + 8) * _ROUNDING
-        exponent = slope * np.square(np.sqrt(queries.norms) + np.sqrt(self._vectors.norms.max()))
+        depth = queries.data.shape[1]
+        in_product = min(depth, SEGMENT) + depth // SEGMENT
+        in_sum = (_TILE_VECTORS if self.n_values == 1 else np.diff(self._starts).max()) / 16 + 16
+        reach = np.square(np.sqrt(queries.norms) + self._radius)
+        exponent = self._kernel.gamma * (in_product / 2 + 8) * 2.0**-24 * reach
         # For a remote query the bound is void, and float32 may not even hold it.
         near, found = np.flatnonzero(exponent < 0.1), np.full(len(queries), -1)
-        sums = self._sums((queries if len(near) == len(queries) else queries[near]).astype("f4"))
-        in_turn = _TILE_VECTORS // 16 if self._is_single else np.diff(self._starts).max()
-        n_additions = min(in_turn, _TILE_VECTORS) + len(self._parts) + 16
-        relative = 1.2 * (exponent[near] + n_additions * _ROUNDING)
-        vanished = 1e-20 * float(self._sizes.sum())
-        if self._is_single:
-            values, doubts = sums[:, 0, 0] + intercepts, relative * sums[:, 0, 1] + vanished
-            found[near] = np.where(np.abs(values) > doubts, values < 0, -1)
+        single = (queries if len(near) == len(queries) else queries[near]).astype(np.float32)
+        relative, vanished = 1.2 * (exponent[near] + in_sum * 2.0**-24), 1e-20 * self._total_size
+        if self.n_values == 1:
+            sums, sizes = self._sums(single)
+            sums += intercepts
+            found[near] = np.where(np.abs(sums) > relative * sizes + vanished, sums < 0, -1)
         else:
-            sure, tally = np.empty(len(near), np.int64), np.empty((2, self.n_classes), np.int64)
-            write_sure_winners(sure, sums, intercepts, (relative, vanished), tally)
-            found[near] = sure
+            found[near] = self._sure_winners(
+                self._kernel_values(single), intercepts, relative, vanished
+            )
         return found
 
+    @cached_property
+    def _screens(self) -> bool:
+        if not (self._kernel.name == "rbf" and self._vectors.is_dense and len(self._vectors) > 32):
+            return False
+        return 1e-15 < self._total_size < 1e15 and self._kernel.suits_float32(self._radius**2)
+
+    @cached_property
+    def _radius(self) -> float:
+        return float(np.sqrt(self._vectors.norms.max()))
+
+    @cached_property
+    def _total_size(self) -> float:
+        """It bounds the sum of any pair's coefficients in size."""
+        highest, lowest = self._coefficients.max(axis=0), self._coefficients.min(axis=0)
+        return float(np.maximum(highest, -lowest).sum())
+
     def _sums(self, queries: Items) -> Floats:
-        dtype = queries.norms.dtype
-        tiles, weights = self._layouts.get(dtype) or self._lay_out(dtype)
-        shape = (1, 2) if self._is_single else (self.n_classes, padded(self.n_classes, dtype))
-        sums = np.zeros((len(queries), *shape), dtype)
-        add = add_sums if self._is_single else add_class_sums
+        """The single decision value without its intercept, and the sizes of its terms."""
+        (tiles, weights), sums = self._layout(queries), np.zeros((2, len(queries)))
         for part, tile in zip(self._parts, tiles, strict=True):
-            add(sums, self._kernel.block(queries, tile), part.start, self._starts, weights)
+            add_sums(sums, self._kernel.block(queries, tile), weights, part.start)
         return sums
 
-    def _lay_out(self, dtype: DTypeLike) -> tuple[list[Items], Floats]:
-        """Two threads may do this at once, which costs only time."""
-        tiles = [self._vectors[part].astype(dtype).as_columns() for part in self._parts]
-        weights = np.concatenate([self._coefficients, self._sizes[None]], dtype=dtype)
-        self._layouts[dtype] = layout = tiles, weights if self._is_single else lay_out(weights)
-        return layout
+    def _kernel_values(self, queries: Items) -> Floats:
+        tiles = self._layout(queries)[0]
+        return self._kernel.block(queries, tiles[0]) if tiles else np.empty((len(queries), 0))
+
+    def _sure_winners(
+        self, values: Floats, intercepts: Floats, relative: Floats, absolute: float
+    ) -> Ints:
+        found, weights = np.empty(len(values), np.int64), self._layouts[values.dtype][1]
+        write_sure_winners(found, values, (weights, self._starts, intercepts), (relative, absolute))
+        return found
+
+    def _pair_values(self, values: Floats, intercepts: Floats) -> Floats:
+        found, k = np.empty((len(values), self.n_values)), self.n_classes
+        room = np.empty((min(6, len(values)), k, padded(k - 1, np.float64)))
+        write_pair_values(found, values, (self._panels, self._starts, intercepts), room)
+        return found
+
+    @cached_property
+    def _panels(self) -> Floats:
+        return lay_out(np.asarray(self._coefficients, np.float64))
+
+    def _layout(self, queries: Items) -> tuple[list[Items], Floats]:
+        """The tiles and coefficients in the queries' precision, made once."""
+        dtype = queries.norms.dtype
+        if dtype not in self._layouts:
+            tiles = [self._vectors[part].astype(dtype).as_columns() for part in self._parts]
+            self._layouts[dtype] = tiles, read_only(self._coefficients.astype(dtype, copy=False))
+        return self._layouts[dtype]
 
 
 class LinearDecider(Decider):
-    """Each pair's ``w`` stands in for the support vectors."""
+    """Each pair's ``w`` takes the place of the support vectors."""
 
     def __init__(self, weights: Items, n_classes: int) -> None:
         super().__init__(Kernel(), weights, np.zeros(n_classes, int), np.empty((0, 0)))
@@ -161,6 +192,22 @@ class LinearDecider(Decider):
         values = queries.times(self._columns)
         values += intercepts
         return values
+
+    def winners(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
+        return _most_votes(self.values(queries, intercepts), self.n_classes, break_ties)
+
+
+def _most_votes(values: Floats, n_classes: int, break_ties: bool) -> Ints:
+    if n_classes == 2:
+        return (values[:, 0] < 0 if break_ties else values[:, 0] <= 0).astype(np.int64)
+    return class_scores(values, n_classes, break_ties).argmax(axis=1)
+
+
+def support_of(coefficients: Floats, starts: Ints) -> tuple[Ints, Ints, Floats]:
+    """The columns that are not all zero, how many each class has, and their coefficients."""
+    kept = coefficients.any(axis=0).nonzero()[0]
+    edges, is_all = kept.searchsorted(starts), len(kept) == coefficients.shape[1]
+    return kept, edges[1:] - edges[:-1], coefficients if is_all else coefficients.take(kept, axis=1)
 
 
 def linear_weights(coefficients: Floats, n_support: Ints, vectors: Any) -> Any:

@@ -212,7 +212,7 @@ class NuSVC(KernelClassifier):
                 f"NuSVC found no margin at nu={self.nu}, for the classes overlap more than that; "
                 "raise nu, or use SVC.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
             margins = np.where(margins > 0, margins, 1)
         n_classes = len(problems.starts) - 1

@@ -3,7 +3,6 @@
 import math
 import operator
 import warnings
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,11 +21,17 @@ from marginlearn._base.checks import (
 )
 from marginlearn._base.errors import InputError
 from marginlearn.compute._kernel_choice import KernelMixin
-from marginlearn.compute._kernels import resolve_gamma
+from marginlearn.compute._kernels import Kernel, resolve_gamma
 from marginlearn.compute._products import Items, as_items, choose_centre, count_rows, take_rows
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
-from marginlearn.svm._kernel.decision import Decider, LinearDecider, linear_weights
+from marginlearn.svm._kernel.decision import (
+    Answer,
+    Decider,
+    LinearDecider,
+    linear_weights,
+    support_of,
+)
 from marginlearn.svm._kernel.definiteness import is_indefinite
 from marginlearn.svm._kernel.problems import CONVERGED, MAX_ITER, UNBOUNDED, Outcomes, Problems
 from marginlearn.svm._kernel.solving import Settings, solve
@@ -69,24 +74,29 @@ class KernelMachine(KernelMixin):
             check_consistent_length(X, y)
         return X, y
 
-    def _solve(self, X: Any, problems: Problems) -> Outcomes:
-        """Fit the problems on checked rows, and set every attribute that needs no more."""
-        gamma = 1.0 if self._is_given or self.kernel == "linear" else resolve_gamma(self.gamma, X)
-        centre = None if self._is_given else self._choose_centre(X)
-        kernel, items = self._kernel_with(gamma), as_items(self.kernel, X, centre)
-        settings = Settings(self.tol, self.max_iter, self.cache_size * 2**20)
+    def _solve(self, X: Any, problems: Problems) -> tuple[Items, Outcomes]:
+        """Fit the problems on checked rows, and return those as the kernel reads them."""
+        kernel, centre = self._kernel_for(X), None if self._is_given else self._choose_centre(X)
+        items = as_items(self.kernel, X, centre)
         with (
             start_workers(self._threads) as workers,
             progress("SVM", show=bool(self.verbose)) as advance,
         ):
-            outcomes = solve(kernel, items, problems, settings, workers, advance)
+            outcomes = solve(kernel, items, problems, self._settings(), workers, advance)
             if is_indefinite(kernel, items, problems):
                 outcomes.squared_norms[:] = outcomes.gaps[:] = np.nan
-        self.fit_status_ = int((outcomes.statuses != CONVERGED).any())
+        self.fit_status_ = int(outcomes.statuses.max() > CONVERGED)
         if self.fit_status_:
             self._report_faults(problems, outcomes.statuses)
-        self._gamma, self._centre = gamma, centre
-        return outcomes
+        self._gamma, self._centre = kernel.gamma, centre
+        return items, outcomes
+
+    def _kernel_for(self, X: Any) -> Kernel:
+        has_gamma = not (self._is_given or self.kernel == "linear")
+        return self._kernel_with(resolve_gamma(self.gamma, X) if has_gamma else 1.0)
+
+    def _settings(self) -> Settings:
+        return Settings(self.tol, self.max_iter, self.cache_size * 2**20)
 
     def _choose_centre(self, X: Any) -> Floats | None:
         return choose_centre(str(self.kernel), X)
@@ -102,7 +112,7 @@ class KernelMachine(KernelMixin):
             f"{type(self).__name__} stopped {cause} before it converged; scaling the data would "
             f"help, as with StandardScaler, and so would {looser}.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=4,
         )
 
     def _infeasible(self, first: int, second: int) -> Exception:
@@ -113,13 +123,11 @@ class KernelMachine(KernelMixin):
         self, X: Any, rows: Ints, starts: Ints, coefficients: Floats, intercepts: Floats
     ) -> None:
         """Keep the support vectors among ``rows``, whose classes begin at ``starts``."""
-        kept = np.flatnonzero(coefficients.any(axis=0))
-        support, edges = rows[kept], kept.searchsorted(starts)
-        self.support_ = support.astype(np.int32)
-        self.n_support_ = (edges[1:] - edges[:-1]).astype(np.int32)
+        kept, n_support, dual = support_of(coefficients, starts)
+        support = rows[kept]
+        self.support_, self.n_support_ = support.astype(np.int32), n_support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if self._is_given else X[support]
         self._support_objects = take_rows(X, support) if callable(self.kernel) else None
-        dual = coefficients if len(kept) == len(rows) else coefficients.take(kept, axis=1)
         if self.kernel == "linear" and self._centre is not None and self._centre.any():
             # The intercepts were those of the centred rows.
             vectors = Items.vectors(self.support_vectors_, self._centre)
@@ -130,7 +138,7 @@ class KernelMachine(KernelMixin):
         self.dual_coef_ = type(X)(dual) if sparse.issparse(self.support_vectors_) else dual
         self.shape_fit_ = getattr(X, "shape", (count_rows(X),))
 
-    def _decide(self, X: Any, answer: Callable[[Decider, Items, Floats], Any]) -> Any:
+    def _decide(self, X: Any, answer: Answer) -> Any:
         """Join the answers of the decider, given blocks of rows and the solver's intercepts."""
         decider = self._decider()
         X, centre = self._checked(X, reset=False, finite=False), self._centre
@@ -153,7 +161,7 @@ class KernelMachine(KernelMixin):
 
     def _single_values(self, X: Any) -> Floats:
         """The solver's ``f(x)``, for a machine with only one."""
-        return self._decide(X, Decider.first_values)
+        return self._decide(X, lambda decider, *given: decider.values(*given)[:, 0])
 
     def _decider(self) -> Decider:
         if not hasattr(self, "support_"):
@@ -184,7 +192,11 @@ class KernelMachine(KernelMixin):
             raise self._altered()
         if self.kernel == "linear":
             is_sparse = self._centre is None
-            if n_classes <= _MOST_SPARSE_CLASSES if is_sparse else n_classes**2 <= 2 * n_vectors:
+            if (
+                n_classes <= _MOST_SPARSE_CLASSES
+                if is_sparse
+                else n_classes**2 <= n_vectors // 2 + 9
+            ):
                 origin = None if self._centre is None else 0 * self._centre
                 return LinearDecider(Items.vectors(self._linear_weights(), origin), n_classes)
         if self.kernel == "precomputed":

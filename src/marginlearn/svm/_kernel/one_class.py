@@ -75,7 +75,7 @@ class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
         weights = checked_weights(sample_weight, count_rows(X))
         rows = weighed_rows(weights)
         problems = Problems.between([rows, rows[:0]], weights, share=self.nu)
-        outcomes = self._solve(X, problems)
+        _, outcomes = self._solve(X, problems)
         self._keep(X, rows, problems.starts[:2], problems.coefficients, outcomes.intercepts[:, 0])
         self.offset_ = -self.intercept_
         self.n_iter_, self.duality_gap_ = (

@@ -1,12 +1,16 @@
 """Platt's sigmoids, which turn decision values on held-out rows into probabilities."""
 
-from collections.abc import Iterator
+import math
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, softmax
+from scipy.special import log_expit, softmax
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import TooLittleDataError
+from marginlearn.compute._compiling import compiled
+from marginlearn.compute._simd import as_written
 
 _FOLDS = 5
 # On a few noisy rows the best slope can be negative, which would reverse the classes.
@@ -14,8 +18,13 @@ _LEAST_SLOPE = 1e-3
 _MOST_STEPS = 100
 
 
-def folds(members: list[Ints]) -> Iterator[tuple[Ints, Ints]]:
-    """Training and test rows, as ``StratifiedKFold`` splits them, given each class's rows.
+class Fold(NamedTuple):
+    members: list[Ints]  # each class's training rows
+    test: Ints
+
+
+def folds(members: list[Ints]) -> list[Fold]:
+    """Split each class's rows as ``StratifiedKFold`` does.
 
     A class's only row cannot be held out, so it is scored by a fit that has seen it.
     """
@@ -25,52 +34,71 @@ def folds(members: list[Ints]) -> Iterator[tuple[Ints, Ints]]:
             "Every class has a single row, too few for probabilities; add rows, or use "
             "probability=False."
         )
-    fold_of, seen = np.full(max(own[-1] for own in members) + 1, -1), 0
-    for own in sorted(members, key=lambda own: own[0]):
-        fold_of[own] = np.sort(np.arange(seen, seen + len(own)) % n_folds)
-        seen += len(own)
-    is_alone = np.zeros(len(fold_of), bool)
-    is_alone[[own[0] for own in members if len(own) == 1]] = True
+    # The rows are dealt out in turn, class after class in the order in which they first occur.
+    edges, dealt = {}, 0
+    for code in sorted(range(len(members)), key=lambda code: members[code][0]):
+        size = len(members[code])
+        counts = (len(range((fold - dealt) % n_folds, size, n_folds)) for fold in range(n_folds))
+        edges[code], dealt = [0, *accumulate(counts)], dealt + size
+    found = []
     for fold in range(n_folds):
-        is_test = fold_of == fold
-        yield np.flatnonzero((fold_of >= 0) & (is_alone | ~is_test)), np.flatnonzero(is_test)
+        cuts = [(own, *edges[code][fold : fold + 2]) for code, own in enumerate(members)]
+        train = [np.concatenate([own[:a], own[b:]]) if len(own) > 1 else own for own, a, b in cuts]
+        found.append(Fold(train, np.concatenate([own[a:b] for own, a, b in cuts])))
+    return found
 
 
-def fit_sigmoids(scores: Floats, codes: Ints, weights: Floats) -> Floats:
+def fit_sigmoids(scores: Floats, starts: Ints, weights: Floats) -> Floats:
     """A slope and an offset for each class against the rest, or for the second of two.
 
-    All are fitted together by Newton's method, on Platt's smoothed targets.
+    The rows come class by class, from ``starts`` on.
     """
-    is_positive = codes[:, None] == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1)
-    positive, shares = weights @ is_positive, weights / weights.sum()
-    negative = weights.sum() - positive
-    targets = np.where(is_positive, (positive + 1) / (positive + 2), 1 / (negative + 2))
-    units = np.abs(scores).max(axis=0)
-    units[units == 0] = 1
-    centres = shares @ scores / units
-    x = scores / units - centres
+    columns, edges = np.ascontiguousarray(scores.T), starts.tolist()[-1 - scores.shape[1] :]
+    return np.array(
+        [
+            _fit_sigmoid(own, weights, *span)
+            for own, span in zip(columns, pairwise(edges), strict=True)
+        ]
+    )
 
-    def losses(slopes: Floats, offsets: Floats) -> Floats:
-        odds = x * slopes + offsets
-        return shares @ (np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds))) - targets * odds)
 
-    slopes, offsets = np.ones(len(units)), np.log((positive + 1) / (negative + 1))
-    now = losses(slopes, offsets)
+@compiled(_nrt=False, error_model="numpy")
+def _fit_sigmoid(scores: Floats, weights: Floats, start: int, stop: int) -> tuple[float, float]:
+    """Newton's method on Platt's smoothed targets. The rows from start to stop are positive."""
+    as_written()
+    positive = total = unit = 0.0
+    for k in range(len(scores)):
+        positive += weights[k] * (start <= k < stop)
+        total, unit = total + weights[k], max(unit, abs(scores[k]))
+    high, low, unit = (positive + 1) / (positive + 2), 1 / (total - positive + 2), unit or 1.0
+    slope, offset = 1.0, math.log((positive + 1) / (total - positive + 1))
+    least, rise, shift = math.inf, 0.0, 0.0
     for _ in range(_MOST_STEPS):
-        chances = expit(x * slopes + offsets)
-        errors, bends = chances - targets, chances * (1 - chances)
-        by_slope, by_offset, tilted = shares @ (errors * x), shares @ errors, bends * x
-        a, b, c = shares @ (tilted * x) + 1e-14, shares @ tilted, shares @ bends + 1e-14
+        loss = by_slope = by_offset = b = 0.0
+        a = c = 1e-14
+        for k in range(len(scores)):
+            x, share, target = (
+                scores[k] / unit,
+                weights[k] / total,
+                high if start <= k < stop else low,
+            )
+            odds = (slope + rise) * x + offset + shift
+            decay = math.exp(-abs(odds))
+            loss += share * (max(odds, 0.0) + math.log1p(decay) - target * odds)
+            error = share * ((1.0 if odds > 0 else decay) / (1 + decay) - target)
+            bend = share * decay / (1 + decay) ** 2
+            by_slope, by_offset = by_slope + error * x, by_offset + error
+            a, b, c = a + bend * x * x, b + bend * x, c + bend
+        if not loss <= least:
+            rise, shift = rise / 2, shift / 2
+            continue
+        slope, offset, least = slope + rise, offset + shift, loss
         # The quadratic's minimum among the slopes that are allowed.
-        rise = np.maximum((b * by_offset - c * by_slope) / (a * c - b * b), _LEAST_SLOPE - slopes)
+        rise = max((b * by_offset - c * by_slope) / (a * c - b * b), _LEAST_SLOPE - slope)
         shift = -(by_offset + b * rise) / c
-        if not (is_open := by_slope * rise + by_offset * shift < -1e-11).any():
+        if not by_slope * rise + by_offset * shift < -1e-12:
             break
-        lengths = 1.0 * is_open
-        while ((after := losses(slopes + lengths * rise, offsets + lengths * shift)) > now).any():
-            lengths[after > now] /= 2
-        slopes, offsets, now = slopes + lengths * rise, offsets + lengths * shift, after
-    return np.column_stack([slopes / units, offsets - slopes * centres])
+    return slope / unit, offset
 
 
 def probabilities(sigmoids: Floats, scores: Floats) -> Floats:

@@ -36,7 +36,7 @@ class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
         # The intercept takes up any shift, and a large one would cost the residuals their digits.
         middle = y[rows].sum() / len(rows)
         problems = self._pose(rows, y - middle, np.where(weights > 0, self.C, 0) * weights)
-        outcomes = self._solve(X, problems)
+        _, outcomes = self._solve(X, problems)
         coefficients = problems.coefficients.reshape(2, -1).sum(axis=0, keepdims=True)
         intercepts = outcomes.intercepts.sum(axis=1) / 2 + middle
         self._keep(X, rows, np.array([0, len(rows)]), coefficients, intercepts)

@@ -6,8 +6,8 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._kernels import Kernel
-from marginlearn.compute._products import Items, choose_centre
-from marginlearn.compute._threads import Workers, row_blocks
+from marginlearn.compute._products import Items, choose_centre, stored_products
+from marginlearn.compute._threads import Workers
 from marginlearn.svm._kernel.decision import Decider
 from marginlearn.svm._kernel.estimator import SVC
 from marginlearn.svm._kernel.problems import Problems
@@ -34,7 +34,11 @@ class SplitScorer:
         self._classes, self._members = weighed_classes(labels, codes, self._shares)
         centre = choose_centre(str(svc.kernel), X)
         rows, held = Items.vectors(X, centre), Items.vectors(X_held, centre)
-        self._rows, self._held = (self._stored(each, rows) for each in (rows, held))
+        is_single = Kernel().suits_float32(max(rows.norms.max(), held.norms.max()))
+        dtype = np.float32 if is_single else np.float64
+        self._rows, self._held = (
+            stored_products(each, rows, dtype, workers) for each in (rows, held)
+        )
         self._held_codes = held_codes
 
     def hits(self, gamma: float, Cs: Sequence[float]) -> list[int]:
@@ -46,29 +50,12 @@ class SplitScorer:
         for C in Cs:
             posed = problems._replace(costs=C * problems.costs)
             outcomes = solve(kernel, self._rows, posed, settings, self._workers, lambda _: None)
-            found.append(self._count_hits(kernel, posed, outcomes.intercepts[:, 0].copy()))
+            intercepts = outcomes.intercepts[:, 0].copy()
+            winners = Decider.of(kernel, self._rows, posed).ask(
+                lambda decider, *given: decider.winners(*given, True),
+                self._held,
+                intercepts,
+                self._workers,
+            )
+            found.append(int((self._classes[winners] == self._held_codes).sum()))
         return found
-
-    def _count_hits(self, kernel: Kernel, problems: Problems, intercepts: Floats) -> int:
-        kept = np.flatnonzero(problems.coefficients.any(axis=0))
-        vectors, n_support = (
-            self._rows[problems.rows[kept]],
-            np.diff(kept.searchsorted(problems.starts)),
-        )
-        decider = Decider(kernel, vectors, n_support, problems.coefficients[:, kept])
-        found = decider.in_blocks(
-            lambda rows: decider.winners(self._held[rows], intercepts, True),
-            np.arange(len(self._held)),
-            self._workers,
-        )
-        return int((self._classes[found] == self._held_codes).sum())
-
-    def _stored(self, left: Items, right: Items) -> Items:
-        is_single = Kernel().suits_float32(max(left.norms.max(), right.norms.max()))
-        products = np.empty((len(left), len(right)), np.float32 if is_single else np.float64)
-        rows, columns = (each.astype(products.dtype).data for each in (left, right))
-        self._workers.map(
-            lambda block: np.matmul(rows[block], columns.T, out=products[block]),
-            row_blocks(len(left), 512),
-        )
-        return Items.stored(products, np.arange(len(left)), left.norms)

@@ -26,6 +26,8 @@ from marginlearn.svm._kernel.smo import STEPS_PER_VARIABLE, minimise
 _SPARE_STEPS = 5000
 # A step's fixed cost is that of looking at this many rows.
 _STEP_COST = 150
+# A kernel value costs as much as looking at this many rows.
+_VALUE_COST = 20
 _REDUCTION = 0.1
 
 
@@ -79,18 +81,20 @@ def solve_problems(
             matrix.positions[k], matrix.moves[0, k] = positions[members[k]], 0
         prepare(matrix, n_rows)
         work = (STEPS_PER_VARIABLE * n_rows + _SPARE_STEPS) * (n_rows + _STEP_COST)
-        most_active = min(len(active.members), n_rows // 2) * (n_rows > _STEP_COST)
-        spell = stint = n_rows // 2 if most_active else work // (n_rows + _STEP_COST)
+        # Steps on all variables until the next look at the active ones, and such steps so far.
+        stint, n_whole = n_rows if n_rows > _STEP_COST else work // (n_rows + _STEP_COST), 0
         while True:
             allowed = min(stint, limits[1] - n_steps)
             taken, violation, first, second = minimise(variables, matrix, n_rows, tol, allowed)
             n_steps, work = n_steps + taken, work - taken * (n_rows + _STEP_COST)
             if not violation > tol or taken < allowed or work <= 0 or n_steps >= limits[1]:
                 break
-            count, own_split = _shrink(
-                variables, n_rows, (first, second, violation), most_active, rooms
+            # The active variables' own matrix may cost as much as those steps have.
+            stint = n_whole = n_whole + taken
+            most = min(
+                len(active.members), n_rows // 2, int((n_whole * n_rows / _VALUE_COST) ** 0.5)
             )
-            stint = spell
+            count, own_split = _shrink(variables, n_rows, (first, second, violation), most, rooms)
             if count:
                 own, goal = active.floats, max(tol, _REDUCTION * violation)
                 some = Variables(

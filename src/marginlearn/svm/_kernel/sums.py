@@ -1,7 +1,7 @@
 """The compiled loops that turn kernel values into decision values and votes.
 
-``sums[q, c, r]`` is, for query q, the sum over class c's support vectors of a kernel value times
-the vector's coefficient in row r. A pair's decision value is two of these and its intercept.
+``values`` has a row for each query and a column for each support vector. Class c's vectors begin at
+``starts[c]``, and the coefficients have LIBSVM's layout.
 """
 
 import numpy as np
@@ -9,79 +9,98 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._panels import six_rows, times_panel
-from marginlearn.compute._simd import full, lanes, load, load_some, store, total
+from marginlearn.compute._simd import as_written, full, lanes, load_some, maximum, store, total
+
+
+@compiled(_nrt=False, forceinline=True)
+def _weigh(
+    values: Floats, start: int, weights: Floats, first: int, count: int
+) -> tuple[float, float]:
+    """The sum of some values times their weights, and the sum of the terms' sizes."""
+    signed = sizes = full(values, 0)
+    for k in range(0, count, lanes(values)):
+        terms = load_some(values, start + k, count - k) * load_some(weights, first + k, count - k)
+        signed, sizes = signed + terms, sizes + maximum(terms, 0 - terms)
+    return total(signed), total(sizes)
 
 
 @compiled(_nrt=False)
-def add_class_sums(sums: Floats, values: Floats, first: int, starts: Ints, panels: Floats) -> None:
-    """Add a tile of kernel values, of the vectors from ``first`` on. The coefficients are panels."""
-    (n_queries, n_classes, stride), n_vectors = sums.shape, starts[-1]
-    for own in range(n_classes):
-        start, stop = max(starts[own], first), min(starts[own + 1], first + values.shape[1])
-        for query in range(0, n_queries if start < stop else 0, 6):
-            rows = six_rows(query, n_queries)
-            for k in range(0, stride, lanes(sums)):
-                offset = k * n_vectors + start * lanes(sums)
-                parts = times_panel(values, rows, start - first, stop - first, panels, offset)
-                for row in range(min(6, n_queries - query)):
-                    place = ((query + row) * n_classes + own) * stride + k
-                    store(sums, place, load(sums, place) + parts[row])
-
-
-@compiled(_nrt=False)
-def add_sums(sums: Floats, values: Floats, first: int, starts: Ints, weights: Floats) -> None:
-    """The same for a single decision value, with both rows of ``weights`` summed as one class."""
-    width, n_vectors = values.shape[1], starts[-1]
+def add_sums(sums: Floats, values: Floats, weights: Floats, first: int) -> None:
+    """Add both of those sums, for a single decision value and the vectors from ``first`` on."""
+    width = values.shape[1]
     for query in range(len(values)):
-        signed = sizes = full(values, 0)
-        for k in range(0, width, lanes(values)):
-            some = load_some(values, query * width + k, width - k)
-            signed += some * load_some(weights, first + k, width - k)
-            sizes += some * load_some(weights, n_vectors + first + k, width - k)
-        sums[query, 0, 0] += total(signed)
-        sums[query, 0, 1] += total(sizes)
-
-
-@compiled(_nrt=False)
-def write_pair_values(values: Floats, sums: Floats, intercepts: Floats) -> None:
-    n_classes = sums.shape[1]
-    for query in range(len(values)):
-        pair = 0
-        for first in range(n_classes):
-            for second in range(first + 1, n_classes):
-                both = sums[query, first, second - 1] + sums[query, second, first]
-                values[query, pair] = both + intercepts[pair]
-                pair += 1
+        signed, sizes = _weigh(values, query * width, weights, first, width)
+        sums[0, query] += signed
+        sums[1, query] += sizes
 
 
 @compiled(_nrt=False)
 def write_sure_winners(
-    winners: Ints, sums: Floats, intercepts: Floats, errors: tuple[Floats, float], tally: Ints
+    winners: Ints,
+    values: Floats,
+    machine: tuple[Floats, Ints, Floats],
+    errors: tuple[Floats, float],
 ) -> None:
-    """The class with the most votes however the doubtful ones fall, or -1.
+    """The class that beats every other by more than rounding can explain, or -1.
 
-    The row after the coefficients' holds the sums of their sizes. A sum may err by a share of that,
-    which depends on the query, and by an absolute amount.
+    It wins under any rule for ties. A knock-out finds the only class that can, and a second pass
+    checks it, so most pairs are never looked at. ``machine`` is the coefficients, the starts and the
+    intercepts. A sum may err by a share of its terms' sizes, given for each query, and by a constant.
     """
-    n_classes, (relative, absolute), wins, losses = sums.shape[1], errors, tally[0], tally[1]
-    for query in range(len(winners)):
-        pair, best, own = 0, 0, sums[query]
-        for first in range(n_classes):
-            wins[first] = losses[first] = 0
-        for first in range(n_classes):
-            doubt, won, lost = absolute + relative[query] * own[first, n_classes - 1], 0, 0
-            for second in range(first + 1, n_classes):
-                value = np.float64(own[first, second - 1]) + own[second, first] + intercepts[pair]
-                reach = doubt + relative[query] * own[second, n_classes - 1]
-                won, lost, pair = won + (value > reach), lost + (value < -reach), pair + 1
-                wins[second] += value < -reach
-                losses[second] += value > reach
-            wins[first], losses[first] = wins[first] + won, losses[first] + lost
-            best = first if wins[first] > wins[best] else best
+    as_written()
+    (weights, starts, intercepts), (relative, absolute) = machine, errors
+    n_classes, width = len(starts) - 1, values.shape[1]
+    for query in range(len(values)):
+        best, since = 0, 0
+        for turn in range(1, 2 * n_classes):
+            other = turn % n_classes
+            if turn >= n_classes and other >= since:
+                break  # It has met the rest on its way.
+            if other == best:
+                continue
+            a, b = min(best, other), max(best, other)
+            row, at_a, at_b = query * width, starts[a], starts[b]
+            first, size = _weigh(
+                values, row + at_a, weights, (b - 1) * width + at_a, starts[a + 1] - at_a
+            )
+            second, more = _weigh(
+                values, row + at_b, weights, a * width + at_b, starts[b + 1] - at_b
+            )
+            value = (
+                np.float64(first) + second + intercepts[a * (2 * n_classes - a - 3) // 2 + b - 1]
+            )
+            if not (value if best == a else -value) > absolute + relative[query] * (size + more):
+                if turn >= n_classes:
+                    best = -1
+                    break
+                best = since = other
         winners[query] = best
-        for other in range(n_classes):
-            if other != best and n_classes - 1 - losses[other] >= wins[best]:
-                winners[query] = -1
+
+
+@compiled(_nrt=False)
+def write_pair_values(
+    found: Floats, values: Floats, machine: tuple[Floats, Ints, Floats], sums: Floats
+) -> None:
+    """Every pair's decision value. Here the coefficients are laid out as panels.
+
+    ``sums[q, c, r]`` is room for six queries' sums over class c's vectors, weighed by row r.
+    """
+    (panels, starts, intercepts), (_, n_classes, stride) = machine, sums.shape
+    for query in range(0, len(values), 6):
+        rows, count = six_rows(query, len(values)), min(6, len(values) - query)
+        for k in range(0, stride, lanes(sums)):
+            for own in range(n_classes):
+                offset = k * values.shape[1] + starts[own] * lanes(sums)
+                parts = times_panel(values, rows, starts[own], starts[own + 1], panels, offset)
+                for row in range(count):
+                    store(sums, (row * n_classes + own) * stride + k, parts[row])
+        for row in range(count):
+            pair = 0
+            for a in range(n_classes):
+                for b in range(a + 1, n_classes):
+                    both = sums[row, a, b - 1] + sums[row, b, a]
+                    found[query + row, pair] = both + intercepts[pair]
+                    pair += 1
 
 
 def class_scores(values: Floats, n_classes: int, break_ties: bool) -> Floats:
