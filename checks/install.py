@@ -20,7 +20,7 @@ EXTRAS = ["ann", "cluster", "deep", "vision", "text"]
 LOWEST_TESTS = [
     "cli", "compute", "data", "distances", "evaluation", "model/test_file.py", "neighbors",
     "deep/test_deep_metric.py", "deep/test_losses.py", "mahalanobis/test_every_learner.py",
-    "report/test_history_plot.py", "report/test_svm_plot.py", "svm/test_both_machines.py",
+    "report/test_history_plot.py", "report/test_svm_plot.py", "svm/test_every_machine.py",
 ]  # fmt: skip
 TEST_TOOLS = ["cvxpy", "hypothesis", "openpyxl", "pytest"]
 

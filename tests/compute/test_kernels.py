@@ -1,8 +1,14 @@
+import re
+
+import numba
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from marginlearn.compute._intrinsics import gemm
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items
 from marginlearn.compute._thin import is_thin
@@ -45,3 +51,34 @@ def test_skipping_the_zeros_of_thin_rows_gives_the_dense_product(dtype, toleranc
     block = Kernel().block(items[:40], columns)
     assert block.dtype == dtype
     np.testing.assert_allclose(block, X[:40] @ X.T, atol=tolerance)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 70), st.integers(1, 40), st.sampled_from([1, 7, 65, 513, 1100])),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    is_sparse=st.booleans(),
+)
+def test_laid_out_columns_give_numpys_product_at_any_shape(shape, dtype, is_sparse):
+    (n_left, n_right, depth), random = shape, np.random.default_rng(0)
+    X = random.standard_normal((n_left + n_right, depth))
+    X *= random.uniform(size=X.shape) < (0.05 if is_sparse else 1)
+    items = Items.vectors(X, None if is_sparse else np.zeros(depth)).astype(dtype)
+    block = items[:n_left].times(items[n_left:].as_columns())
+    assert block.dtype == dtype
+    tolerance = 50 * depth**0.5 * np.finfo(dtype).eps
+    np.testing.assert_allclose(block, X[:n_left] @ X[n_left:].T, atol=tolerance)
+    np.testing.assert_allclose(items.norms, np.square(X).sum(axis=1), rtol=tolerance)
+
+
+def test_blas_is_given_sizes_that_read_right_as_32_and_as_64_bits():
+    @numba.njit
+    def product(out, a, b):
+        gemm(out, a, b, 0, (2, 3, 4), np.float32(0))
+
+    a, b = (np.arange(size, dtype=np.float32) for size in (6, 12))
+    product(out := np.empty(8, np.float32), a, b)
+    np.testing.assert_array_equal(out.reshape(2, 4), a.reshape(2, 3) @ b.reshape(3, 4))
+    [code] = product.inspect_llvm().values()
+    operands = re.search(r"call void @marginlearn_sgemm\((.*)\)", code)[1].split(", ")
+    for size in [operands[position].split()[-1] for position in (2, 3, 4, 7, 9, 12)]:
+        assert f"{size} = alloca i64" in code

@@ -97,14 +97,14 @@ def test_with_many_classes_margins_are_those_of_each_pair_alone():
     X, y = blobs(120, 4, 4)
     svc = SVC(gamma=0.2, tol=1e-8).fit(X, y)
     margins = svc.geometric_margin(X, y)
-    for duel, pair in enumerate(zip(*np.triu_indices(4, 1), strict=True)):
+    for number, pair in enumerate(zip(*np.triu_indices(4, 1), strict=True)):
         rows = np.isin(y, pair)
         alone = SVC(gamma=0.2, tol=1e-8).fit(X[rows], y[rows])
-        assert svc.margin_[duel] == pytest.approx(alone.margin_)
+        assert svc.margin_[number] == pytest.approx(alone.margin_)
         np.testing.assert_allclose(
-            margins[rows, duel], alone.geometric_margin(X[rows], y[rows]), atol=1e-6
+            margins[rows, number], alone.geometric_margin(X[rows], y[rows]), atol=1e-6
         )
-        assert np.isnan(margins[~rows, duel]).all()
+        assert np.isnan(margins[~rows, number]).all()
 
 
 @pytest.mark.parametrize(

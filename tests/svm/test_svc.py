@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.model_selection import cross_val_score
 
-from marginlearn import SVC
+from marginlearn import SVC, NuSVC
 
 import reference
 from samples import blobs, peak_megabytes
@@ -183,16 +183,40 @@ def test_a_tied_vote_follows_the_decision_function_unless_told_otherwise():
     assert (ours.set_params(break_ties=False).predict(tied) == expected).all()
 
 
-def test_screening_in_float32_never_changes_a_label_even_on_the_boundary():
-    X, y = blobs(600, 30, 2, apart=0.2)
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("break_ties", [True, False])
+def test_among_many_noisy_classes_the_winner_has_the_most_votes(kernel, break_ties):
+    X, y = blobs(900, 3, 30, apart=0.5)
+    svc = SVC(kernel=kernel, break_ties=break_ties, decision_function_shape="ovo").fit(X, y)
+    values, (first, second) = svc.decision_function(X), np.triu_indices(30, 1)
+    votes = np.array(
+        [np.bincount(np.where(row > 0, first, second), minlength=30) for row in values]
+    )
+    assert 0.05 < np.mean(votes.max(axis=1) < 29) < 0.95
+    scores = svc.set_params(decision_function_shape="ovr").decision_function(X)
+    np.testing.assert_array_equal(scores.round(), votes)
+    expected = (scores if break_ties else votes).argmax(axis=1)
+    np.testing.assert_array_equal(svc.predict(X), expected)
+    assert [svc.predict(row[None])[0] for row in X[:40]] == expected[:40].tolist()
+
+
+@pytest.mark.parametrize(("d", "n_classes"), [(30, 2), (30, 3), (700, 2)])
+def test_screening_in_float32_never_changes_a_label_even_on_the_boundary(d, n_classes):
+    X, y = blobs(600, d, n_classes, apart=0.2)
+    X /= X.std()
     svc = SVC(C=100).fit(X, y)
-    low, high = X[svc.predict(X) == 0][:200], X[svc.predict(X) == 1][:200]
+
+    def exact(rows):
+        values = svc.decision_function(rows)
+        return values > 0 if n_classes == 2 else values.argmax(axis=1)
+
+    low, high = X[exact(X) == 0][:100], X[exact(X) == 1][:100]
     for _ in range(30):
         middle = (low + high) / 2
-        is_high = svc.decision_function(middle)[:, None] > 0
+        is_high = exact(middle)[:, None] > 0
         low, high = np.where(is_high, low, middle), np.where(is_high, middle, high)
     queries = np.vstack([low, high, X, 1e30 * X[:5]])
-    np.testing.assert_array_equal(svc.predict(queries), svc.decision_function(queries) > 0)
+    np.testing.assert_array_equal(svc.predict(queries), exact(queries))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -242,9 +266,33 @@ def test_probabilities_from_a_few_noisy_rows_are_never_reversed(seed):
     assert (np.diff(svc.predict_proba(X)[np.argsort(svc.decision_function(X)), 1]) >= 0).all()
 
 
-def test_too_few_rows_for_probabilities_is_an_error_that_says_so():
-    with pytest.raises(ValueError, match="Class '0' has 2 rows, too few for probabilities"):
-        SVC(probability=True).fit(*blobs(4, n_classes=2))
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 4), (4, 4, 4), (1, 3, 3), (2, 6, 6)])
+def test_classes_of_under_five_rows_get_probabilities_that_favour_them(kind, sizes):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = 5 * np.eye(3)[y] + 0.3 * np.random.default_rng(0).standard_normal((len(y), 3))
+    settings = {"C": 10} if kind is SVC else {"nu": 0.3}
+    shares = kind(probability=True, **settings).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
+    np.testing.assert_array_equal(shares.argmax(axis=1), y)
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_too_few_rows_for_probabilities_is_an_error_that_says_so(kind):
+    with pytest.raises(ValueError, match="single row, too few for probabilities"):
+        kind(probability=True).fit(*blobs(3, n_classes=3))
+
+
+@pytest.mark.parametrize("form", ["wide", "sparse", "precomputed", "shuffled"])
+def test_probabilities_are_those_of_calibrated_classifier_cv_for_any_rows(form):
+    X, y = blobs(93, 120 if form == "wide" else 4, 4, apart=0.6)
+    order = np.random.default_rng(1).permutation(93)
+    X, y = (X[order], y[order]) if form == "shuffled" else (X, y)
+    X = sparse.csr_array(np.hstack([X, np.zeros((93, 200))])) if form == "sparse" else X
+    X, settings = (rbf_kernel(X), {"kernel": form}) if form == "precomputed" else (X, {})
+    ours = SVC(probability=True, tol=1e-6, **settings).fit(X, y)
+    theirs = CalibratedClassifierCV(svm.SVC(tol=1e-6, **settings), ensemble=False).fit(X, y)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
 
 
 @pytest.mark.parametrize(

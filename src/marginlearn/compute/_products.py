@@ -130,8 +130,10 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
     sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
     with np.errstate(over="ignore", invalid="ignore"):
         centre = sample.sum(axis=0) / len(sample)
-        # Rows that lie around the origin already are spared a copy.
-        if centre @ centre < 0.2 * np.einsum("ij,ij", sample, sample) / len(sample):
+        # Rows that lie around the origin already are spared a copy. A few rows are solved in
+        # float64, which has digits to spare, and a linear kernel's intercepts would need mending.
+        share = 0.999 if kernel == "linear" and X.shape[0] <= 500 else 0.2
+        if centre @ centre < share * np.einsum("ij,ij", sample, sample) / len(sample):
             return np.zeros(X.shape[1])
     if np.count_nonzero(sample) > thin.THIN * sample.size:
         return centre

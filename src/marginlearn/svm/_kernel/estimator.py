@@ -207,14 +207,14 @@ class NuSVC(KernelClassifier):
         """Scale each solution so that its margin is at ±1, like that of `SVC`."""
         positive, negative = outcomes.intercepts.T
         margins = (negative - positive) / 2
-        if (margins <= 0).any():
+        if (margins <= 0).any() and not self.fit_status_:
             warnings.warn(
                 f"NuSVC found no margin at nu={self.nu}, for the classes overlap more than that; "
                 "raise nu, or use SVC.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-            margins = np.where(margins > 0, margins, 1)
+        margins = np.where(margins > 0, margins, 1)
         n_classes = len(problems.starts) - 1
         (first, second), divisors = class_pairs(n_classes).T, np.empty((n_classes - 1, n_classes))
         divisors[second - 1, first] = divisors[first, second] = margins

@@ -245,5 +245,4 @@ def check_nu(nu: Any) -> None:
 
 def relative_gaps(outcomes: Outcomes) -> Floats:
     """``(primal − dual)`` over the larger of the two in size."""
-    sizes = np.maximum(np.abs(outcomes.duals), np.abs(outcomes.duals + outcomes.gaps))
-    return outcomes.gaps / np.maximum(sizes, np.finfo(float).tiny)
+    return outcomes.gaps / (np.maximum(-outcomes.duals, outcomes.duals + outcomes.gaps) + 1e-300)

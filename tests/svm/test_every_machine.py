@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from marginlearn import SVC, LinearSVC
+from marginlearn import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 
 from samples import blobs
 
@@ -14,6 +14,10 @@ X, y = blobs(apart=1)
 EXACT = [
     SVC(gamma=0.2, tol=1e-9),
     SVC(kernel="linear", tol=1e-9),
+    NuSVC(gamma=0.2, tol=1e-9),
+    SVR(gamma=0.2, tol=1e-9),
+    NuSVR(gamma=0.2, tol=1e-9),
+    OneClassSVM(gamma=0.2, tol=1e-9),
     LinearSVC(tol=1e-10),
     LinearSVC(loss="hinge", tol=1e-10, class_weight="balanced"),
     LinearSVC(penalty="l1", tol=1e-10),
@@ -23,8 +27,14 @@ EXACT = [
 def excused(estimator):
     """scikit-learn's own SVMs are excused from these too; the next test replaces them."""
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ["dense", "sparse"]]
-    is_excused = isinstance(estimator, SVC)
-    return dict.fromkeys(names if is_excused else [], "holds to tol, and at a fixed gamma")
+    reasons = dict.fromkeys(names * hasattr(estimator, "gamma"), "holds to tol, at a fixed gamma")
+    if isinstance(estimator, NuSVC):
+        reasons["check_class_weight_classifiers"] = "as in scikit-learn, it has no effect"
+    return reasons
+
+
+def values(machine, X):
+    return getattr(machine, "decision_function", machine.predict)(X)
 
 
 @parametrize_with_checks(
@@ -32,6 +42,10 @@ def excused(estimator):
         SVC(),
         SVC(kernel="linear"),
         SVC(kernel="precomputed"),
+        NuSVC(),
+        SVR(),
+        NuSVR(),
+        OneClassSVM(),
         LinearSVC(),
         LinearSVC(loss="hinge"),
         LinearSVC(penalty="l1"),
@@ -47,12 +61,10 @@ def test_a_weight_of_three_is_three_copies_and_a_weight_of_zero_is_none(machine)
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     weighed = clone(machine).fit(X, y, weights)
     repeated = clone(machine).fit(np.repeat(X, weights, axis=0), np.repeat(y, weights))
-    np.testing.assert_allclose(
-        weighed.decision_function(X), repeated.decision_function(X), atol=1e-5
-    )
+    np.testing.assert_allclose(values(weighed, X), values(repeated, X), atol=1e-5)
 
 
-@pytest.mark.parametrize("machine", EXACT, ids=repr)
+@pytest.mark.parametrize("machine", [*filter(is_classifier, EXACT)], ids=repr)
 def test_a_class_without_weight_is_left_out(machine):
     weighed, rest = clone(machine).fit(X, y, y != 1), clone(machine).fit(X[y != 1], y[y != 1])
     assert weighed.classes_.tolist() == [0, 2]
@@ -61,15 +73,18 @@ def test_a_class_without_weight_is_left_out(machine):
         np.testing.assert_array_equal(X[weighed.support_], rest.support_vectors_)
 
 
-@pytest.mark.parametrize("machine", [*EXACT, SVC(probability=True)], ids=repr)
+@pytest.mark.parametrize(
+    "machine", [*EXACT, SVC(probability=True), NuSVC(probability=True)], ids=repr
+)
 def test_every_fitted_attribute_survives_pickling_and_copying(machine):
     fitted = clone(machine).fit(X, y)
+    fitted.predict(X)
     for twin in [pickle.loads(pickle.dumps(fitted)), copy.deepcopy(fitted)]:
         np.testing.assert_equal(vars(twin), vars(fitted))
-        np.testing.assert_array_equal(twin.decision_function(X), fitted.decision_function(X))
+        np.testing.assert_array_equal(values(twin, X), values(fitted, X))
 
 
-@pytest.mark.parametrize("machine", [SVC(), LinearSVC()], ids=repr)
+@pytest.mark.parametrize("machine", [SVC(), NuSVC(), LinearSVC()], ids=repr)
 def test_bad_labels_and_weights_are_named(machine):
     with pytest.raises(ValueError, match="only one class"):
         machine.fit(X, y * 0)
