@@ -1,9 +1,12 @@
+import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import svm
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from marginlearn import LinearSVC
 
@@ -11,6 +14,8 @@ import reference
 from samples import blobs, peak_megabytes
 
 FORMULATIONS = [{"loss": "hinge"}, {"loss": "squared_hinge"}, {"penalty": "l1"}]
+JOINT = {"multi_class": "crammer_singer"}
+EXACT = {"tol": 1e-8, "max_iter": 10**6, "random_state": 0}
 
 
 def words(n=200, d=1500, scale=1):
@@ -51,9 +56,7 @@ def test_the_objective_is_cvxpys_and_the_gap_bounds_the_distance_to_it(settings,
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_attributes_equal_scikit_learns(settings, n_classes):
     X, y = blobs(100, 4, n_classes, apart=1.5)
-    settings = settings | {"tol": 1e-8, "max_iter": 10**6, "random_state": 0}
-    if n_classes == 2:
-        settings["class_weight"] = {1: 3}
+    settings = settings | EXACT | {"class_weight": {1: 3}}
     ours, theirs = (kind(**settings).fit(X, y) for kind in (LinearSVC, svm.LinearSVC))
     for name in ["coef_", "intercept_", "classes_"]:
         np.testing.assert_allclose(
@@ -89,15 +92,155 @@ def test_a_warm_start_saves_steps_and_reaches_the_same_answer(settings, data):
     assert warm.fit(X, y).n_iter_ < cold.n_iter_
 
 
-def test_a_solver_that_gives_up_says_so():
+@pytest.mark.parametrize("settings", [*FORMULATIONS, JOINT], ids=str)
+@pytest.mark.parametrize("max_iter", [0, 1, 2])
+def test_a_solver_that_gives_up_says_so(settings, max_iter):
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
-        assert LinearSVC(loss="hinge", max_iter=1).fit(*blobs()).n_iter_ == 1
+        svc = LinearSVC(max_iter=max_iter, **settings).fit(*load_iris(return_X_y=True))
+    assert svc.n_iter_ == max_iter
+
+
+@pytest.mark.parametrize("settings", [*FORMULATIONS, JOINT], ids=str)
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 3: 0.2}], ids=str)
+def test_class_weights_act_as_in_liblinear(settings, class_weight):
+    random = np.random.default_rng(0)
+    y = random.choice(4, 150, p=[0.6, 0.25, 0.1, 0.05])
+    X, weights = random.normal(size=(150, 4)) + np.eye(4)[y], random.uniform(0.5, 2, 150)
+    ours, theirs = (
+        kind(class_weight=class_weight, **settings, **EXACT).fit(X, y, weights)
+        for kind in (LinearSVC, svm.LinearSVC)
+    )
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=2e-3)
+
+
+def test_a_class_weight_of_zero_leaves_the_class_among_the_rest():
+    X, y = blobs(90, 4, 3, apart=1)
+    ours, theirs = (
+        kind(class_weight={1: 0}, **EXACT).fit(X, y) for kind in (LinearSVC, svm.LinearSVC)
+    )
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_crammer_and_singers_objective_is_cvxpys(n_classes, is_sparse):
+    X, y = blobs(80, 5, n_classes, apart=1)
+    X = sparse.csr_array(X * (X > 1)) if is_sparse else X
+    weights, is_own = np.linspace(0.5, 2, 80), np.eye(n_classes)[y]
+    svc = LinearSVC(C=0.5, fit_intercept=False, **JOINT).fit(X, y, weights)
+    W = cp.Variable((5, n_classes))
+    losses = cp.max(X @ W + 1 - is_own, axis=1) - cp.sum(cp.multiply(X @ W, is_own), axis=1)
+    objective = cp.sum_squares(W) / 2 + weights / 2 @ losses
+    best = cp.Problem(cp.Minimize(objective)).solve(solver=cp.CLARABEL)
+    W.value = svc.coef_.T if n_classes > 2 else svc.coef_.T * [-0.5, 0.5]
+    assert 1 - best / objective.value - 1e-7 <= np.max(svc.duality_gap_) < 1e-5
+
+
+def test_crammer_and_singers_margins_compare_each_class_with_its_rivals():
+    X, y = blobs(60, 4, 3, apart=6)
+    svc = LinearSVC(C=100, tol=1e-8, **JOINT).fit(X, y)
+    margins, scores = svc.functional_margin(X, y), svc.decision_function(X)
+    leads = [row[own] - np.delete(row, own).max() for row, own in zip(scores, y, strict=True)]
+    np.testing.assert_allclose(margins[np.arange(60), y], leads)
+    assert margins.min() == pytest.approx(1, abs=1e-5)
+    widest = [max(np.linalg.norm(w - rival) for rival in svc.coef_) for w in svc.coef_]
+    np.testing.assert_allclose(svc.margin_, np.reciprocal(widest))
+
+
+def test_crammer_and_singers_problem_takes_a_warm_start():
+    X, y = blobs(apart=1)
+    cold = LinearSVC(**JOINT).fit(X, y)
+    warm = LinearSVC(C=3, warm_start=True, **JOINT).fit(X, y).set_params(C=1).fit(X, y)
+    np.testing.assert_allclose(warm.coef_, cold.coef_, atol=0.02)
+    assert warm.fit(X, y).n_iter_ < cold.n_iter_
+
+
+def joint_excuses(_):
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ["dense", "sparse"]]
+    return dict.fromkeys(names, "holds to tol; the test against CVXPY has weights")
+
+
+@parametrize_with_checks([LinearSVC(**JOINT)], expected_failed_checks=joint_excuses)
+def test_crammer_singer_passes_the_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_scikit_learns_settings_are_accepted():
+    assert LinearSVC(**svm.LinearSVC().get_params()).fit(*blobs()).n_iter_ > 0
+
+
+@pytest.mark.parametrize("settings", [*FORMULATIONS, JOINT], ids=str)
+def test_the_number_of_threads_changes_nothing(settings):
+    X, y = blobs(1500, 100, 3, apart=0.5)
+    one, three = (LinearSVC(C=0.01, n_jobs=n_jobs, **settings).fit(X, y) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(one.coef_, three.coef_)
+    np.testing.assert_array_equal(one.decision_function(X), three.decision_function(X))
+
+
+def split_in_two(X):
+    """Each entry as two halves, with each row's columns in reverse."""
+    X = sparse.csr_array(X[:, ::-1])
+    parts = np.repeat(X.data / 2, 2), np.repeat(X.shape[1] - 1 - X.indices, 2), 2 * X.indptr
+    return sparse.csr_array(parts, shape=X.shape)
+
+
+LAYOUTS = [
+    *(np.asfortranarray, np.float32, pd.DataFrame, np.ndarray.tolist),
+    *(sparse.csr_matrix, sparse.coo_array, split_in_two),
+]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_every_layout_of_the_rows_gives_the_same_answers(layout, n_classes):
+    X = np.round(words(60, 100, scale=8)[0].toarray())
+    y = np.arange(60) % n_classes
+    theirs, ours = svm.LinearSVC(**EXACT).fit(X, y), LinearSVC(**EXACT).fit(layout(X), y)
+    np.testing.assert_allclose(ours.decision_function(layout(X)), theirs.decision_function(X), 1e-4)
+    np.testing.assert_array_equal(ours.predict(layout(X)), theirs.predict(X))
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_answers_come_from_the_weights_as_they_now_stand(layout, n_classes):
+    X, y = blobs(60, 4, n_classes)
+    svc, queries = LinearSVC().fit(X, y), np.random.default_rng(0).normal(size=(40_000, 4))
+
+    def check(coef):
+        expected = queries @ coef.T + svc.intercept_
+        np.testing.assert_allclose(svc.decision_function(layout(queries)), expected.squeeze())
+        best = expected.argmax(axis=1) if n_classes > 2 else expected[:, 0] > 0
+        np.testing.assert_array_equal(svc.predict(layout(queries)), best)
+
+    svc.coef_[0, 1] += 3
+    check(svc.coef_)
+    svc.coef_, svc.intercept_ = (coef := np.ascontiguousarray(-svc.coef_)), 0.5
+    check(coef)
+    svc.sparsify()
+    check(coef)
+    svc.densify()
+    check(coef)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_value_that_is_not_finite_is_refused_even_where_it_has_no_weight(layout, value, message):
+    X, y = blobs(60, 4, 2)
+    svc = LinearSVC().fit(X, y)
+    svc.coef_[:, 2], X[7, 2] = 0, value
+    with pytest.raises(ValueError, match=message):
+        svc.predict(layout(X))
+    with pytest.raises(ValueError, match=message):
+        svc.sparsify().predict(layout(X))
+    for weights in [None, np.arange(60) != 7]:
+        with pytest.raises(ValueError, match=message):
+            LinearSVC().fit(layout(X), y, weights)
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"multi_class": "crammer_singer"}, "Crammer-Singer"),
+        ({"multi_class": "ovo"}, "multi_class cannot be 'ovo'"),
         ({"C": float("inf")}, "use SVC"),
         ({"penalty": "l1", "loss": "hinge"}, "squared_hinge"),
     ],

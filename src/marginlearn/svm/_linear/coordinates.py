@@ -1,76 +1,171 @@
-"""Dual coordinate descent with shrinking: the quickest way for wide, well-scaled data."""
+"""Dual coordinate descent with shrinking: the quickest way for wide or well-scaled data.
 
+Each round sweeps over the active rows until their share of the duality gap is small. It then scores
+every row, to measure the true gap and to choose the next active rows.
+"""
+
+import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._compiling import compiled
-from marginlearn.svm._linear.problem import Problem, Solution
+from marginlearn.svm._linear import newton
+from marginlearn.svm._linear.compiling import (
+    loop,
+    prefetch,
+    subroutine,
+)
+from marginlearn.svm._linear.problem import Problem, Solution, loss_and_gap, shrink
+from marginlearn.svm._linear.rows import Rows, add_row, add_rows, dot, fetch_row, inner
 
-# Data that needs more than this many sweeps' worth of rows is left to Newton's method.
-_PATIENCE = 50
+_REDUCTION = 0.003  # of the gap, that a round aims for
+_FIRST_SWEEPS = 2
+PLAIN_SWEEPS = 4  # that a round makes before it gathers momentum
+# A row leaves when it is held at a bound by this share of the last sweep's strongest pull.
+_SHRINKING = 0.3
+# Newton's method takes over once descent has had this share of the time that it would need.
+_PATIENCE = 0.2
+# In nanoseconds: a visit's work beside its two products, and how long Ctrl-C may have to wait.
+_VISIT_TIME, _LONGEST_ROUND = 20.0, 2e8
+
+
+def visit_time(X: Rows) -> float:
+    """Guess the nanoseconds that the update of one row takes."""
+    return 2 * X.row_time + _VISIT_TIME
 
 
 def descend(
+    X: Rows,
+    norms: Floats,
     problem: Problem,
-    tol: float,
+    solution: Solution,
+    most_gap: float,
     max_iter: int,
-    random: np.random.Generator,
+    seed: int,
     tick: Callable[[], None],
-) -> Solution:
-    """Stop when the dual's projected gradient spans less than ``tol``, or patience runs out."""
-    X, n = sparse.csr_array(problem.X), len(problem.signs)
-    w, alpha = np.zeros(X.shape[1]), np.zeros(n)
-    ridges = 0.5 / problem.costs if problem.squared else np.zeros(n)
-    ceilings = np.full(n, np.inf) if problem.squared else problem.costs
-    rows = np.column_stack([problem.signs, ridges, ceilings, row_norms(X, squared=True) + ridges])
-    active, limits, n_visits, n_sweeps, converged = np.arange(n), (-np.inf, np.inf), 0, 0, False
-    while not converged and n_sweeps < max_iter and n_visits < _PATIENCE * n:
+) -> None:
+    """Improve ``solution`` until its gap is ``most_gap``, or Newton's method should be quicker."""
+    n, w, beta = len(norms), solution.w, solution.beta
+    w[:] = 0
+    add_rows(X, beta, w)
+    active, n_active, n_visits, previous = np.arange(n), n, 0, np.empty(n)
+    each_visit, gap, goal, most_visits = visit_time(X), 1.0, 0.0, _FIRST_SWEEPS * n
+    while True:
         tick()
-        random.shuffle(active)
-        n_visits, n_sweeps, saw_all = n_visits + len(active), n_sweeps + 1, len(active) == n
-        n_kept, lowest, highest = _sweep(
-            X.data, X.indices, X.indptr, rows, active, w, alpha, *limits
+        visits, reach = _sweep(
+            *(X, norms, problem, w, beta, previous, active[:n_active]),
+            *(goal, most_visits, seed + n_visits),
         )
-        if highest - lowest > tol:
-            active = active[:n_kept]
-            limits = lowest if lowest < 0 else -np.inf, highest if highest > 0 else np.inf
-        else:
-            converged, active, limits = saw_all, np.arange(n), (-np.inf, np.inf)
-    return Solution(w, alpha, n_sweeps, problem.duality_gap(w, alpha), converged)
+        n_active, n_free, new_gap, primal = _select(X, problem, w, beta, reach, active)
+        n_visits += visits + n // 2
+        solution.n_steps, solution.duality_gap = -(-n_visits // n), new_gap
+        solution.converged = new_gap <= most_gap
+        if solution.converged or 2 * solution.n_steps >= max_iter or not new_gap < np.inf:
+            return
+        newton_time = newton.expected_time(X, n_free, problem.squared)
+        rate = max(math.log(gap / new_gap), 1e-9) / ((visits + n / 2) * each_visit)
+        time_left = math.log(new_gap / most_gap) / rate
+        if time_left > newton_time and n_visits * each_visit > _PATIENCE * newton_time:
+            return
+        gap, goal = new_gap, primal * max(new_gap * _REDUCTION, most_gap / 2)
+        most_visits = max(2 * n, int(min(_PATIENCE * newton_time, _LONGEST_ROUND) / each_visit))
+        most_visits = min(most_visits, n * max_iter // 8)
 
 
-@compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
+@loop
 def _sweep(
-    values: Floats,
-    columns: Ints,
-    starts: Ints,
-    rows: Floats,
-    active: Ints,
+    X: Rows,
+    norms: Floats,
+    problem: Problem,
     w: Floats,
-    alpha: Floats,
-    too_low: float,
-    too_high: float,
-) -> tuple[int, float, float]:
-    """Update each active row once. Rows pressed hard against a bound leave ``active``."""
-    n_kept, lowest, highest = 0, 0.0, 0.0
-    for i in active:
-        sign, ridge, ceiling, curvature = rows[i, 0], rows[i, 1], rows[i, 2], rows[i, 3]
-        product = 0.0
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            product += values[entry] * w[np.uint64(columns[entry])]
-        slope = sign * product - 1 + ridge * alpha[i]
-        if (alpha[i] == 0 and slope > too_high) or (alpha[i] == ceiling and slope < too_low):
-            continue
-        active[n_kept] = i
-        n_kept += 1
-        if (slope > 0 and alpha[i] > 0) or (slope < 0 and alpha[i] < ceiling):
-            lowest, highest = min(lowest, slope), max(highest, slope)
-            new = min(max(alpha[i] - slope / curvature, 0.0), ceiling)
-            change, alpha[i] = (new - alpha[i]) * sign, new
-            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                w[np.uint64(columns[entry])] += change * values[entry]
-    return n_kept, lowest, highest
+    beta: Floats,
+    previous: Floats,
+    active: Ints,
+    goal: float,
+    most_visits: int,
+    seed: int,
+) -> tuple[int, float]:
+    """Sweep until the active rows' gap is ``goal``. Return the visits and the last worst pull."""
+    lower, upper, costs, squared = problem
+    n_active, n_visits, n_sweeps, run, reach = len(active), 0, 0, 0, np.inf
+    while n_visits < most_visits and n_active:
+        # Nesterov's momentum carries on along the flat valleys that similar rows make.
+        momentum = (run - 1) / (run + 2) if n_sweeps > PLAIN_SWEEPS else 0.0
+        for position in range(n_active if n_sweeps >= PLAIN_SWEEPS else 0):
+            i = np.uint64(active[position])
+            old, bound = beta[i], np.inf if squared else costs[i]
+            if momentum > 0 and old != 0:
+                ahead = old + momentum * (old - previous[i])
+                beta[i] = shrink(ahead if old > 0 else 0.0, ahead if old < 0 else 0.0, bound)
+                add_row(X, i, beta[i] - old, w)
+            previous[i] = old
+        n_visits += n_active + (n_active // 3 if momentum > 0 else 0)
+        shuffle(active, n_active, seed + n_visits)
+        n_kept, total_gap, worst_pull, agreement = 0, 0.0, 0.0, 0.0
+        for position in range(n_active):
+            i = np.uint64(active[position])
+            if position + 4 < n_active:
+                for array in (lower, upper, costs, beta, norms, previous):
+                    prefetch(array, active[position + 4])
+                prefetch(X.starts, active[position + 4])
+                fetch_row(X, np.uint64(active[position + 2]))
+            score, old, cost = dot(X, i, w), beta[i], costs[i]
+            ridge, bound = (0.5 / cost, np.inf) if squared else (0.0, cost)
+            to_lower, to_upper = lower[i] - score - ridge * old, upper[i] - score - ridge * old
+            pull = _pull(to_lower, to_upper, old, bound)
+            if pull < -_SHRINKING * reach:
+                continue
+            active[n_kept] = i
+            n_kept += 1
+            if pull > 0:
+                worst_pull = pull if pull > worst_pull else worst_pull
+                total_gap += loss_and_gap(score, old, lower[i], upper[i], cost, squared)[1]
+                inverse = 1 / (norms[i] + ridge + 1e-300)
+                beta[i] = new = shrink(old + to_lower * inverse, old + to_upper * inverse, bound)
+                add_row(X, i, new - old, w)
+                agreement += (new - old) * (new - previous[i]) * norms[i] if momentum > 0 else 0.0
+        n_active, n_sweeps, reach = n_kept, n_sweeps + 1, worst_pull
+        # The momentum starts again once a sweep turns against it.
+        run = run + 1 if agreement >= 0 and n_sweeps > PLAIN_SWEEPS else 1
+        if total_gap <= goal:
+            break
+    return n_visits, reach
+
+
+@loop
+def _select(
+    X: Rows, problem: Problem, w: Floats, beta: Floats, reach: float, active: Ints
+) -> tuple[int, int, float, float]:
+    """List the active rows. Return their number, that of the free rows, the gap and the primal."""
+    lower, upper, costs, squared = problem
+    n_active, n_free, total_loss, total_gap = 0, 0, 0.0, 0.0
+    for i in range(np.uint64(len(beta))):
+        score, old, cost = dot(X, i, w), beta[i], costs[i]
+        ridge, bound = (0.5 / cost, np.inf) if squared else (0.0, cost)
+        pull = _pull(lower[i] - score - ridge * old, upper[i] - score - ridge * old, old, bound)
+        loss, gap = loss_and_gap(score, old, lower[i], upper[i], cost, squared)
+        total_loss, total_gap = total_loss + loss, total_gap + gap
+        active[n_active] = i
+        n_active += pull >= -reach
+        n_free += (old != 0) & (abs(old) < bound)
+    primal = inner(w, w) / 2 + total_loss
+    return n_active, n_free, abs(total_gap) / (primal + 1e-300), primal
+
+
+@subroutine
+def _pull(to_lower: float, to_upper: float, beta: float, bound: float) -> float:
+    """The dual's steepest slope in a direction that ``beta`` may take; negative if it is held."""
+    up = (to_lower if beta >= 0 else to_upper) if beta < bound else -np.inf
+    down = -(to_upper if beta <= 0 else to_lower) if beta > -bound else -np.inf
+    return up if up > down else down
+
+
+@subroutine
+def shuffle(items: Ints, count: int, seed: int) -> None:
+    """Shuffle the first ``count`` items, with a linear congruential generator."""
+    state = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
+    for last in range(count - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = ((state >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32)
+        items[last], items[other] = items[other], items[last]

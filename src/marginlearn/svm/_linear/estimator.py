@@ -1,44 +1,32 @@
-"""The LinearSVC estimator: settings, checks, and one problem for each class."""
+"""The LinearSVC estimator: its settings, and the problems that they lead to."""
 
-import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_n_jobs,
-    check_positive,
-    encode_classes,
-    seeded,
-)
+from marginlearn._base.checks import check_choice, check_flag, check_several_classes, encode_classes
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
-from marginlearn.svm._linear import coordinates, lasso, newton
-from marginlearn.svm._linear.problem import Problem, Solution
+from marginlearn.svm._linear.base import LinearMachine
+from marginlearn.svm._linear.classes import ClassFit
+from marginlearn.svm._linear.solver import Solver
 from marginlearn.svm._shared import (
     MarginClassifier,
     checked_weights,
     class_weights,
-    weighed_classes,
+    weighed_rows,
 )
 
-_LARGEST_VALUE = 1e50
+_NO_WEIGHT = 1e-100  # The solvers divide by costs.
 
 
-class LinearSVC(MarginClassifier):
-    """A linear support vector classifier for large or sparse data, one class against the rest.
+class LinearSVC(MarginClassifier, LinearMachine):
+    """A linear support vector classifier for large or sparse data.
 
     Arguments and fitted attributes are those of scikit-learn's ``LinearSVC``. As there, the
     intercept is penalised like a weight. Sparse input stays sparse.
@@ -51,21 +39,24 @@ class LinearSVC(MarginClassifier):
     dual : "auto" or bool, default="auto"
         Has no effect: the solver is chosen from the data's shape.
     tol : float, default=1e-4
-        Stop when the optimality conditions hold to ``tol``, or the duality gap is ``tol / 100``.
+        The duality gap is brought below ``tol / 10``, or with ``penalty="l1"`` below ``tol``.
     C : float, default=1.0
         The cost of a unit of loss. For the hard margin, use `SVC`.
-    multi_class : {"ovr"}, default="ovr"
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        Fit each class against the rest, or all at once, which ignores ``penalty`` and ``loss``.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         The value of the constant feature. A larger one penalises the intercept less.
     class_weight : dict or "balanced", optional
-        Multiplies ``C`` for each class's rows.
+        Multiplies ``C`` for each class's rows. With three classes or more and "ovr", it does so
+        only in the class's own problem.
     verbose : int, default=0
         If not 0, show a progress bar.
     random_state : int or RandomState, optional
         Seeds the order of the rows. ``None`` acts as a fixed seed.
     max_iter : int, default=1000
-        The most sweeps and Newton steps for one class.
+        The most passes over the rows and Newton steps for one class. For "crammer_singer" with
+        three classes or more, the most rounds of up to 30 passes.
     warm_start : bool, default=False
         Start from the last fit, if there is one.
     n_jobs : int, optional
@@ -78,9 +69,11 @@ class LinearSVC(MarginClassifier):
     n_iter_ : int
         The most steps that any class took.
     margin_ : float or ndarray of shape (n_classes,)
-        ``1 / ‖coef_‖``.
+        ``1 / ‖coef_‖``. For "crammer_singer", ``1 / ‖coef_[c] − coef_[r]‖`` at its least over the
+        rivals ``r``; ``functional_margin`` then measures each class's lead over its best rival.
     duality_gap_ : float or ndarray of shape (n_classes,)
-        ``(primal − dual) / primal``: the objective is within this share of the optimum.
+        ``(primal − dual) / primal``: the objective is within this share of the optimum. For
+        "crammer_singer", every class has the joint problem's.
 
     Examples
     --------
@@ -125,61 +118,64 @@ class LinearSVC(MarginClassifier):
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit rows ``X``, dense or sparse. A row's weight multiplies its ``C``; 0 leaves it out."""
         self._check_settings()
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        X, y = self._checked_data(X, y)
         labels, codes = encode_classes(y)
         weights = checked_weights(sample_weight, len(codes))
-        shares = weights * class_weights(self.class_weight, labels, codes, weights)[codes]
-        weighed, _ = weighed_classes(labels, codes, shares)
-        if len(rows := np.flatnonzero(shares)) < len(codes):
-            X, codes, shares = X[rows], codes[rows], shares[rows]
-        features, positives = self._features(X), weighed[1:] if len(weighed) == 2 else weighed
-        starts = self._starts(len(positives), *features.shape)
-        seed = seeded(self.random_state).randint(2**31)
+        by_class = class_weights(self.class_weight, labels, codes, weights)
+        is_joint = self.multi_class == "crammer_singer"
+        shares = weights * by_class[codes]
+        rows, weighed = _weighed(labels, codes, shares)
+        if not is_joint and not by_class.all():
+            # Among three classes or more, one without a class weight is still a part of the rest.
+            all_rows, all_weighed = _weighed(labels, codes, weights)
+            if len(all_weighed) > 2:
+                rows, weighed, shares = all_rows, all_weighed, np.maximum(shares, _NO_WEIGHT)
+        if len(rows) < len(codes):
+            codes, weights, shares = weighed.searchsorted(codes[rows]), weights[rows], shares[rows]
+        costs, class_costs = float(self.C) * weights, float(self.C) * shares
+        solver = self._solver(X, rows, self.penalty == "l1" and not is_joint)
+        is_binary = len(weighed) == 2
+        # In Fortran order, the weights that a sparse query needs lie together.
+        coef = np.zeros((1 if is_binary else len(weighed), X.shape[1]), order="F")
+        starts, alphas = self._warm_start(len(coef), solver)
+        if is_joint and is_binary:
+            class_costs *= 2  # Crammer and Singer's problem is then the hinge's, at twice the cost.
 
         with (
             start_workers(self.n_jobs) as workers,
             progress("Linear SVM", show=bool(self.verbose)) as advance,
         ):
 
-            def solve(number: int) -> Solution:
-                def tick() -> None:
-                    workers.check()
-                    advance(f"class {number + 1} of {len(positives)}")
+            def tick() -> None:
+                workers.check()
+                advance("")
 
-                signs = np.where(codes == positives[number], 1.0, -1.0)
-                problem = Problem(features, signs, self.C * shares, self.loss == "squared_hinge")
-                return self._solve(problem, starts[number], seed, tick)
+            job = ClassFit(solver, codes, class_costs, coef, starts, alphas, workers, tick)
+            if is_joint and not is_binary:
+                outcomes = job.all_at_once()
+            else:
+                # As in LIBLINEAR, the rest go without class weights unless they are one class.
+                squared = self.loss == "squared_hinge" and not is_joint
+                outcomes = job.one_against_rest(class_costs if is_binary else costs, squared)
 
-            solutions = workers.map(solve, range(len(positives)))
-
-        w = np.array([each.w for each in solutions])
-        self.classes_, self.coef_ = labels[weighed], w[:, : X.shape[1]]
-        self.intercept_ = w[:, -1] * self.intercept_scaling if self.fit_intercept else 0.0
-        self.n_iter_ = max(each.n_steps for each in solutions)
-        self._alphas = np.array([each.alpha for each in solutions]) if self.warm_start else None
-        self._set_margins(
-            np.square(self.coef_).sum(axis=1), [each.duality_gap for each in solutions]
-        )
-        if not all(each.converged for each in solutions):
-            warnings.warn(
-                f"LinearSVC did not converge in {self.n_iter_} steps; "
-                "raise max_iter, or scale the data.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        constant_weights, n_steps, gaps, converged = zip(*outcomes, strict=True)
+        self.classes_, self.coef_ = labels[weighed], coef
+        intercepts = np.multiply(constant_weights, self.intercept_scaling)
+        self.intercept_ = intercepts if self.fit_intercept else 0.0
+        self.n_iter_, self._alphas = max(n_steps), alphas
+        self._set_margins(self._squared_norms(), gaps)
+        self._warn_unless(all(converged), self.n_iter_)
         return self
 
     def decision_function(self, X: Any) -> Floats:
         """A column for each class, or with two classes one value, positive for the second."""
-        values = self._problem_values(X)
+        values = self._scores(X)
         return values[:, 0] if len(self.classes_) == 2 else values
 
     def predict(self, X: Any) -> Labels:
         """Return the class with the highest decision value."""
-        values = self.decision_function(X)
-        return self.classes_[
-            values.argmax(axis=1) if values.ndim == 2 else (values > 0).astype(int)
-        ]
+        best = self._scores(X, best_only=True)
+        return self.classes_.take(best)
 
     def sparsify(self) -> Self:
         """Hold ``coef_`` as a sparse array, which saves room after ``penalty="l1"``."""
@@ -190,54 +186,45 @@ class LinearSVC(MarginClassifier):
     def densify(self) -> Self:
         """Undo ``sparsify``."""
         check_is_fitted(self)
-        self.coef_ = sparse.csr_array(self.coef_).toarray()
+        self.coef_ = sparse.csr_array(self.coef_).toarray(order="F")
         return self
 
-    def _solve(
-        self, problem: Problem, start: Solution, seed: int, tick: Callable[[], None]
-    ) -> Solution:
-        if self.penalty == "l1":
-            return lasso.minimise(problem, start, self.tol, self.max_iter, tick)
-        if len(start.w) > newton.NARROW and not start.w.any():
-            start = coordinates.descend(
-                problem, self.tol, self.max_iter, np.random.default_rng(seed), tick
-            )
-        if start.converged:
-            return start
-        return newton.minimise(problem, start, self.tol / 100, self.max_iter, tick)
-
-    def _features(self, X: Any) -> Any:
-        """``X`` with the constant feature, and if it is sparse, with its columns in order."""
-        values = X.data if sparse.issparse(X) else X
-        if max(values.max(initial=0), -values.min(initial=0)) > _LARGEST_VALUE:
+    def _warm_start(self, n_problems: int, solver: Solver) -> tuple[Floats | None, Floats | None]:
+        """Return the last fit's weights and the sizes of its dual variables, where they count."""
+        if not self.warm_start:
+            return None, None
+        alphas = np.zeros((n_problems, len(solver.norms)))
+        if not hasattr(self, "coef_"):
+            return None, alphas
+        if self.coef_.shape != (shape := (n_problems, self.n_features_in_)):
             raise InputError(
-                f"X has values above {_LARGEST_VALUE:g}; scale it, as StandardScaler does."
+                f"warm_start continues a coef_ of shape {self.coef_.shape}, but these data "
+                f"need {shape}; use a new estimator."
             )
-        constant = np.full((X.shape[0], int(self.fit_intercept)), float(self.intercept_scaling))
-        if not sparse.issparse(X):
-            return np.hstack([X, constant]) if self.fit_intercept else X
-        features = sparse.hstack([sparse.csr_array(X), sparse.csr_array(constant)], format="csr")
-        features.sum_duplicates()
-        return features
-
-    def _starts(self, n_problems: int, n_rows: int, size: int) -> list[Solution]:
-        w, alphas = np.zeros((n_problems, size)), np.zeros((n_problems, n_rows))
-        if self.warm_start and hasattr(self, "coef_"):
-            if self.coef_.shape != (shape := (n_problems, self.n_features_in_)):
-                raise InputError(
-                    f"warm_start continues a coef_ of shape {self.coef_.shape}, but these data "
-                    f"need {shape}; use a new estimator."
-                )
-            w[:, : shape[1]] = sparse.csr_array(self.coef_).toarray()
-            w[:, shape[1] :] = np.reshape(self.intercept_, (-1, 1)) / self.intercept_scaling
-            if self._alphas is not None and self._alphas.shape == alphas.shape:
-                alphas[:] = self._alphas
-        return [Solution(*start, 0, np.inf, False) for start in zip(w, alphas, strict=True)]
+        coef = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
+        w = np.zeros((n_problems, solver.X.size))
+        w[:, :-1] = coef[:, solver.sources]
+        w[:, -1] = np.divide(self.intercept_, self.intercept_scaling) * self.fit_intercept
+        if self._alphas is not None and self._alphas.shape == alphas.shape:
+            alphas[:] = self._alphas
+        return w, alphas
 
     def _problem_values(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        return safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
+        values = self._scores(X)
+        if not self._compares_classes():
+            return values
+        second, first = np.partition(values, -2, axis=1)[:, -2:].T[:, :, None]
+        return values - np.where(values == first, second, first)
+
+    def _squared_norms(self) -> Floats:
+        if not self._compares_classes():
+            return np.einsum("ij,ij->i", self.coef_, self.coef_)
+        products = self.coef_ @ self.coef_.T
+        return (products.diagonal() - 2 * products).max(axis=1) + products.diagonal()
+
+    def _compares_classes(self) -> bool:
+        """Crammer and Singer's scores mean something only beside each other."""
+        return self.multi_class == "crammer_singer" and len(self.classes_) > 2
 
     def _problem_signs(self, codes: Ints) -> Floats:
         positives = np.arange(len(self.classes_)) if len(self.classes_) > 2 else [1]
@@ -246,30 +233,18 @@ class LinearSVC(MarginClassifier):
     def _check_settings(self) -> None:
         check_choice("penalty", self.penalty, ["l2", "l1"])
         check_choice("loss", self.loss, ["squared_hinge", "hinge"])
-        if (self.penalty, self.loss) == ("l1", "hinge"):
+        check_choice("multi_class", self.multi_class, ["ovr", "crammer_singer"])
+        if (self.penalty, self.loss, self.multi_class) == ("l1", "hinge", "ovr"):
             raise InputError(
                 "penalty='l1' does not go with loss='hinge'; use loss='squared_hinge'."
             )
-        if self.multi_class == "crammer_singer":
-            raise InputError(
-                "The Crammer-Singer method (crammer_singer) is not offered; use multi_class='ovr'."
-            )
-        check_choice("multi_class", self.multi_class, ["ovr"])
-        if np.inf == self.C:
-            raise InputError(
-                "C=inf is the hard margin, which is SVC's: use SVC(kernel='linear', C=C)."
-            )
-        for name in ["C", "tol", "intercept_scaling"]:
-            check_positive(name, getattr(self, name))
-        check_integer("max_iter", self.max_iter, 0)
-        check_flag("fit_intercept", self.fit_intercept)
         check_flag("warm_start", self.warm_start)
-        check_n_jobs(self.n_jobs)
+        super()._check_settings()
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+def _weighed(labels: Labels, codes: Ints, weights: Floats) -> tuple[Ints, Ints]:
+    """Return the rows that have any weight, and their classes."""
+    rows = weighed_rows(weights)
+    classes = np.flatnonzero(np.bincount(codes[rows]))
+    check_several_classes(labels[classes])
+    return rows, classes

@@ -1,90 +1,162 @@
-"""``‖w‖₁ + Σ Cᵢ max(0, mᵢ)²``, made smooth by writing ``w = plus − minus`` with both at least 0."""
+"""The l1 penalty, ``‖w‖₁ + Σ Cᵢrᵢ²``, by a proximal Newton method on a working set of features.
+
+Each step takes the rows that have a loss, and the features that are not 0 or are most pulled away.
+On that block the loss is quadratic, which leaves a small lasso; a line search follows.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import Bounds, minimize
-from sklearn.utils.extmath import safe_sparse_dot
 
-from marginlearn._base.arrays import Floats
-from marginlearn.svm._linear.newton import NARROW
-from marginlearn.svm._linear.problem import Problem, Solution
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.svm._linear import newton, quadratic
+from marginlearn.svm._linear.compiling import (
+    kernel,
+    part,
+    subroutine,
+)
+from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_loss_and_gap
+from marginlearn.svm._linear.rows import Rows, add_rows, mix, multiply
 
-_MOST_NEWTON_STEPS = 50
+_FEWEST_NEW_FEATURES = 100
+_CALL_TIME = 3e8  # the nanoseconds that Ctrl-C may have to wait
+# A search that rounding stops counts as converged up to this gap.
+_ROUNDING_GAP = 1e-4
 
 
 def minimise(
-    problem: Problem, start: Solution, tol: float, max_iter: int, tick: Callable[[], None]
-) -> Solution:
-    size, total = len(start.w), problem.costs.sum()
-    # In these units, every column curves the mean loss about equally.
-    units = np.sqrt(problem.costs @ (problem.X * problem.X) / total)
-    units = np.divide(1, units, out=np.zeros(size), where=units > 0)
-
-    def objective(parts: Floats) -> tuple[float, Floats]:
+    X: Rows,
+    problem: Problem,
+    solution: Solution,
+    tol: float,
+    max_iter: int,
+    tick: Callable[[], None],
+) -> None:
+    """Improve ``solution`` until its duality gap is ``tol``, or rounding stops it."""
+    while True:
         tick()
-        plus, minus = parts[:size] * units, parts[size:] * units
-        shortfalls = problem.shortfalls(plus - minus)
-        pull = problem.weights_of(2 * problem.costs * np.maximum(shortfalls, 0))
-        gradient = np.concatenate([(1 - pull) * units, (1 + pull) * units])
-        return plus.sum() + minus.sum() + problem.loss(shortfalls), gradient
+        solution.n_steps, solution.duality_gap, is_stuck = _take_steps(
+            X, problem, solution.w, solution.beta, solution.n_steps, tol, max_iter
+        )
+        solution.converged = solution.duality_gap <= max(tol, _ROUNDING_GAP * is_stuck)
+        if solution.converged or is_stuck or solution.n_steps >= max_iter:
+            return
 
-    first = np.divide(start.w, units, out=np.zeros(size), where=units > 0)
-    parts = np.maximum(np.concatenate([first, -first]), 0)
-    options = {
-        "maxiter": max_iter,
-        "maxfun": 10 * max_iter + 50,
-        "ftol": tol**2 / 10,
-        "gtol": 0,
-        "maxcor": 20,
-    }
-    found = minimize(
-        objective, parts, jac=True, method="L-BFGS-B", bounds=Bounds(0), options=options
-    )
-    w, n_steps = (found.x[:size] - found.x[size:]) * units, found.get("nit", 0)
-    alpha, gap = _certificate(problem, w)
-    # Correlated columns make L-BFGS-B crawl, and a tight gap needs the weights' pulls exact.
-    for _ in range(min(_MOST_NEWTON_STEPS, max_iter - n_steps)):
-        if gap <= tol or (better := _newton_step(problem, w, units)) is None:
+
+@kernel
+def _take_steps(
+    X: Rows, problem: Problem, w: Floats, beta: Floats, n_steps: int, tol: float, max_iter: int
+) -> tuple[int, float, bool]:
+    """Take steps for a while. Return their number, the gap, and whether the weights are stuck."""
+    n, time, is_stuck, is_hard = len(beta), 0.0, False, np.bool_(False)
+    scores, gains, no_anchor = np.zeros(n), np.zeros(n), np.zeros(n)
+    pulls, direction, lossy = np.zeros(X.size), np.zeros(X.size), np.zeros(n + 1, np.int64)
+    multiply(X, w, scores)
+    while True:
+        n_lossy = 0
+        for i in range(n):
+            distance = shrink(problem.lower[i] - scores[i], problem.upper[i] - scores[i], np.inf)
+            beta[i], lossy[n_lossy] = 2 * problem.costs[i] * distance, i
+            n_lossy += distance != 0
+        mix(0.0, pulls, 0.0, pulls)
+        add_rows(X, beta, pulls)
+        gap = _duality_gap(problem, scores, beta, w, pulls)
+        if gap <= tol or is_stuck or n_steps >= max_iter or time > _CALL_TIME:
+            return n_steps, gap, is_stuck
+
+        features = _working_set(w, pulls)
+        moved, slopes = np.zeros(len(features)), np.zeros(len(features))
+        for a, j in enumerate(features):
+            moved[a], slopes[a] = w[j], pulls[j]
+        block, weights = _block(X, lossy[:n_lossy], features, problem.costs)
+        spent, is_hard = quadratic.minimise(block, weights, slopes, moved, is_hard)
+
+        # The penalty is convex, so along the step it lies below its chord.
+        chord = 0.0
+        for a, j in enumerate(features):
+            direction[j] = moved[a] - w[j]
+            chord += abs(moved[a]) - abs(w[j])
+        multiply(X, direction, gains)
+        length = newton.line_minimum(problem, scores, gains, no_anchor, 2.0, chord, 0.0, 1.0)
+        is_stuck = True
+        for j in features:
+            is_stuck &= not abs(length * direction[j]) > 1e-13 * abs(w[j])
+            w[j], direction[j] = w[j] + length * direction[j], 0.0
+        mix(1.0, scores, length, gains)
+        n_steps, time = n_steps + 1, time + spent + (n + 3 * n_lossy) * X.row_time
+
+
+@subroutine
+def _duality_gap(problem: Problem, scores: Floats, beta: Floats, w: Floats, pulls: Floats) -> float:
+    """Scale ``beta`` into the dual's domain, where no feature's pull is above 1, and measure it."""
+    strongest, norm, aligned = 1.0, 0.0, 0.0
+    for j in range(len(w)):
+        norm, aligned = norm + abs(w[j]), aligned + w[j] * pulls[j]
+    for j in range(len(w)):
+        if abs(pulls[j]) > strongest:
+            strongest = abs(pulls[j])
+    mix(1 / strongest, beta, 0.0, beta)
+    loss, gap = total_loss_and_gap(problem, scores, beta)
+    return max(gap + norm - aligned / strongest, 0.0) / (norm + loss)
+
+
+@part
+def _working_set(w: Floats, pulls: Floats) -> Ints:
+    """The features that are not 0, about as many of the most pulled others, and the constant."""
+    features, count, n_nonzero, high = np.zeros(len(w), np.int64), 0, 0, 1.0
+    for j in range(len(w) - 1):
+        if w[j] != 0 or abs(pulls[j]) > 1:
+            features[count], high = j, max(high, abs(pulls[j]))
+            count, n_nonzero = count + 1, n_nonzero + (w[j] != 0)
+    wanted, low = n_nonzero + max(n_nonzero, _FEWEST_NEW_FEATURES), 1.0
+    for _ in range(30):
+        if count <= wanted + wanted // 4:
             break
-        tick()
-        w, n_steps = better, n_steps + 1
-        alpha, gap = _certificate(problem, w)
-    return Solution(w, alpha, n_steps, gap, gap <= tol or found.get("status") != 1)
+        middle, n_above = np.sqrt(low * high), 0
+        for j in features[:count]:
+            n_above += (w[j] != 0) | (abs(pulls[j]) > middle)
+        if n_above < wanted:
+            high = middle
+            continue
+        low, n_above = middle, 0
+        for j in features[:count]:
+            features[n_above] = j
+            n_above += (w[j] != 0) | (abs(pulls[j]) > middle)
+        count = n_above
+    features[count] = len(w) - 1
+    return features[: count + 1]
 
 
-def _primal(problem: Problem, w: Floats) -> float:
-    return float(np.abs(w).sum() + problem.loss(problem.shortfalls(w)))
-
-
-def _certificate(problem: Problem, w: Floats) -> tuple[Floats, float]:
-    """A point of the dual, which allows no feature a pull above 1, and its gap."""
-    alpha = 2 * problem.costs * np.maximum(problem.shortfalls(w), 0)
-    alpha /= max(1, np.abs(problem.weights_of(alpha)).max())
-    return alpha, max(0.0, 1 - problem.reward(alpha) / _primal(problem, w))
-
-
-def _newton_step(problem: Problem, w: Floats, units: Floats) -> Floats | None:
-    """Move the weights that are not zero, and the one most pulled from it, within their signs."""
-    hinges = np.maximum(problem.shortfalls(w), 0)
-    pull = problem.weights_of(2 * problem.costs * hinges)
-    signs, excess = np.sign(w), np.where(w == 0, (np.abs(pull) - 1) * units, 0)
-    if excess.max() > np.abs((pull - signs) * units * signs).max():
-        signs[excess.argmax()] = np.sign(pull[excess.argmax()])
-    if not 0 < len(kept := np.flatnonzero(signs)) <= NARROW:
-        return None
-    rows = sparse.diags_array(np.sqrt(2 * problem.costs * (hinges > 0))) @ problem.X[:, kept]
-    hessian = safe_sparse_dot(rows.T, rows, dense_output=True) * np.outer(units[kept], units[kept])
-    hessian += 1e-12 * problem.costs.sum() * np.eye(len(kept))
-    direction = np.zeros(len(w))
-    direction[kept] = np.linalg.solve(hessian, ((pull - signs) * units)[kept]) * units[kept]
-    shrinking = direction * w < 0
-    first_zero = (-w[shrinking] / direction[shrinking]).min(initial=1) * (1 + 1e-12)
-    now = _primal(problem, w)
-    for length in [1, *first_zero * 0.5 ** np.arange(20)]:
-        moved = w + length * direction
-        moved[moved * signs < 0] = 0
-        if _primal(problem, moved) < now:
-            return moved
-    return None
+@part
+def _block(X: Rows, rows: Ints, features: Ints, costs: Floats) -> tuple[Rows, Floats]:
+    """Copy these rows and features of ``X``. Return them with the loss's curvature in each row."""
+    width, starts, weights = (
+        len(features) - 1,
+        np.zeros(len(rows) + 1, np.int64),
+        np.zeros(len(rows)),
+    )
+    room, places = 1, np.zeros(0 if X.is_dense else X.size, np.uint32)
+    for a, i in enumerate(rows):
+        room += width if X.is_dense else X.starts[i + 1] - X.starts[i]
+        weights[a] = 2 * costs[i]
+    for place in range(0 if X.is_dense else width):
+        places[features[place]] = place + 1
+    values, columns = np.empty(room), np.empty(0 if X.is_dense else room, np.uint32)
+    count = np.uint64(0)
+    for a, i in enumerate(rows):
+        start = np.uint64(X.starts[i])
+        if X.is_dense:
+            for place in range(np.uint64(width)):
+                values[count + place] = X.values[start + np.uint64(features[place])]
+            count += np.uint64(width)
+        else:
+            for entry in range(start, np.uint64(X.starts[i + 1])):
+                found = places[X.columns[entry]]
+                values[count], columns[count] = X.values[entry], found - 1
+                count += np.uint64(found != 0)
+        starts[a + 1] = count
+    share = (count / (len(rows) + 1e-9) + 3) / (len(X.values) / len(costs) + 3)
+    row_time, outer_time = share * X.row_time, share * share * X.outer_time
+    return Rows(
+        values, columns, starts, width + 1, X.constant, X.is_dense, row_time, outer_time
+    ), weights

@@ -1,140 +1,240 @@
 """Newton's method on the primal, which does not mind how the columns are scaled.
 
-The squared hinge has a gradient ``w − Σ αᵢyᵢxᵢ`` with ``α = max(0, 2C m)``. The hinge has none, so
-its corner is rounded as in the augmented Lagrangian: ``α = clip(anchor + σ m, 0, C)``. Moving the
-anchor to the last ``α`` and raising ``σ`` leads to the exact solution. Only the rows whose ``α`` is
-not clipped enter the Hessian, and those are few.
+With a squared loss the gradient is ``w − Σ βᵢxᵢ``, where ``β = 2C r`` for the signed distance ``r``
+to the interval. The hinge has no gradient, so its corner is rounded as in the augmented Lagrangian:
+``β = clip(anchor + σC r, −C, C)``. Moving the anchor to the last ``β`` and raising the stiffness
+``σ`` leads to the exact solution. Only the *free* rows, whose ``β`` is neither 0 nor clipped,
+enter the Hessian, and those are few.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
-from scipy.sparse.linalg import LinearOperator, cg
-from sklearn.utils.extmath import row_norms
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._compiling import compiled
-from marginlearn.svm._linear.problem import Problem, Solution
+from marginlearn.svm._linear import cholesky, directions
+from marginlearn.svm._linear.compiling import (
+    kernel,
+    loop,
+    part,
+    subroutine,
+)
+from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_loss_and_gap
+from marginlearn.svm._linear.rows import Rows, add_rows, inner, mix, multiply
 
-# Up to this many features, the Hessian is formed and factored.
-NARROW = 1000
-_GROWTH = 4.0
-_STIFFEST = 1e6
-_STIFFEST_WIDE = 1e3
-_IDLE_STEPS = 30
+_SOFTEST, _GROWTH = 0.3, 2.5  # the hinge's first stiffness, and its rise at each move of the anchor
+_STIFFEST = 3e7  # times the first stiffness
+# Below this gap rounding may rule, so the best point is kept, and idle steps end the search.
+_TINY_GAP, _IDLE_STEPS = 1e-7, 30
+_FEWEST_ITERATIONS, _SLOW_ITERATIONS, _MOST_ITERATIONS = 4, 50, 250  # of conjugate gradients
+# In nanoseconds: a step's work on each row, and how long Ctrl-C may have to wait.
+_STEP_TIME, _CALL_TIME = 6.0, 5e8
+# For a guess at a whole search's time.
+_USUAL_STEPS, _USUAL_HINGE_STEPS, _USUAL_ITERATIONS = 7, 35, 40
 
 
 def minimise(
-    problem: Problem, start: Solution, most_gap: float, max_iter: int, tick: Callable[[], None]
-) -> Solution:
-    w, costs, n_steps = start.w, problem.costs, start.n_steps
-    # Conjugate gradients slow down as the corner sharpens, so wide data gets a softer one.
-    stiffest = _STIFFEST if len(w) <= NARROW else _STIFFEST_WIDE / _typical_curvature(problem)
-    if problem.squared:
-        anchor, stiffness, ceilings = np.zeros_like(costs), 2.0, np.full_like(costs, np.inf)
-    else:
-        anchor, stiffness, ceilings = np.minimum(start.alpha, costs), min(1.0, stiffest), costs
-    shortfalls, best, n_idle, may_move = problem.shortfalls(w), start, 0, False
+    X: Rows,
+    problem: Problem,
+    solution: Solution,
+    most_gap: float,
+    max_iter: int,
+    tick: Callable[[], None],
+) -> None:
+    """Improve ``solution`` until its duality gap is ``most_gap``, or rounding stops it."""
+    w, anchor = solution.w.copy(), solution.beta * (not problem.squared)
+    state, gap, n_steps, is_done = (0.0, 0.0, 0), np.inf, solution.n_steps, False
     while True:
-        slopes = stiffness * costs
-        unclipped = anchor + slopes * shortfalls
-        alpha = np.clip(unclipped, 0, ceilings)
-        implied = problem.weights_of(alpha)
-        gradient, primal = w - implied, w @ w / 2 + problem.loss(shortfalls)
-        gap = max(0.0, float(1 - (problem.reward(alpha) - implied @ implied / 2) / primal))
-        if gap < best.duality_gap:
-            best, n_idle = Solution(w, alpha, n_steps, gap, False), 0
-        # Once rounding rules, the gap stops falling.
-        n_idle += best.duality_gap < 1e-7
-        if gap <= most_gap or n_steps >= max_iter or n_idle > _IDLE_STEPS or not np.isfinite(gap):
-            converged = best.duality_gap <= most_gap or n_idle > _IDLE_STEPS
-            return Solution(best.w, best.alpha, n_steps, best.duality_gap, converged)
-        # The gap is ½‖gradient‖², which Newton steps remove, plus what the rounded corner costs.
-        if may_move and gradient @ gradient < 0.5 * gap * primal:
-            anchor, stiffness, may_move = alpha, min(_GROWTH * stiffness, stiffest), False
-            continue
         tick()
-        curved = np.flatnonzero((unclipped > 0) & (unclipped < ceilings))
-        direction = -_solve(problem.X, curved, slopes, gradient)
-        gains = problem.signs * (problem.X @ direction)
-        length = _line_minimum(
-            w @ direction, direction @ direction, unclipped, slopes, ceilings, gains
+        state, gap, n_steps, is_done = _take_steps(
+            *(X, problem, w, anchor, solution.w, solution.beta),
+            *(state, gap, n_steps, most_gap, max_iter),
         )
-        w, shortfalls = w + length * direction, shortfalls - length * gains
-        n_steps, may_move = n_steps + 1, not problem.squared
+        if is_done or n_steps >= max_iter:
+            break
+    solution.n_steps, solution.duality_gap = n_steps, gap
+    solution.converged = is_done and gap < np.inf
 
 
-def _typical_curvature(problem: Problem) -> float:
-    return max(1.0, float(np.mean(problem.costs * row_norms(problem.X, squared=True))))
-
-
-def _solve(X: Any, rows: Ints, weights: Floats, gradient: Floats) -> Floats:
-    """Solve ``(I + Σ weightᵢ xᵢxᵢᵀ) d = gradient``, with the sum over ``rows``."""
-    size = len(gradient)
-    if size <= NARROW and sparse.issparse(X):
-        hessian = _upper_scatter(X.data, X.indices, X.indptr, rows, weights, size)
-    else:
-        scaled = sparse.diags_array(np.sqrt(weights[rows])) @ X[rows]
-        if size > NARROW:
-            return _solve_wide(scaled, gradient)
-        hessian = scaled.T @ scaled
-    # The factor keeps it positive where large columns drown the identity in rounding.
-    np.fill_diagonal(hessian, 1 + hessian.diagonal() * (1 + 1e-11))
-    return cho_solve(
-        cho_factor(hessian.T, True, True, check_finite=False), gradient, check_finite=False
+@loop
+def expected_time(X: Rows, n_free: int, squared: bool) -> float:
+    """Guess the nanoseconds that ``minimise`` takes, if so many rows are free."""
+    n_steps = _USUAL_STEPS if squared else _USUAL_HINGE_STEPS
+    n_changed = 3 * n_free // n_steps
+    solving = min(
+        directions.time_by_features(X, n_changed),
+        directions.time_by_rows(X, n_free, n_changed),
+        directions.iteration_time(X, n_free) * _USUAL_ITERATIONS * (1 if squared else 3),
     )
+    return n_steps * ((len(X.starts) - 1) * (X.row_time + _STEP_TIME) + 3 * X.size + solving)
 
 
-def _solve_wide(scaled: Any, gradient: Floats) -> Floats:
-    shape, transposed = (len(gradient), len(gradient)), scaled.T
-    # Mostly the identity: a full Jacobi scaling would scatter the many eigenvalues at 1.
-    scales = 1 + 0.01 * (scaled * scaled).sum(axis=0)
-    hessian = LinearOperator(shape, lambda v: v + transposed @ (scaled @ v), dtype=float)
-    rescale = LinearOperator(shape, lambda v: v / scales, dtype=float)
-    return cg(hessian, gradient, rtol=0.05, maxiter=200, M=rescale)[0]
+@kernel
+def _take_steps(
+    X: Rows,
+    problem: Problem,
+    w: Floats,
+    anchor: Floats,
+    best_w: Floats,
+    best_beta: Floats,
+    state: tuple[float, float, int],
+    best_gap: float,
+    n_steps: int,
+    most_gap: float,
+    max_iter: int,
+) -> tuple[tuple[float, float, int], float, int, bool]:
+    """Take steps for a while. Return what the next call needs, and whether the search is over."""
+    n, costs, squared = len(anchor), problem.costs, problem.squared
+    stiffness, n_iterations, n_idle = state
+    scores, beta, gains = np.zeros(n), np.zeros(n), np.zeros(n)
+    implied, direction = np.zeros(X.size), np.zeros(X.size)
+    places = np.zeros(n, np.int64)
+    scatter = gram = cholesky.new_matrix(np.int64(0))
+    scatter_rows = gram_rows = places[:0]
+    softest = 2.0 if squared else _SOFTEST * _reciprocal_scale(problem)
+    stiffness, time, may_move, may_stiffen = max(stiffness, softest), 0.0, False, True
+    multiply(X, w, scores)
+    while True:
+        free = _update_duals(X, problem, scores, anchor, stiffness, beta, implied, gains)
+        mix(0.0, direction, 1.0, implied)
+        mix(1.0, direction, -1.0, w)
+        # Newton steps remove the first part of the gap. The rest is the cost of the round corner.
+        steepness = inner(direction, direction) / 2
+        loss, corner_gap = total_loss_and_gap(problem, scores, beta)
+        primal = inner(w, w) / 2 + loss
+        gap = (steepness + (0.0 if squared else max(corner_gap, 0.0))) / (primal + 1e-300)
+        if gap < best_gap or (best_gap > _TINY_GAP and gap < np.inf):
+            best_gap, n_idle = gap, 0
+            mix(0.0, best_w, 1.0, w)
+            mix(0.0, best_beta, 1.0, beta)
+        n_idle += 1
+        is_done = gap <= most_gap or n_idle > _IDLE_STEPS or not gap < np.inf
+        if may_move and not is_done and steepness < corner_gap:
+            mix(0.0, anchor, 1.0, beta)
+            stiffness = min(stiffness * (_GROWTH if may_stiffen else 1.0), softest * _STIFFEST)
+            may_move = False
+            continue
+        if is_done or n_steps >= max_iter or time > _CALL_TIME:
+            return (stiffness, n_iterations, n_idle), best_gap, n_steps, is_done
+
+        n_joined = directions.compare(free, scatter_rows, places)
+        n_changed = 2 * n_joined + len(scatter_rows) - len(free)
+        by_features = directions.time_by_features(X, min(n_changed, len(free)))
+        by_rows = directions.time_by_rows(X, len(free), directions.compare(free, gram_rows, places))
+        iteration_time = directions.iteration_time(X, len(free))
+        # Rough directions need more steps, so they must come at half the price of an exact one.
+        affordable = min(by_features, by_rows) / (2 * iteration_time)
+        may_stiffen = True
+        if affordable > max(min(n_iterations, _MOST_ITERATIONS), _FEWEST_ITERATIONS):
+            most = int(min(affordable, _MOST_ITERATIONS)) + 1
+            n_iterations = directions.solve_roughly(X, free, costs, stiffness, most, direction)
+            time += n_iterations * iteration_time
+            # Conjugate gradients slow down as the corner sharpens.
+            may_stiffen = n_iterations < _SLOW_ITERATIONS or affordable < _MOST_ITERATIONS
+            # They fell short, so they are not tried again unless far more are affordable.
+            n_iterations *= 3.0 if n_iterations == most else 1.0
+        elif by_rows < by_features:
+            gram, gram_rows = directions.updated_gram(X, free, places, gram), free
+            directions.solve_by_rows(X, free, gram, costs, stiffness, direction)
+            time += by_rows / 4
+        else:
+            if n_changed >= len(free):
+                scatter, scatter_rows = cholesky.new_matrix(X.size), free[:0]
+            directions.add_missing(X, free, scatter_rows, costs, 1.0, scatter)
+            directions.add_missing(X, scatter_rows, free, costs, -1.0, scatter)
+            directions.solve_by_features(scatter, stiffness, direction)
+            scatter_rows, time = free, time + by_features / 4
+
+        multiply(X, direction, gains)
+        along, curvature = inner(w, direction), inner(direction, direction)
+        length = line_minimum(problem, scores, gains, anchor, stiffness, along, curvature, np.inf)
+        mix(1.0, w, length, direction)
+        mix(1.0, scores, length, gains)
+        n_steps, may_move = n_steps + 1, not squared
+        time += n * (X.row_time + _STEP_TIME)
 
 
-@compiled(fastmath={"contract"})
-def _upper_scatter(
-    values: Floats, columns: Ints, starts: Ints, rows: Ints, weights: Floats, size: int
-) -> Floats:
-    scatter = np.zeros((size, size))
-    for i in rows:
-        stop = np.uint64(starts[i + 1])
-        for first in range(np.uint64(starts[i]), stop):
-            row, weight = np.uint64(columns[first]), weights[i] * values[first]
-            for second in range(first, stop):
-                scatter[row, np.uint64(columns[second])] += weight * values[second]
-    return scatter
+@subroutine
+def _reciprocal_scale(problem: Problem) -> float:
+    """The reciprocal of the mean distance from 0 to an interval, which is 1 for classes."""
+    distance = weight = 0.0
+    for i in range(len(problem.costs)):
+        distance += problem.costs[i] * abs(shrink(problem.lower[i], problem.upper[i], np.inf))
+        weight += problem.costs[i]
+    return weight / distance if distance > 0 else 1.0
 
 
-@compiled(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
-def _line_minimum(
-    along: float,
-    squared_length: float,
-    unclipped: Floats,
-    slopes: Floats,
-    ceilings: Floats,
+@part
+def _update_duals(
+    X: Rows,
+    problem: Problem,
+    scores: Floats,
+    anchor: Floats,
+    stiffness: float,
+    beta: Floats,
+    implied: Floats,
+    changes: Floats,
+) -> Ints:
+    """Update ``beta`` and ``implied = Σ βᵢxᵢ`` for these scores, and return the free rows."""
+    lower, upper, costs, squared = problem
+    n_changed = n_nonzero = 0
+    for i in range(len(scores)):
+        slope, bound = stiffness * costs[i], np.inf if squared else costs[i]
+        new = shrink(
+            anchor[i] + slope * (lower[i] - scores[i]),
+            anchor[i] + slope * (upper[i] - scores[i]),
+            bound,
+        )
+        changes[i], beta[i] = new - beta[i], new
+        n_changed, n_nonzero = n_changed + (changes[i] != 0), n_nonzero + (new != 0)
+    # Rows that stay clipped need not be read again.
+    if 2 * n_changed < n_nonzero:
+        add_rows(X, changes, implied)
+    else:
+        mix(0.0, implied, 0.0, implied)
+        add_rows(X, beta, implied)
+    free, n_free = np.zeros(n_nonzero + 1, np.int64), 0
+    for i in range(len(scores)):
+        free[n_free] = i
+        n_free += (beta[i] != 0) & (squared | (abs(beta[i]) < costs[i]))
+    return free[:n_free]
+
+
+@subroutine
+def line_minimum(
+    problem: Problem,
+    scores: Floats,
     gains: Floats,
+    anchor: Floats,
+    stiffness: float,
+    along: float,
+    curvature: float,
+    longest: float,
 ) -> float:
-    """The derivative along the line is piecewise linear and rises: find its root."""
-    length, low, high = 1.0, 0.0, np.inf
-    if squared_length == 0:
-        return 0.0
+    """Return the best length of a step that adds ``gains`` to the scores, up to ``longest``.
+
+    The penalty has the slope ``along + length · curvature``. With the loss, the slope is piecewise
+    linear and rises, so a safeguarded Newton's method finds its root.
+    """
+    lower, upper, costs, squared = problem
+    length, low, high = 1.0, 0.0, longest
     for _ in range(60):
-        derivative, curvature = along + length * squared_length, squared_length
+        first, second = along + length * curvature, curvature
         for i in range(len(gains)):
-            alpha = unclipped[i] - length * slopes[i] * gains[i]
-            is_curved = (alpha > 0) & (alpha < ceilings[i])
-            alpha = alpha if alpha > 0 else 0.0
-            derivative -= (alpha if alpha < ceilings[i] else ceilings[i]) * gains[i]
-            curvature += slopes[i] * gains[i] * gains[i] * is_curved
-        low, high = (length, high) if derivative < 0 else (low, length)
-        step = derivative / curvature
+            score, slope = scores[i] + length * gains[i], stiffness * costs[i]
+            bound = np.inf if squared else costs[i]
+            beta = shrink(
+                anchor[i] + slope * (lower[i] - score),
+                anchor[i] + slope * (upper[i] - score),
+                bound,
+            )
+            first -= beta * gains[i]
+            second += slope * gains[i] * gains[i] if (beta != 0) & (abs(beta) < bound) else 0.0
+        low, high = (length, high) if first < 0 else (low, length)
+        if first == 0 or low == high:
+            return length
+        step = first / second
         if abs(step) <= 1e-3 * length:
-            return length - step
+            return min(length - step, longest)
         length = length - step if low < length - step < high else (low + high) / 2
-    return length
+    return low

@@ -1,0 +1,82 @@
+"""Decision values of a linear model, a block of rows at a time on each thread."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._compiling import compiled
+from marginlearn.compute._threads import Workers, even_blocks
+
+_BLOCK_VALUES = 2**17  # A block of rows, with its scores, stays in the cache.
+_FEWEST_BLOCK_ROWS = 128
+
+
+def linear_scores(
+    X: Any, coef: Any, intercept: Any, workers: Workers, best_only: bool = False
+) -> tuple[Any, bool]:
+    """Return ``X coefᵀ + intercept``, and whether all of it is finite.
+
+    With ``best_only``, return each row's highest column instead; with one column, whether it is
+    above 0. Sparse rows are quickest with ``coef`` in Fortran order.
+    """
+    n_rows, n_columns, weights = X.shape[0], coef.shape[0], coef.T
+    offsets = np.zeros(n_columns) + intercept
+    is_sparse, is_plain = sparse.issparse(X), isinstance(coef, np.ndarray)
+    values = np.empty((0 if best_only else n_rows, n_columns))
+    best = np.empty(n_rows if best_only else 0, np.int64)
+
+    def score(rows: slice) -> bool:
+        block = np.empty((rows.stop - rows.start, n_columns)) if best_only else values[rows]
+        if is_plain and not is_sparse:
+            with np.errstate(invalid="ignore", over="ignore"):
+                np.matmul(X[rows].astype(np.float64, copy=False), weights, out=block)
+        elif is_plain and weights.flags.c_contiguous and weights.dtype == np.float64:
+            _multiply_sparse(X.data, X.indices, X.indptr[rows.start :], weights, block)
+        else:
+            product = X[rows] @ weights
+            block[:] = product.toarray() if sparse.issparse(product) else product
+        return _finish(block, offsets, best[rows])
+
+    row_values = n_columns + (X.nnz * (1 + n_columns // 8) // n_rows if is_sparse else X.shape[1])
+    block_rows = max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // row_values)
+    if is_sparse and not (is_plain and weights.flags.c_contiguous):
+        block_rows = n_rows  # SciPy lays the weights out again for each product.
+    is_finite = all(workers.map(score, even_blocks(n_rows, block_rows)))
+    return best if best_only else values, is_finite
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _multiply_sparse(
+    values: Floats, columns: Ints, starts: Ints, weights: Floats, out: Floats
+) -> None:
+    for i in range(len(out)):
+        entries = range(np.uint64(starts[i]), np.uint64(starts[i + 1]))
+        if out.shape[1] == 1:
+            total = 0.0
+            for entry in entries:
+                total += values[entry] * weights[np.uint64(columns[entry]), 0]
+            out[i, 0] = total
+            continue
+        for j in range(out.shape[1]):
+            out[i, j] = 0.0
+        for entry in entries:
+            value, column = values[entry], np.uint64(columns[entry])
+            for j in range(out.shape[1]):
+                out[i, j] += value * weights[column, j]
+
+
+@compiled(fastmath={"reassoc"})
+def _finish(scores: Floats, offsets: Floats, best: Ints) -> bool:
+    """Add the offsets, fill ``best`` unless it is empty, and say whether all scores are finite."""
+    is_finite = True
+    for i in range(len(scores)):
+        highest, place = (0.0, -1) if len(offsets) == 1 else (-np.inf, 0)
+        for j in range(len(offsets)):
+            scores[i, j] = score = scores[i, j] + offsets[j]
+            is_finite &= abs(score) < np.inf
+            highest, place = (score, j) if score > highest else (highest, place)
+        if len(best):
+            best[i] = place + (len(offsets) == 1)
+    return is_finite

@@ -1,0 +1,64 @@
+"""Choose among the solvers, from the numbers of rows, columns and non-zeros."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.svm._linear import coordinates, lasso, newton
+from marginlearn.svm._linear.problem import Problem, Solution
+from marginlearn.svm._linear.rows import Rows
+
+# Newton's method goes first if it should take no longer than this many nanoseconds,
+_BRIEF = 1.5e5
+# or than so many sweeps of coordinate descent. That needs few where ``C‖x‖²`` is small.
+_SWEEPS, _HINGE_SWEEPS, _EASY_SWEEPS = 15, 30, 7
+_EASY_CURVATURE = 1.5
+_FEWEST_STEPS = 10  # With fewer allowed, none can be spared for a trial.
+
+
+@dataclass(frozen=True)
+class Solver:
+    """What the problems of one fit share."""
+
+    X: Rows
+    sources: Ints  # the caller's column for each feature of ``X``
+    norms: Floats  # squared
+    is_l1: bool
+    tol: float
+    max_iter: int
+    seed: int
+
+    def solve(self, problem: Problem, solution: Solution, tick: Callable[[], None]) -> None:
+        """Improve ``solution`` in place. ``tick`` is called every so often."""
+        X, tol, max_iter = self.X, self.tol, self.max_iter
+        if self.is_l1:
+            lasso.minimise(X, problem, solution, tol, max_iter, tick)
+            return
+        if self._descends_first(problem, solution):
+            # The hinge's gap falls only as fast as the error in w, not as fast as its square.
+            gap = tol / (100 if problem.squared else 10)
+            coordinates.descend(X, self.norms, problem, solution, gap, max_iter, self.seed, tick)
+        if not solution.converged:
+            newton.minimise(X, problem, solution, tol / 100, max_iter, tick)
+
+    def _descends_first(self, problem: Problem, start: Solution) -> bool:
+        """Coordinate descent is tried unless Newton's method is quick anyway."""
+        n, squared = len(self.norms), problem.squared
+        newton_time = self._newton_times[squared]
+        if newton_time < _BRIEF or self.max_iter < _FEWEST_STEPS:
+            return False
+        is_easy = problem.costs.dot(self.norms) < _EASY_CURVATURE * n / (1 + squared)
+        n_sweeps = _EASY_SWEEPS if is_easy else _SWEEPS if squared else _HINGE_SWEEPS
+        if newton_time < n_sweeps * n * coordinates.visit_time(self.X):
+            return False
+        # Coordinate descent has no use for weights that come without their dual variables.
+        return bool(start.beta.any() or not start.w.any())
+
+    @cached_property
+    def _newton_times(self) -> tuple[float, float]:
+        """For the hinge, which leaves at most a row free for each feature, and a squared loss."""
+        X, half = self.X, len(self.norms) // 2
+        return newton.expected_time(X, min(half, X.size), False), newton.expected_time(
+            X, half, True
+        )
