@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from marginlearn.compute import _search
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import start_workers
+from marginlearn.distances import minkowski
 
 import reference
 
@@ -64,3 +66,48 @@ def test_a_radius_search_lists_each_pair_of_different_groups_once(radius, worker
 
     NeighborSearch(X, workers, groups).map_within(note, X, radii, workers, groups)
     np.testing.assert_array_equal(found, (squared < radius) & (groups[:, None] != groups))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("d", [2, 7, 75])
+def test_every_way_of_searching_gives_the_same_bits(shape, d, workers, monkeypatch):
+    X = SHAPES[shape](np.random.default_rng(0).standard_normal((1400, d))).astype(float)
+    points, queries = X[:1100], np.vstack([X[1090:], 1e30 * X[:2]])
+    monkeypatch.setattr(_search, "_PART_VALUES", 2**10)
+    found = []
+    for widest_tree, most_swept, few_queries in [(99, 0, 0), (0, 1e9, 0), (0, 0, 999), (0, 0, 0)]:
+        monkeypatch.setattr(_search, "_TREE_FEATURES", widest_tree)
+        monkeypatch.setattr(_search, "_SMALL_POINTS", most_swept)
+        monkeypatch.setattr(_search, "_SMALL_SWEEP", most_swept)
+        monkeypatch.setattr(_search, "_FEW_QUERIES", few_queries)
+        found.append(NeighborSearch(points, workers).nearest(queries, 5, workers))
+    for other in found[1:]:
+        np.testing.assert_array_equal(other.distances, found[0].distances)
+        np.testing.assert_array_equal(other.rows, found[0].rows)
+
+
+@given(
+    n=st.integers(2, 900),
+    d=st.sampled_from([1, 2, 5, 20]),
+    n_values=st.sampled_from([2, 1000]),
+    k=st.integers(1, 90),
+    p=st.sampled_from([0.5, 1, 1.5, 2, 3, 7, np.inf]),
+)
+def test_any_power_finds_the_smallest_of_its_own_matrix_outside_the_group(n, d, n_values, k, p):
+    X = np.random.default_rng(n).integers(n_values, size=(n, d)) / (1 if p == 2 else 10)
+    groups, k = np.arange(n) % 3, min(k, n // 2)
+    D = np.where(groups[:300, None] == groups, np.inf, minkowski(X[:300], X, p=p))
+    with start_workers(2) as workers:
+        found = NeighborSearch(X, workers, groups, p).nearest(X[:300], k, workers, groups[:300])
+    np.testing.assert_array_equal(found.distances, np.sort(D)[:, :k])
+    np.testing.assert_array_equal(found.rows, np.argsort(D, kind="stable")[:, :k])
+
+
+def test_tiles_that_are_rotated_after_many_queries_give_the_same_answers(workers):
+    X = np.random.default_rng(0).standard_normal((1400, 64)) * 0.9 ** np.arange(64)
+    search, first = NeighborSearch(X[:1300], workers), []
+    for _ in range(6):
+        first.append(search.nearest(X[1300:], 3, workers))
+        np.testing.assert_array_equal(first[-1], first[0])
+    assert search._layout[0].axes is not None
+    np.testing.assert_array_equal(search.nearest(X[-1:], 3, workers).rows, first[0].rows[-1:])

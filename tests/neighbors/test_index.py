@@ -67,3 +67,16 @@ def test_a_mistake_is_named_and_changes_nothing(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake(index)
     assert index.search([[0]], 5)[1].tolist() == [["a", "b"]]
+
+
+@pytest.mark.parametrize("n_queries", [1, 7])
+def test_edits_to_a_large_index_keep_the_order_of_ties_and_the_types_of_ids(n_queries):
+    X = np.random.default_rng(0).integers(3, size=(3610, 40))
+    ids = [*range(3600), *"abcdefghij"]
+    index = Index().add(X[:3600]).add(X[3600:], ids[3600:]).remove([3599, 3597])
+    index.search(X[:1])
+    index.remove([3598])
+    stored = {id: row for id, row in zip(ids, X, strict=True) if id not in (3597, 3598, 3599)}
+    queries = X[3603 - n_queries : 3603]
+    for query, distances, found in zip(queries, *index.search(queries, 6), strict=True):
+        assert (distances.tolist(), found.tolist()) == plain_search(stored, query, 6)

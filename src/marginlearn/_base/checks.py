@@ -19,7 +19,8 @@ _FEW_VALUES = 2**20  # Past this, the mask of finite values costs more than ``va
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+    is_whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not is_whole or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
 
 
@@ -100,31 +101,33 @@ def checked_rows(estimator: Any, X: Any) -> Floats:
 def checked_queries(estimator: Any, X: Any, *, accept_sparse: bool = False) -> Any:
     """Check rows against a fitted estimator, and return them in float64, in C order or as CSR.
 
-    ``validate_data`` takes longer than a prediction for one row, so plain finite numbers of the
-    right width skip it. It sees everything else, and so raises every error and warning.
+    ``validate_data`` takes longer than a prediction for one row, so plain rows skip it. It sees
+    everything else, and so raises every error and warning.
     """
-    is_dense = type(X) is np.ndarray
-    if (
-        (is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix)))
-        and len(shape := X.shape) == 2
-        and shape[0] > 0
-        and shape[1] == getattr(estimator, "n_features_in_", None)
-        and X.dtype.char in _PLAIN_NUMBERS
-        and not hasattr(estimator, "feature_names_in_")
-    ):
-        rows: Any
-        if is_dense:
-            values = rows = np.ascontiguousarray(X, dtype=np.float64)
-        else:
-            rows = X if X.dtype == np.float64 else X.astype(np.float64)
-            values = rows.data
-        if values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size:
+    if not hasattr(estimator, "feature_names_in_"):
+        rows = plain_rows(X, getattr(estimator, "n_features_in_", None), accept_sparse)
+        if rows is not None:
             return rows
-        X = rows
     sparse = "csr" if accept_sparse else False
     return validate_data(
         estimator, X, reset=False, dtype=np.float64, order="C", accept_sparse=sparse
     )
+
+
+def plain_rows(X: Any, width: int | None, accept_sparse: bool = False) -> Any:
+    """Return a small array of finite numbers, ``width`` to a row, in float64; or else None."""
+    is_dense = type(X) is np.ndarray
+    if not (
+        (is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix)))
+        and len(shape := X.shape) == 2
+        and shape[0] > 0
+        and shape[1] == width
+        and X.dtype.char in _PLAIN_NUMBERS
+        and (values := X if is_dense else X.data).size <= _FEW_VALUES
+        and np.count_nonzero(np.isfinite(values)) == values.size
+    ):
+        return None
+    return np.ascontiguousarray(X, np.float64) if is_dense else X.astype(np.float64, copy=False)
 
 
 def paired_differences(A: Floats, B: Floats) -> Floats:

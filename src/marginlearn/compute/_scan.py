@@ -1,4 +1,4 @@
-"""The compiled loop behind every search: multiply a tile, then scan it while it is in cache.
+"""The compiled loop for many queries: multiply a tile, then scan it while it is in cache.
 
 `_screen_tile` finds, in float32, the pairs that *may* be near enough. Its two callers measure
 those few in float64 from the caller's own coordinates, so rounding never changes an answer.
@@ -11,6 +11,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
+from marginlearn.compute._heap import squared_distance
 from marginlearn.compute._intrinsics import (
     LANES,
     count_bits,
@@ -23,7 +24,7 @@ from marginlearn.compute._tiles import TILE, Tiles
 
 _WORDS = TILE // LANES
 # Measuring one pair directly costs about as much as this many pairs inside a product.
-_DIRECT_COST = 24
+DIRECT_COST = 24
 
 
 class Block(NamedTuple):
@@ -68,27 +69,9 @@ def make_scratch(n_queries: int, n_features: int) -> Scratch:
 
 
 @compiled(inline="always")
-def _limit(distance: float, norm: float, rounding: float) -> float:
+def float32_limit(distance: float, norm: float, rounding: float) -> float:
     """The most that a pair at this distance can be screened at. 1e-30 covers underflow."""
     return distance + rounding * (distance + norm) + 1e-30
-
-
-@compiled(fastmath={"reassoc", "contract"})
-def _distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
-    total = 0.0
-    for axis in range(a.shape[1]):
-        difference = (a[i, axis] - b[j, axis]) * scale
-        total += difference * difference
-    return total
-
-
-@compiled
-def measure(queries: Floats, query: int, points: Floats, rows: Ints, scale: float) -> Floats:
-    """One query's distances to some rows, to the last bit as a scan finds them."""
-    distances = np.empty(len(rows))
-    for slot in range(len(rows)):
-        distances[slot] = _distance(queries, query, points, rows[slot], scale)
-    return distances
 
 
 @compiled(fastmath={"contract", "nnan"})
@@ -129,7 +112,7 @@ def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int
 
         norms = (tile * n_stages + stage) * TILE
         worth_deepening = (
-            TILE if stage == n_stages - 1 else TILE * (start + depth) // (n_features * _DIRECT_COST)
+            TILE if stage == n_stages - 1 else TILE * (start + depth) // (n_features * DIRECT_COST)
         )
         n_deeper = 0
         for slot in range(n_live):
@@ -226,7 +209,7 @@ def scan_nearest(
             if scratch.bounds[pair] > block.limits[query]:
                 continue
             start = query * share
-            distances[start + counts[query]] = _distance(
+            distances[start + counts[query]] = squared_distance(
                 block.points, query, points, row, block.scale
             )
             rows[start + counts[query]] = row
@@ -235,7 +218,9 @@ def scan_nearest(
                 kth = start + k - 1
                 _settle(distances, rows, start, start + share, kth, kth)
                 counts[query] = k
-                block.limits[query] = _limit(distances[kth], block.norms[query, -1], block.rounding)
+                block.limits[query] = float32_limit(
+                    distances[kth], block.norms[query, -1], block.rounding
+                )
     for query in range(n_queries):
         start = query * share
         _settle(distances, rows, start, start + counts[query], start, start + k - 1)
@@ -259,7 +244,7 @@ def scan_within(
     """
     widest, n_found = 0.0, 0
     for query in range(len(radii)):
-        block.limits[query] = _limit(radii[query], block.norms[query, -1], block.rounding)
+        block.limits[query] = float32_limit(radii[query], block.norms[query, -1], block.rounding)
         widest = max(widest, block.limits[query])
     while visit < len(block.route) and block.route_gaps[visit] <= widest:
         if n_found + len(scratch.rows) > len(rows):
@@ -267,7 +252,7 @@ def scan_within(
         for pair in range(_screen_tile(tiles, block.route[visit], block, scratch)):
             query, row = scratch.queries[pair], scratch.rows[pair]
             queries[n_found], rows[n_found] = query, row
-            distances[n_found] = _distance(block.points, query, points, row, block.scale)
+            distances[n_found] = squared_distance(block.points, query, points, row, block.scale)
             n_found += distances[n_found] < radii[query]
         visit += 1
     return len(block.route), n_found

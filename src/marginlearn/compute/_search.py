@@ -1,34 +1,57 @@
-"""Exact Euclidean search: the k nearest points, or all points within a radius."""
+"""Exact search: the k nearest points, or all points within a radius.
+
+A search takes whichever of these is quickest, and all give the same answer to the last bit:
+
+- a k-d tree (`_tree`), among few features;
+- a sweep (`_sweep`), for little work, a few queries, or a distance other than the Euclidean;
+- a scan of tiles by matrix products (`_scan`), for everything else.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._scan import (
-    Block,
-    Scratch,
-    make_scratch,
-    measure,
-    scan_nearest,
-    scan_within,
+from marginlearn.compute._heap import expand, minkowski_metric
+from marginlearn.compute._scan import Block, Scratch, make_scratch, scan_nearest, scan_within
+from marginlearn.compute._sweep import sweep_rows, sweep_tiles
+from marginlearn.compute._threads import Workers, even_blocks, row_blocks
+from marginlearn.compute._tiles import (
+    TILE,
+    Sketch,
+    Tiles,
+    build_tiles,
+    read_only,
+    rotation_pays,
+    scale_of,
+    spatial_order,
+    stage_norms,
 )
-from marginlearn.compute._threads import Workers, row_blocks
-from marginlearn.compute._tiles import TILE, Sketch, build_tiles, spatial_order, stage_norms
+from marginlearn.compute._tree import Tree, build_tree, search_tree
 
 Result = TypeVar("Result")
 
 _BLOCK_QUERIES = 256
 _BLOCK_NEIGHBORS = 2**20
 _FEW_QUERIES = 4
-# Among fewer features than this, bounding boxes spare a single query most of the tiles.
-_WIDE = 32
+_SWEEP_QUERIES = 32
+_TREE_QUERIES = 256
+# A tree beats a scan up to this many features and neighbours, and a sweep up to more features.
+_TREE_FEATURES = 8
+_TREE_NEIGHBORS = 256
+_TREE_FEATURES_WITHOUT_SCAN = 16
+# Up to this many values, and visits to them, a sweep ends before tiles could be laid out.
+_SMALL_POINTS = 2**16
+_SMALL_SWEEP = 2**21
+# Sweeping this many values takes longer than waking a thread.
+_PART_VALUES = 2**19
+_NO_GROUPS = np.empty(0, np.int32)
+_NO_AXES = np.empty((0, 0))
 
 
-@dataclass(frozen=True)
-class Neighbors:
+class Neighbors(NamedTuple):
     """Each query's nearest points, ordered by distance and then by row."""
 
     distances: Floats  # (n_queries, k), unsquared
@@ -49,31 +72,46 @@ class NeighborSearch:
 
     Points and queries may carry non-negative ``groups``, and a query never finds a point of its
     own group. Row numbers as groups leave the query itself out; classes leave only impostors.
+    ``p`` is the power of the Minkowski distance. Only `nearest` serves others than 2.
+
+    The points are laid out by the first search that needs it, and must not change.
     """
 
-    def __init__(self, points: Floats, workers: Workers, groups: Ints | None = None) -> None:
-        # A read-only view of every input, so that memory maps need no kernels of their own.
-        self._points = np.ascontiguousarray(points, np.float64).view()
-        self._points.flags.writeable = False
-        self._sketch = Sketch.fit(self._points)
-        groups = np.zeros(len(points), np.int32) if groups is None else groups
-        self._tiles = build_tiles(self._points, self._sketch, groups, workers)
+    def __init__(
+        self, points: Floats, workers: Workers, groups: Ints | None = None, p: float = 2
+    ) -> None:
+        self._points = read_only(points)
+        self._groups = (
+            np.zeros(len(points), np.int32) if groups is None else groups.astype(np.int32)
+        )
+        self._metric = minkowski_metric(p, scale_of(self._points, workers), points.shape[1])
+        widest = _TREE_FEATURES if p == 2 else _TREE_FEATURES_WITHOUT_SCAN
+        self._is_narrow = points.shape[1] <= widest
+        self._tree: Tree | None = None
+        self._layout: tuple[Sketch, Tiles] | None = None
+        self._n_scanned = 0
+
+    def prepare(self) -> Self:
+        """Build the tree now, if there is to be one. Tiles wait to see how many queries come."""
+        if self._is_narrow and self._tree is None:
+            self._tree = build_tree(self._points)
+        return self
 
     def nearest(
         self, queries: Floats, k: int, workers: Workers, groups: Ints | None = None
     ) -> Neighbors:
         """Find each query's k nearest. There must be k points outside its group."""
-        found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.intp))
-
-        def store(members: Ints, neighbors: Neighbors) -> None:
-            found.distances[members], found.rows[members] = neighbors.distances, neighbors.rows
-
-        if k and groups is None and len(queries) <= _FEW_QUERIES and queries.shape[1] >= _WIDE:
-            for query in range(len(queries)):
-                store(np.array([query]), self._sweep(queries[query : query + 1], k, workers))
-        elif k:
-            self.map_nearest(store, queries, np.full(len(queries), k), workers, groups)
-        return found
+        n_queries, size, is_euclidean = len(queries), self._points.size, self._metric.p == 2
+        if not k or not n_queries:
+            return _room(n_queries, k)
+        own = _NO_GROUPS if groups is None else groups.astype(np.int32)
+        if self._is_narrow and (k <= _TREE_NEIGHBORS or not is_euclidean):
+            return self._search_tree(read_only(queries), own, k, workers)
+        if not is_euclidean or (size <= _SMALL_POINTS and n_queries * size <= _SMALL_SWEEP):
+            return self._sweep_rows(read_only(queries), own, k, workers)
+        if n_queries <= _FEW_QUERIES and groups is None:
+            return self._sweep_tiles(read_only(queries), k, workers)
+        return self._scan_all(queries, groups, k, workers)
 
     def map_nearest(
         self,
@@ -88,19 +126,7 @@ class NeighborSearch:
         A block gets as many neighbours as the largest ``k`` among its members. Only what
         ``reduce`` returns is kept, so memory stays bounded however large ``k`` is.
         """
-
-        def search(members: Ints, block: Block, scratch: Scratch) -> Result:
-            depth = int(k[members].max())
-            shape = len(members), depth + 1 + depth // 2
-            distances, rows = np.empty(shape), np.empty(shape, np.int32)
-            counts = np.zeros(len(members), np.int64)
-            outputs = distances.ravel(), rows.ravel(), counts
-            scan_nearest(self._points, self._tiles, block, scratch, depth, *outputs)
-            unsquared = np.sqrt(distances[:, :depth]) / block.scale
-            return reduce(members, Neighbors(unsquared, rows[:, :depth]))
-
-        size = int(np.clip(_BLOCK_NEIGHBORS // k.max(initial=1), 16, _BLOCK_QUERIES))
-        return self._map_blocks(search, queries, groups, size, workers)
+        return self._scan(reduce, queries, k, groups, _BLOCK_QUERIES, workers)
 
     def map_within(
         self,
@@ -114,6 +140,7 @@ class NeighborSearch:
 
         The pairs strictly inside each query's radius arrive in batches of bounded size.
         """
+        sketch, tiles = self._laid_out(len(queries), workers)
 
         def batches(members: Ints, block: Block, scratch: Scratch) -> Iterator[Matches]:
             radii = squared_radii[members].astype(np.float64) * block.scale * block.scale
@@ -121,7 +148,7 @@ class NeighborSearch:
             while visit < len(block.route):
                 found = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
                 visit, count = scan_within(
-                    self._points, self._tiles, block, scratch, radii, visit, *found
+                    self._points, tiles, block, scratch, radii, visit, *found
                 )
                 positions, rows, distances = found
                 unscaled = distances[:count] / block.scale / block.scale
@@ -130,40 +157,123 @@ class NeighborSearch:
         def search(members: Ints, block: Block, scratch: Scratch) -> Result:
             return reduce(members, batches(members, block, scratch))
 
-        return self._map_blocks(search, queries, groups, _BLOCK_QUERIES, workers)
+        return self._map_blocks(search, sketch, tiles, queries, groups, _BLOCK_QUERIES, workers)
 
-    def _sweep(self, query: Floats, k: int, workers: Workers) -> Neighbors:
-        """One query cannot fill a product, so it streams the tiles from memory on all threads."""
-        tiles, scale = self._tiles, self._sketch.scale
-        query = np.ascontiguousarray(query, np.float64)
-        sketched = self._sketch.apply(query, workers)[0]
-        screened = np.empty(tiles.rows.shape, np.float32)
+    def _search_tree(self, queries: Floats, groups: Ints, k: int, workers: Workers) -> Neighbors:
+        tree, found = self.prepare()._tree, _room(len(queries), k)
+        if len(queries) <= _TREE_QUERIES:
+            search_tree(tree, self._points, self._groups, queries, groups, self._metric, *found)
+            return found
+        # Queries that lie close together find the same leaves in cache.
+        order = build_tree(queries).rows
 
-        def screen(some: slice) -> None:
-            np.matmul(sketched, tiles.coordinates[some], out=screened[some])
-            screened[some] += tiles.norms[some, -1]
+        def search(some: slice) -> None:
+            members = order[some]
+            own = groups[members] if len(groups) else groups
+            part = self._search_tree(read_only(queries[members]), own, k, workers)
+            found.distances[members], found.rows[members] = part
 
-        workers.map(screen, row_blocks(len(screened), 1 + 2**13 // len(sketched)))
-        # Any k points bound the k-th distance. The padding's NaN is never among these.
-        guess = tiles.rows.ravel()[np.argpartition(screened, k - 1, axis=None)[:k]]
-        bound = measure(query, 0, self._points, guess, scale).max()
-        norm = np.square(sketched, dtype=np.float64).sum()
-        limit = bound + self._sketch.rounding * (bound + norm) + 1e-30
-        rows = tiles.rows[screened <= limit - norm]
-        squares = measure(query, 0, self._points, rows, scale)
-        best = np.lexsort([rows, squares])[:k]
-        return Neighbors(np.sqrt(squares[best]) / scale, rows[best])
+        workers.map(search, even_blocks(len(queries), _TREE_QUERIES))
+        return found
+
+    def _sweep_rows(self, queries: Floats, groups: Ints, k: int, workers: Workers) -> Neighbors:
+        if len(queries) <= _SWEEP_QUERIES:
+            arguments = self._points, self._groups, queries, groups
+            return self._in_parts(sweep_rows, arguments, len(queries), k, workers)
+        parts = workers.map(
+            lambda some: self._sweep_rows(queries[some], groups[some], k, workers),
+            even_blocks(len(queries), _SWEEP_QUERIES),
+        )
+        return Neighbors(*map(np.vstack, zip(*parts, strict=True)))
+
+    def _sweep_tiles(self, queries: Floats, k: int, workers: Workers) -> Neighbors:
+        sketch, tiles = self._laid_out(0, workers)
+        axes = _NO_AXES if sketch.axes is None else sketch.axes
+        arguments = tiles, sketch.centre, axes, sketch.rounding, self._points, queries
+        return self._in_parts(sweep_tiles, arguments, len(queries), k, workers)
+
+    def _in_parts(
+        self, sweep: Any, arguments: tuple[Any, ...], n_queries: int, k: int, workers: Workers
+    ) -> Neighbors:
+        """Divide the points among the threads if they are many, and merge what each finds."""
+        n_parts = n_queries * self._points.size // _PART_VALUES
+        if n_parts <= 1 or (n_parts := min(n_parts, workers.n_threads)) == 1:
+            sweep(*arguments, self._metric, *(found := _room(n_queries, k)), 0, 1)
+            return found
+        parts = [_room(n_queries, k) for _ in range(n_parts)]
+        workers.map(
+            lambda part: sweep(*arguments, self._metric, *parts[part], part, n_parts),
+            range(n_parts),
+        )
+        distances, rows = (np.concatenate(side, axis=1) for side in zip(*parts, strict=True))
+        best = np.arange(n_queries)[:, None], np.lexsort([rows, distances])[:, :k]
+        found = Neighbors(np.ascontiguousarray(distances[best]), rows[best])
+        expand(found.distances, self._metric)
+        return found
+
+    def _scan_all(
+        self, queries: Floats, groups: Ints | None, k: int, workers: Workers
+    ) -> Neighbors:
+        found = _room(len(queries), k)
+
+        def store(members: Ints, neighbors: Neighbors) -> None:
+            found.distances[members], found.rows[members] = neighbors.distances, neighbors.rows
+
+        # No answer depends on the block that its query is in, so each thread may as well have one.
+        is_large = len(queries) * self._points.size > 32 * _PART_VALUES
+        size = min(_BLOCK_QUERIES, -(-len(queries) // (workers.n_threads if is_large else 1)))
+        self._scan(store, queries, np.full(len(queries), k), groups, size, workers)
+        return found
+
+    def _scan(
+        self,
+        reduce: Callable[[Ints, Neighbors], Result],
+        queries: Floats,
+        k: Ints,
+        groups: Ints | None,
+        most_queries: int,
+        workers: Workers,
+    ) -> list[Result]:
+        sketch, tiles = self._laid_out(len(queries), workers)
+
+        def search(members: Ints, block: Block, scratch: Scratch) -> Result:
+            depth = int(k[members].max())
+            shape = len(members), depth + 1 + depth // 2
+            distances, rows = np.empty(shape), np.empty(shape, np.int32)
+            counts = np.zeros(len(members), np.int64)
+            outputs = distances.ravel(), rows.ravel(), counts
+            scan_nearest(self._points, tiles, block, scratch, depth, *outputs)
+            unsquared = np.sqrt(distances[:, :depth]) / block.scale
+            return reduce(members, Neighbors(unsquared, rows[:, :depth]))
+
+        size = max(16, min(_BLOCK_NEIGHBORS // int(k.max(initial=1)), most_queries))
+        return self._map_blocks(search, sketch, tiles, queries, groups, size, workers)
+
+    def _laid_out(self, n_queries: int, workers: Workers) -> tuple[Sketch, Tiles]:
+        """The tiles, which are made once more when enough queries have come to pay for rotation."""
+        before, layout = self._n_scanned, self._layout
+        if layout is None or n_queries:
+            self._n_scanned += n_queries
+            rotate = rotation_pays(self._points.shape, before + n_queries)
+            if layout is None or (rotate and not rotation_pays(self._points.shape, before)):
+                sketch = Sketch.fit(self._points, self._metric.scale, rotate)
+                if layout is None or sketch.axes is not None:
+                    layout = self._layout = None  # One layout in memory at a time.
+                    layout = sketch, build_tiles(self._points, sketch, self._groups, workers)
+                    self._layout = layout
+        return layout
 
     def _map_blocks(
         self,
         search: Callable[[Ints, Block, Scratch], Result],
+        sketch: Sketch,
+        tiles: Tiles,
         queries: Floats,
         groups: Ints | None,
         size: int,
         workers: Workers,
     ) -> list[Result]:
-        tiles = self._tiles
-        all_sketched = self._sketch.apply(queries, workers)
+        all_sketched = sketch.apply(queries, workers)
         all_groups = np.full(len(queries), -1) if groups is None else groups
         are_own = len(queries) == len(self._points) and np.may_share_memory(queries, self._points)
         if are_own and size == TILE:
@@ -189,9 +299,13 @@ class NeighborSearch:
                 limits=np.full(len(members), np.inf),
                 route=route,
                 route_gaps=gaps[route],
-                scale=self._sketch.scale,
-                rounding=self._sketch.rounding,
+                scale=sketch.scale,
+                rounding=sketch.rounding,
             )
             return search(members, block, make_scratch(*sketched.shape))
 
         return workers.map(search_block, row_blocks(len(queries), size))
+
+
+def _room(n_queries: int, k: int) -> Neighbors:
+    return Neighbors(np.empty((n_queries, k)), np.empty((n_queries, k), np.intp))

@@ -1,7 +1,7 @@
 """Lay points out in float32 tiles, so that a search can skip most of them.
 
-The tiles hold a *sketch* of the points: centred, scaled, and turned onto their principal axes.
-Distances in the sketch only screen candidates, and three things make that cheap:
+The tiles hold a *sketch* of the points: centred, scaled and, where that pays, turned onto their
+principal axes. Distances in the sketch only screen candidates, and three things make that cheap:
 
 - A tile holds points that lie close together, so its bounding box rules it out for most queries.
 - The leading axes carry most of every distance, and any part of a sum of squares is a lower
@@ -16,6 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
+from marginlearn.compute._compiling import compiled
 from marginlearn.compute._threads import Workers, row_blocks
 
 TILE = 256
@@ -24,6 +25,9 @@ _FIRST_STAGE = 32
 _AXES_SAMPLE = 2048
 _MAX_ROTATED_FEATURES = 1024
 _FARTHEST = 1e12
+_BLOCK_VALUES = 2**17
+# Rows are transposed this many at a time, so that each line of the cache is written whole.
+_STRIP = 16
 
 
 class Tiles(NamedTuple):
@@ -47,20 +51,23 @@ class Sketch:
     axes: Floats | None
 
     @classmethod
-    def fit(cls, points: Floats) -> Self:
+    def fit(cls, points: Floats, scale: float, rotate: bool = False) -> Self:
+        """``scale`` comes from `scale_of`. Axes that would gain nothing are left as they are."""
         n_points, n_features = points.shape
         sample = points[:: -(-n_points // _AXES_SAMPLE)]
         # The median of a few rows: one outlier would drag the mean far from all the others.
         few = sample[:: -(-len(sample) // 31)]
         centre = np.sort(few, axis=0)[len(few) // 2]
-        scale = power_of_two_scale(
-            max((points.max(0) - centre).max(), (centre - points.min(0)).max())
-        )
-        if n_points <= max(4 * TILE, n_features) or n_features > _MAX_ROTATED_FEATURES:
+        if not rotate:
             return cls(centre, scale, None)
         sample = (sample - centre) * scale
         sample -= sample.mean(axis=0)
-        return cls(centre, scale, np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy())
+        variances, axes = np.linalg.eigh(sample.T @ sample)
+        # A sample of pure noise gives its leading half of the axes a little less than this share.
+        by_chance = 0.55 + 0.45 * np.sqrt(n_features / len(sample))
+        is_flat = variances[n_features // 2 :].sum() <= by_chance * variances.sum()
+        is_wide = n_features > _FIRST_STAGE
+        return cls(centre, scale, None if is_flat and is_wide else axes[:, ::-1].copy())
 
     @property
     def rounding(self) -> float:
@@ -73,21 +80,71 @@ class Sketch:
 
     def apply(self, points: Floats, workers: Workers, n_axes: int | None = None) -> Floats:
         """Onto the leading ``n_axes``, or onto all."""
-        sketched = np.empty(points[:, :n_axes].shape, np.float32)
+        points, sketched = read_only(points), np.empty(points[:, :n_axes].shape, np.float32)
 
         def sketch_block(block: slice) -> None:
-            sketched[block] = self.of(points[block], n_axes)
+            sketched[block] = self.of(points, np.arange(block.start, block.stop), n_axes)
 
-        workers.map(sketch_block, row_blocks(len(points), 1 + 2**17 // points.shape[1]))
+        workers.map(sketch_block, row_blocks(len(points), 1 + _BLOCK_VALUES // points.shape[1]))
         return sketched
 
-    def of(self, points: Floats, n_axes: int | None = None) -> Floats:
-        part = points - self.centre
-        # Drawing a remote query nearer keeps float32 finite, and a lower bound a lower bound.
-        np.clip(part, -_FARTHEST / self.scale, _FARTHEST / self.scale, out=part)
-        part *= self.scale
-        turned = part[:, :n_axes] if self.axes is None else part @ self.axes[:, :n_axes]
-        return turned.astype(np.float32)
+    def of(self, points: Floats, rows: Ints, n_axes: int | None = None) -> Floats:
+        width = n_axes if n_axes and self.axes is None else len(self.centre)
+        part = np.empty((len(rows), width))
+        _centre(read_only(points), rows, self.centre, self.scale, part)
+        return part if self.axes is None else part @ self.axes[:, :n_axes]
+
+
+def read_only(points: Floats) -> Floats:
+    """A view in float64 and C order, so that memory maps need no kernels of their own."""
+    view = np.ascontiguousarray(points, np.float64).view()
+    view.setflags(write=False)
+    return view
+
+
+def scale_of(points: Floats, workers: Workers) -> float:
+    """The power of two that brings the differences between points to about 1."""
+    points = read_only(points)
+    blocks = row_blocks(len(points), 1 + 8 * _BLOCK_VALUES // points.shape[1])
+    gaps = workers.map(lambda block: _widest_gap(points[block], points[0]), blocks)
+    return power_of_two_scale(max(gaps))
+
+
+def rotation_pays(shape: tuple[int, ...], n_queries: int) -> bool:
+    """Whether finding the principal axes and turning onto them costs less than it may save."""
+    n_points, n_features = shape
+    if n_points <= max(4 * TILE, n_features) or n_features > _MAX_ROTATED_FEATURES:
+        return False
+    cost_in_queries = n_features * (3 + (27 * n_features + _AXES_SAMPLE) / n_points)
+    return n_features <= _FIRST_STAGE or n_queries >= cost_in_queries
+
+
+@compiled(fastmath={"nnan", "nsz"})
+def _widest_gap(points: Floats, origin: Floats) -> float:
+    gaps = np.empty(len(origin))
+    for axis in range(len(origin)):
+        gaps[axis] = 0.0
+    for row in range(len(points)):
+        for axis in range(len(origin)):
+            gaps[axis] = max(gaps[axis], abs(points[row, axis] - origin[axis]))
+    widest = 0.0
+    for axis in range(len(origin)):
+        widest = max(widest, gaps[axis])
+    return widest
+
+
+@compiled(inline="always")
+def centred(value: float, centre: float, scale: float) -> float:
+    """Drawing a remote query nearer keeps float32 finite, and a lower bound a lower bound."""
+    return min(max((value - centre) * scale, -_FARTHEST), _FARTHEST)
+
+
+@compiled(fastmath={"nnan", "nsz"})
+def _centre(points: Floats, rows: Ints, centre: Floats, scale: float, part: Floats) -> None:
+    for slot in range(len(rows)):
+        row = rows[slot]
+        for axis in range(part.shape[1]):
+            part[slot, axis] = centred(points[row, axis], centre[axis], scale)
 
 
 def spatial_order(sketched: Floats, leaf_size: int) -> Ints:
@@ -115,7 +172,7 @@ def stage_norms(sketched: Floats, stages: Ints) -> Floats:
 
 def build_tiles(points: Floats, sketch: Sketch, groups: Ints, workers: Workers) -> Tiles:
     """Wide points are sketched tile by tile, so that the whole sketch is held only once."""
-    n_points, n_features = points.shape
+    points, (n_points, n_features) = read_only(points), points.shape
     n_tiles, n_box_axes = -(-n_points // TILE), min(n_features, _BOX_AXES)
     stages, leading = _stages(n_features), sketch.apply(points, workers, n_box_axes)
     rows = np.pad(spatial_order(leading, TILE), (0, -n_points % TILE), "edge").reshape(-1, TILE)
@@ -131,18 +188,47 @@ def build_tiles(points: Floats, sketch: Sketch, groups: Ints, workers: Workers) 
 
     def fill(some: slice) -> None:
         own = rows[some].ravel()
-        sketched = leading[own] if n_box_axes == n_features else sketch.of(points[own])
-        norms = stage_norms(sketched, stages)
-        tiles.norms[some] = norms.reshape(-1, TILE, norms.shape[1]).transpose(0, 2, 1)
-        coordinates = tiles.coordinates[some]
-        coordinates[:] = sketched.reshape(-1, TILE, n_features).transpose(0, 2, 1)
-        tiles.lower[some] = coordinates[:, :n_box_axes].min(axis=2)
-        tiles.upper[some] = coordinates[:, :n_box_axes].max(axis=2)
-        coordinates *= -2
+        if sketch.axes is None:
+            _fill(tiles, some.start, points, own, sketch.centre, sketch.scale)
+        else:
+            turned = read_only(sketch.of(points, own))
+            _fill(tiles, some.start, turned, np.arange(len(own)), np.zeros(n_features), 1.0)
 
     workers.map(fill, row_blocks(n_tiles, 1 + 512 // n_features))
     tiles.norms[-1, :, n_points - (n_tiles - 1) * TILE :] = np.nan
     return tiles
+
+
+@compiled(fastmath={"nnan", "nsz"})
+def _fill(
+    tiles: Tiles, first: int, points: Floats, rows: Ints, centre: Floats, scale: float
+) -> None:
+    """Write the coordinates, norms and boxes of as many tiles as ``rows`` fills."""
+    coordinates, norms, _, _, lower, upper, stages = tiles
+    squares, strip = np.empty(TILE), np.empty((_STRIP, len(centre)), np.float32)
+    for tile in range(first, first + len(rows) // TILE):
+        for start in range(0, TILE, _STRIP):
+            for lane in range(_STRIP):
+                row = rows[(tile - first) * TILE + start + lane]
+                for axis in range(len(centre)):
+                    strip[lane, axis] = centred(points[row, axis], centre[axis], scale)
+                for axis in range(lower.shape[1]):
+                    value, is_first = strip[lane, axis], start + lane == 0
+                    lower[tile, axis] = value if is_first else min(lower[tile, axis], value)
+                    upper[tile, axis] = value if is_first else max(upper[tile, axis], value)
+            for axis in range(len(centre)):
+                for lane in range(_STRIP):
+                    coordinates[tile, axis, np.uint64(start + lane)] = (
+                        np.float32(-2) * strip[lane, axis]
+                    )
+        for lane in range(TILE):
+            squares[lane] = 0.0
+        for stage in range(len(stages) - 1):
+            for axis in range(stages[stage], stages[stage + 1]):
+                for lane in range(TILE):
+                    squares[lane] += np.float64(coordinates[tile, axis, lane]) ** 2
+            for lane in range(TILE):
+                norms[tile, stage, lane] = squares[lane] / 4
 
 
 def _stages(n_features: int) -> Ints:

@@ -20,6 +20,7 @@ from marginlearn.compute._products import Items, as_items, choose_centre, count_
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.mahalanobis._linear import LinearMetric, tidy_components
+from marginlearn.neighbors._derived import derived_from
 
 # An eigenvalue this far below the largest would magnify the rounding of new rows' kernel values.
 _NEGLIGIBLE = 1e-10
@@ -104,9 +105,7 @@ class KernelMetric(KernelMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
     def transform(self, X: Any) -> Floats:
         """Return the rows in the learned space, where Euclidean distance is the learned one."""
         check_is_fitted(self)
-        return self._project(
-            self._checked(X, reset=False), self._axes @ self.learner_.components_.T
-        )
+        return self._project(self._checked(X, reset=False), self._learned_axes())
 
     def pair_distance(self, A: Any, B: Any) -> Floats:
         """Return the unsquared distance between each row of ``A`` and the same row of ``B``."""
@@ -168,7 +167,7 @@ class KernelMetric(KernelMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
         kernel = self._kernel_with(self._gamma)
         if self.kernel == "precomputed":
             return lambda rows: rows[:, self.landmark_indices_]
-        landmarks = self._items(self._landmarks)
+        landmarks = self._landmark_items()
 
         def kernel_values(rows: Any) -> Floats:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -178,6 +177,14 @@ class KernelMetric(KernelMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
             return values
 
         return kernel_values
+
+    @derived_from("learner_")
+    def _learned_axes(self) -> Floats:
+        return self._axes @ self.learner_.components_.T
+
+    @derived_from("landmark_indices_")
+    def _landmark_items(self) -> Items:
+        return self._items(self._landmarks)
 
     def _items(self, rows: Any) -> Items:
         return as_items(self.kernel, rows if self._is_given else rows * self._unit, self._centre)

@@ -6,7 +6,6 @@ nothing of it is stored. FAISS only proposes neighbours: their distances are mea
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from math import ceil, isqrt
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers, row_blocks
-from marginlearn.compute._tiles import Sketch
+from marginlearn.compute._tiles import Sketch, scale_of
 
 _RECALL = 0.95
 _SAMPLE = 500
@@ -31,7 +30,7 @@ class ApproximateSearch:
 
     def __init__(self, points: Floats, workers: Workers) -> None:
         n_cells, width = isqrt(len(points)), points.shape[1]
-        self._points, self._sketch = points, replace(Sketch.fit(points), axes=None)
+        self._points, self._sketch = points, Sketch.fit(points, scale_of(points, workers))
         # Rows that have placed the cells are found too easily, so those to tune on place none.
         order = np.random.default_rng(0).permutation(len(points))
         self._spare, training = order[:_SAMPLE], order[_SAMPLE:][: _TRAINING_ROWS * n_cells]

@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_integer, check_n_jobs, encode_classes
+from marginlearn._base.checks import check_integer, check_n_jobs, checked_queries, encode_classes
 from marginlearn._base.errors import InputError
 from marginlearn.compute._products import take_rows
 from marginlearn.compute._search import Neighbors, NeighborSearch
@@ -22,8 +22,8 @@ from marginlearn.distances._vectors import directions, mahalanobis_map, map_rows
 from marginlearn.neighbors._metrics import compare_with_all, resolve_metric
 from marginlearn.neighbors._votes import vote_shares, vote_winners
 
-# These are Euclidean distance after a map, so the index serves them.
-_INDEXED = ("euclidean", "cosine", "mahalanobis")
+# These are Minkowski distances, the last two after a map, so the index serves them.
+_INDEXED = ("euclidean", "minkowski", "cosine", "mahalanobis")
 
 
 class NeighborsClassifier(ClassifierMixin, BaseEstimator):
@@ -82,7 +82,8 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
         if name == "mahalanobis":
             self._map = mahalanobis_map(items, **{"matrix": None} | function.keywords)
         elif name not in _INDEXED or function.keywords:
-            all_pairs(function, take_rows(items, slice(1)), items)  # It may refuse them.
+            first = take_rows(items, slice(1))
+            all_pairs(function, first, first if name in _INDEXED else items)  # It may refuse them.
         self.classes_, self._codes = encode_classes(y)
         if isinstance(items, np.ndarray):
             self._points = np.array(items, order="C", copy=None if keep else True)
@@ -144,7 +145,7 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
     def _checked(self, X: Any, reset: bool) -> Any:
         name = resolve_metric(self.metric)[0]
         if name not in (None, "edit"):
-            return validate_data(self, X, dtype=np.float64, reset=reset)
+            return validate_data(self, X, dtype=np.float64) if reset else checked_queries(self, X)
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
         items = checked_sequences(X) if name == "edit" else X
@@ -173,10 +174,11 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def _build_index(self) -> None:
         self._index: NeighborSearch | None = None
-        if resolve_metric(self.metric)[0] in _INDEXED:
+        name, function = resolve_metric(self.metric)
+        if name in _INDEXED:
             with start_workers(self.n_jobs) as workers:
-                points = self._embedded(self._points)
-                self._index = NeighborSearch(points, workers, np.arange(len(points)))
+                points, p = self._embedded(self._points), function.keywords.get("p", 2)
+                self._index = NeighborSearch(points, workers, np.arange(len(points)), p).prepare()
 
     # The index is rebuilt rather than stored, so its layout is free to change between releases.
     def __getstate__(self) -> dict[str, Any]:

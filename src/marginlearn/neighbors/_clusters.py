@@ -12,9 +12,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
 from marginlearn._base.arrays import Floats, Ints, Labels, members_of, power_of_two_scale
-from marginlearn._base.checks import check_integer, check_n_jobs, encode_classes, seeded
-from marginlearn.compute._search import Neighbors, NeighborSearch
-from marginlearn.compute._threads import start_workers
+from marginlearn._base.checks import (
+    check_integer,
+    check_n_jobs,
+    checked_queries,
+    encode_classes,
+    seeded,
+)
+from marginlearn.compute._search import NeighborSearch
+from marginlearn.compute._threads import even_blocks, start_workers
+from marginlearn.neighbors._derived import derived_from
+
+_BLOCK_QUERIES = 1024
+_BLOCK_WEIGHTS = 2**20
 
 
 class Clusters(NamedTuple):
@@ -114,19 +124,27 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of the weights, of shape (n_rows, n_classes)."""
         check_is_fitted(self)
-        queries = validate_data(self, X, dtype=np.float64, reset=False)
-        shares = np.zeros((len(queries), len(self.classes_)))
+        queries = checked_queries(self, X)
+        n_classes, depth = len(self.classes_), min(self.n_centers, len(self.cluster_centers_))
+        shares = np.empty((len(queries), n_classes))
 
-        def vote(members: Ints, found: Neighbors) -> None:
+        def vote(block: slice) -> None:
+            found = search.nearest(queries[block], depth, workers)
             far, nearest = found.distances, found.distances[:, :1]
             # Where σ is 0 or far too small, the nearest centres take all.
             with np.errstate(all="ignore"):
                 excess = (far - nearest) / self.sigma_ * ((far + nearest) / self.sigma_)
                 weights = np.where(far == nearest, 1, np.exp(-excess / 2))
-            np.add.at(shares, (members[:, None], self.cluster_classes_[found.rows]), weights)
+            cells = n_classes * np.arange(len(far))[:, None] + self.cluster_classes_[found.rows]
+            sums = np.bincount(cells.ravel(), weights.ravel(), n_classes * len(far))
+            shares[block] = sums.reshape(-1, n_classes)
 
-        depths = np.full(len(queries), min(self.n_centers, len(self.cluster_centers_)))
+        search, most_rows = self._search(), min(_BLOCK_QUERIES, 1 + _BLOCK_WEIGHTS // depth)
         with start_workers(self.n_jobs) as workers:
-            search = NeighborSearch(self.cluster_centers_, workers)
-            search.map_nearest(vote, queries, depths, workers)
+            workers.map(vote, even_blocks(len(queries), most_rows))
         return shares / shares.sum(axis=1, keepdims=True)
+
+    @derived_from("cluster_centers_")
+    def _search(self) -> NeighborSearch:
+        with start_workers(self.n_jobs) as workers:
+            return NeighborSearch(self.cluster_centers_, workers)

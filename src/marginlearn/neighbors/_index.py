@@ -1,6 +1,7 @@
 """Vectors under ids, searched exactly or approximately, which can be added and removed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from marginlearn._base.arrays import Floats, Labels
-from marginlearn._base.checks import check_flag, check_integer, check_n_jobs
+from marginlearn._base.arrays import Bools, Floats, Labels
+from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, plain_rows
 from marginlearn._base.errors import InputError, listed, require_extra
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers, start_workers
@@ -18,6 +19,10 @@ from marginlearn.compute._threads import Workers, start_workers
 _MOST_REMOVED = 64
 # Among fewer rows, exact search takes no longer.
 _FEWEST_APPROXIMATED = 5000
+# Up to this many values, copying a segment at each edit costs less than merging at each search.
+_SMALL_SEGMENT = 2**17
+# A search that visits no more values than this is not worth starting workers for.
+_SMALL_SEARCH = 2**20
 
 
 @dataclass
@@ -31,17 +36,37 @@ class _Segment:
         self.removed: set[int] = set()
         self.recall = 1.0
         self._engine: Any = None
+        self._is_removed: Bools | None = None
+
+    @property
+    def is_small(self) -> bool:
+        return self.points.size <= _SMALL_SEGMENT
+
+    @cached_property
+    def names(self) -> Labels:
+        """The ids as an array, since taking a few from pandas costs more than a small search."""
+        return self.ids.to_numpy()
 
     def nearest(self, queries: Floats, k: int, approximate: bool, workers: Workers) -> Neighbors:
-        """The k nearest that are left, and perhaps some removed ones."""
-        if approximate and len(self.ids) >= _FEWEST_APPROXIMATED:
+        """The k nearest that are left, and perhaps some removed ones, at a distance of NaN."""
+        if approximate and len(self.points) >= _FEWEST_APPROXIMATED:
             from marginlearn.neighbors._approximate import ApproximateSearch
 
             self._engine = self._engine or ApproximateSearch(self.points, workers)
             self._engine.tune(queries, k, workers)
             self.recall = self._engine.recall
         self._engine = self._engine or NeighborSearch(self.points, workers)
-        return self._engine.nearest(queries, min(k + len(self.removed), len(self.ids)), workers)
+        found = self._engine.nearest(queries, min(k + len(self.removed), len(self.points)), workers)
+        if self.removed:
+            if self._is_removed is None:
+                self._is_removed = np.zeros(len(self.points), bool)
+                self._is_removed[list(self.removed)] = True
+            found.distances[self._is_removed[found.rows]] = np.nan
+        return found
+
+    def remove(self, ids: pd.Index) -> None:
+        self.removed |= set(self.rows_of(ids).tolist()) - {-1}
+        self._is_removed = None
 
     def rows_of(self, ids: pd.Index) -> Labels:
         """-1 for an id that is not here."""
@@ -55,7 +80,7 @@ class _Segment:
         return cls(np.concatenate(points), ids[0].append(ids[1:]))
 
     def __len__(self) -> int:
-        return len(self.ids) - len(self.removed)
+        return len(self.points) - len(self.removed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Segment, (self.points, self.ids), {"removed": self.removed}
@@ -65,7 +90,7 @@ class Index:
     """Euclidean search among vectors that each have an id. It is exact unless asked otherwise.
 
     Neighbours are ordered by distance, and then by when they were added. Adding or removing a
-    few vectors does not lay the others out again.
+    few vectors does not lay the others out again, unless those are few too.
 
     Parameters
     ----------
@@ -115,7 +140,9 @@ class Index:
             )
         self._n_added += len(points)
         segments = [*self._segments, _Segment(points, names)]
-        while len(segments) > 1 and len(segments[-2]) < 4 * len(segments[-1]):
+        while len(segments) > 1 and (
+            segments[-2].is_small or len(segments[-2]) < 4 * len(segments[-1])
+        ):
             segments[-2:] = [_Segment.joined(*segments[-2:])]
         self._segments = segments
         return self
@@ -134,9 +161,11 @@ class Index:
         if not (is_known := self._has(names)).all():
             raise InputError(f"The index has no ids {listed(names[~is_known])}; check them.")
         for segment in self._segments:
-            segment.removed |= set(segment.rows_of(names).tolist()) - {-1}
+            segment.remove(names)
         self._segments = [
-            _Segment.joined(each) if len(each.removed) > _MOST_REMOVED else each
+            _Segment.joined(each)
+            if len(each.removed) > (0 if each.is_small else _MOST_REMOVED)
+            else each
             for each in self._segments
             if len(each)
         ]
@@ -147,21 +176,29 @@ class Index:
         check_integer("k", k, 1)
         if not self._segments:
             raise InputError("The index is empty; add vectors first.")
-        queries, distances, ids = self._checked(Q, "Q", copy=False), [], []
+        oldest = self._segments[0].points
+        if (queries := plain_rows(Q, oldest.shape[1])) is None:
+            queries = self._checked(Q, "Q", copy=False)
+        if len(queries) * oldest.size <= _SMALL_SEARCH:
+            return self._search(queries, k, Workers(1))
         with start_workers(self.n_jobs) as workers:
-            for segment in self._segments:
-                found = segment.nearest(queries, k, self.approximate, workers)
-                is_removed = np.isin(found.rows, list(segment.removed))
-                distances.append(np.where(is_removed, np.nan, found.distances))  # sorted last
-                ids.append(segment.ids[found.rows.ravel()])
-        self.recall_ = min(segment.recall for segment in self._segments)
-        order = np.argsort(np.hstack(distances), axis=1, kind="stable")[:, : min(k, len(self))]
-        # As one Index, so that numbers from one segment do not turn into another's type.
-        flat = np.split(ids[0].append(ids[1:]).to_numpy(), np.cumsum([*map(len, ids)])[:-1])
-        names = np.hstack([each.reshape(len(queries), -1) for each in flat])
-        return np.take_along_axis(np.hstack(distances), order, 1), np.take_along_axis(
-            names, order, 1
-        )
+            return self._search(queries, k, workers)
+
+    def _search(self, queries: Floats, k: int, workers: Workers) -> tuple[Floats, Labels]:
+        distances, ids, recall = [], [], 1.0
+        for segment in self._segments:
+            found = segment.nearest(queries, k, self.approximate, workers)
+            distances.append(found.distances)
+            ids.append(segment.names[found.rows])
+            recall = min(recall, segment.recall)
+        self.recall_ = recall
+        if len(ids) == 1 and not segment.removed:
+            return distances[0], ids[0]
+        merged = np.concatenate(distances, axis=1)
+        order = merged.argsort(kind="stable")[:, : min(k, len(self))]  # NaN is sorted last.
+        if len(order) > 1:
+            order += np.arange(0, merged.size, merged.shape[1])[:, None]
+        return merged.take(order), _side_by_side(ids).take(order)
 
     def __len__(self) -> int:
         return sum(map(len, self._segments))
@@ -178,6 +215,15 @@ class Index:
                 "embed both with the same map."
             )
         return points
+
+
+def _side_by_side(ids: list[Labels]) -> Labels:
+    if len({each.dtype for each in ids}) > 1:
+        # By pandas' rules, under which numbers beside text stay numbers.
+        parts = [pd.Index(each.ravel(), tupleize_cols=False) for each in ids]
+        flat = np.split(parts[0].append(parts[1:]).to_numpy(), np.cumsum([*map(len, parts)])[:-1])
+        ids = [each.reshape(len(ids[0]), -1) for each in flat]
+    return np.concatenate(ids, axis=1)
 
 
 def _as_ids(ids: Any) -> pd.Index:

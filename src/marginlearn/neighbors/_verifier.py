@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginlearn._base.arrays import Bools, Floats, Ints
-from marginlearn._base.checks import check_choice, checked_rows, paired_differences
+from marginlearn._base.checks import check_choice, checked_queries, checked_rows, paired_differences
 from marginlearn.constraints import draw_pairs
 from marginlearn.constraints._checks import check_pairs
 from marginlearn.distances._vectors import distances_between, lengths
@@ -81,7 +81,7 @@ class Verifier(BaseEstimator):
     def pair_distance(self, A: ArrayLike, B: ArrayLike) -> Floats:
         """Return the distance between each row of ``A`` and the same row of ``B``."""
         check_is_fitted(self, "threshold_")
-        rows = [validate_data(self, each, dtype=np.float64, reset=False) for each in (A, B)]
+        rows = [checked_queries(self, each) for each in (A, B)]
         return lengths(paired_differences(*rows))
 
     def verify(self, A: ArrayLike, B: ArrayLike) -> Bools:

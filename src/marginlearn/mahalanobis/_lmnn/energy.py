@@ -14,9 +14,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
+from marginlearn._base.checks import checked_queries
 from marginlearn._base.errors import InputError
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._products import Items, squared_distances
@@ -24,6 +25,7 @@ from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.mahalanobis._linear import checked_examples
 from marginlearn.mahalanobis._lmnn.estimator import LMNN
 from marginlearn.mahalanobis._lmnn.objective import MARGIN
+from marginlearn.neighbors._derived import derived_from
 
 _TILE_SIZE = 2**17
 
@@ -87,9 +89,8 @@ class EnergyClassifier(ClassifierMixin, BaseEstimator):
 
     def _energies(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "lmnn_")
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
-        lmnn, zero = self.lmnn_, np.zeros(1)
-        points = Items.vectors(self._points, zero)
+        rows = checked_queries(self, X)
+        lmnn, points, zero = self.lmnn_, self._items(), np.zeros(1)
 
         def measure(tile: slice) -> Floats:
             queries = Items.vectors((rows[tile] - self._origin) @ lmnn.components_.T, zero)
@@ -99,6 +100,10 @@ class EnergyClassifier(ClassifierMixin, BaseEstimator):
         with start_workers(lmnn.n_jobs) as workers:
             tiles = row_blocks(len(rows), max(16, _TILE_SIZE // len(points)))
             return np.concatenate(workers.map(measure, tiles))
+
+    @derived_from("_points")
+    def _items(self) -> Items:
+        return Items.vectors(self._points, np.zeros(1))
 
 
 @compiled(fastmath={"reassoc"})

@@ -8,19 +8,26 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from marginlearn._base.arrays import Floats, Ints, Labels, members_of
-from marginlearn._base.checks import check_integer, check_n_jobs, check_number, seeded
+from marginlearn._base.arrays import Floats, Ints, Labels
+from marginlearn._base.checks import (
+    check_integer,
+    check_n_jobs,
+    check_number,
+    checked_queries,
+    seeded,
+)
 from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
 from marginlearn.compute._progress import Advance, progress
-from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.mahalanobis._linear import checked_examples
 from marginlearn.mahalanobis._lmnn.estimator import LMNN
 from marginlearn.mahalanobis._lmnn.multi_objective import MultiProblem
+from marginlearn.mahalanobis._lmnn.multi_search import MultiSearch
 from marginlearn.mahalanobis._lmnn.objective import Problem
+from marginlearn.neighbors._derived import derived_from
 from marginlearn.neighbors._votes import vote_shares, vote_winners
 
 _IDLE_ROUNDS = 4
@@ -112,11 +119,14 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
 
     def _checked_voters(self, X: ArrayLike) -> Ints:
         check_is_fitted(self, "components_")
-        queries = validate_data(self, X, dtype=np.float64, reset=False)
+        queries = checked_queries(self, X)
         with start_workers(self.n_jobs) as workers:
-            return _voters(
-                self.components_, self._rows, self._codes, queries, self.n_neighbors, workers
-            )
+            return self._search().voters(queries, self.n_neighbors, workers)
+
+    @derived_from("components_")
+    def _search(self) -> MultiSearch:
+        with start_workers(self.n_jobs) as workers:
+            return MultiSearch(self.components_, self._rows, self._codes, workers)
 
     def _single(self, seed: int) -> LMNN:
         return LMNN(
@@ -142,7 +152,8 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
             return []
         scores = []
         for maps, _ in _rounds(lmnn, known, known_classes, workers, advance):
-            voters = _voters(maps, known, known_classes, queries, self.n_neighbors, workers)
+            search = MultiSearch(maps, known, known_classes, workers)
+            voters = search.voters(queries, self.n_neighbors, workers)
             scores.append(float(np.mean(vote_winners(voters)[0] == classes[held])))
             if (
                 len(scores) > min(self.max_iter, int(np.argmax(scores)) + _IDLE_ROUNDS)
@@ -162,25 +173,3 @@ def _rounds(
     for number, (maps, objective) in enumerate(MultiProblem(problem, lots).descend()):
         advance(f"round {number}, loss {objective / len(X):.5g} a row")
         yield maps @ lmnn.components_, objective
-
-
-def _voters(
-    maps: Floats, X: Floats, classes: Ints, queries: Floats, k: int, workers: Workers
-) -> Ints:
-    """The classes of each query's k nearest rows, by distance and then by row."""
-    X, queries = X - X[0], queries - X[0]
-    distances: Floats = np.empty((len(queries), 0))
-    rows: Ints = np.empty((len(queries), 0), np.intp)
-    for members, L in zip(members_of(classes), maps, strict=True):
-        search = NeighborSearch(X[members] @ L.T, workers)
-        found = search.nearest(queries @ L.T, min(k, len(members)), workers)
-        distances, rows = (
-            np.hstack([distances, found.distances]),
-            np.hstack([rows, members[found.rows]]),
-        )
-        nearest = np.lexsort([rows, distances])[:, :k]
-        distances, rows = (
-            np.take_along_axis(distances, nearest, 1),
-            np.take_along_axis(rows, nearest, 1),
-        )
-    return classes[rows]
