@@ -30,7 +30,7 @@ from marginlearn.compute._scatter import leading_axes, principal_axes, reciproca
 from marginlearn.compute._threads import Workers, even_blocks, start_workers
 from marginlearn.constraints._checks import check_graded_pairs, check_triplets
 from marginlearn.mahalanobis import _cosine_losses as losses
-from marginlearn.mahalanobis._lbfgs import minimise
+from marginlearn.mahalanobis._lbfgs import minimise, warn_of_failure
 from marginlearn.mahalanobis._linear import checked_examples
 
 _BLOCK_ROWS = 512
@@ -116,6 +116,8 @@ class LinearAdapter(TransformerMixin, BaseEstimator):
                 advance,
             )
             W = solution.L if axes is None else np.eye(width) + axes @ (solution.L - start) @ axes.T
+        if solution.failed:
+            warn_of_failure(type(self).__name__, stacklevel=3)
         self.components_, self._losses = W.astype(np.float32), np.array(solution.losses)
         return self
 

@@ -15,13 +15,14 @@ from marginlearn._base.checks import (
     check_choice,
     check_integer,
     check_several_classes,
+    checked_queries,
     encode_classes,
     paired_differences,
 )
 from marginlearn._base.errors import InputError, TooLittleDataError
 from marginlearn.compute._scatter import leading_axes
 from marginlearn.mahalanobis._differences import apply_map
-from marginlearn.mahalanobis._lbfgs import Solution
+from marginlearn.mahalanobis._lbfgs import Solution, warn_of_failure
 
 _SPREAD_SAMPLE = 4096
 
@@ -73,7 +74,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _checked(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False)
+        return checked_queries(self, X)
 
     def _adopt(self, solution: Solution, X: Floats) -> None:
         """Keep the ``n_components`` outputs that are widest on ``X``, a full map's widest first."""
@@ -88,7 +89,9 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.components_ = tidy_components(components, count)
         self.objective_, self._losses = float(solution.objective), np.array(solution.losses)
         self.n_iter_, self.converged_ = max(1, solution.n_steps), solution.converged
-        if not solution.converged:
+        if solution.failed:
+            warn_of_failure(type(self).__name__, stacklevel=4)
+        elif not solution.converged:
             warn_of_no_convergence(self, stacklevel=5)
 
     def __sklearn_tags__(self) -> Tags:

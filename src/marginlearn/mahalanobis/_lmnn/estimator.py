@@ -19,6 +19,7 @@ from marginlearn._base.checks import (
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import Workers, start_workers
+from marginlearn.mahalanobis._lbfgs import warn_of_failure
 from marginlearn.mahalanobis._linear import (
     LinearMetric,
     checked_examples,
@@ -59,7 +60,8 @@ class LMNN(LinearMetric):
         the optimum's widest outputs are only one more start for L-BFGS.
     init : {"auto", "identity", "pca", "lda", "random"} or array, default="auto"
         The start. "auto" and "lda" whiten the differences between target neighbours, and for
-        fewer components keep the directions in which class means lie farthest apart. "identity"
+        fewer components keep the directions in which class means lie farthest apart. From 200
+        features on, they stretch those directions as far as lowers the objective. "identity"
         and "pca" start from Euclidean distance, on the leading principal axes for fewer
         components. An array of shape (n_components, n_features) is used as it is.
     max_iter : int, default=1000
@@ -146,20 +148,22 @@ class LMNN(LinearMetric):
         with start_workers(self.n_jobs) as workers, progress("LMNN", show=self.verbose) as advance:
             if targets is None:
                 targets = choose_targets(X, classes, self.n_neighbors, workers)
-            self._fit_pass(X, classes, targets, components, workers, advance)
+            failed = self._fit_pass(X, classes, targets, components, workers, advance)
         for _ in range(self.n_passes - 1):
-            self._add_pass(X, classes)
-        if not self.converged_:
+            failed |= self._add_pass(X, classes)
+        if failed:
+            warn_of_failure(type(self).__name__, stacklevel=2)
+        elif not self.converged_:
             warn_of_no_convergence(self, stacklevel=3)
         return self
 
-    def _add_pass(self, X: Floats, y: Ints) -> None:
+    def _add_pass(self, X: Floats, y: Ints) -> bool:
         """Go on from a fit on the same rows, just as if ``n_passes`` had been one more."""
         X, classes = np.ascontiguousarray(X, np.float64), encode_classes(y)[1]
         k = self.target_neighbors_.shape[1]
         with start_workers(self.n_jobs) as workers, progress("LMNN", show=self.verbose) as advance:
             targets = choose_targets(X @ self.components_.T, classes, k, workers)
-            self._fit_pass(X, classes, targets, self.components_, workers, advance)
+            return self._fit_pass(X, classes, targets, self.components_, workers, advance)
 
     def _fit_pass(
         self,
@@ -169,7 +173,8 @@ class LMNN(LinearMetric):
         components: Floats | None,
         workers: Workers,
         advance: Advance,
-    ) -> None:
+    ) -> bool:
+        """Set the fitted attributes, and return whether the solver failed."""
         n_components, diagonal = self._output_size(X.shape[1]), self.form == "diagonal"
         random = seeded(self.random_state)
         coordinates = whiten(X, targets, diagonal, workers)
@@ -188,7 +193,7 @@ class LMNN(LinearMetric):
         if diagonal and n_components < X.shape[1]:
             kept = strongest(np.abs(solution.L) * problem.points.std(axis=0), n_components)
             solution = solver.solve_again(solution, kept)
-        components = coordinates.to_components(solution.L)
+        components = coordinates.to_components(solution.L, workers)
         self.components_ = tidy_components(
             components[kept] if diagonal else components, n_components
         )
@@ -196,6 +201,7 @@ class LMNN(LinearMetric):
         self.n_iter_ += solution.n_steps
         self._losses = np.append(self._losses, solver.losses)
         self.converged_ &= solution.converged
+        return solution.failed
 
     def _given_start(self, n_features: int) -> Floats | None:
         shape = self._output_size(n_features), n_features

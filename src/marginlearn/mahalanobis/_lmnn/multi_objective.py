@@ -11,11 +11,12 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints, members_of
 from marginlearn.compute._search import Matches, NeighborSearch
 from marginlearn.mahalanobis._differences import Differences
-from marginlearn.mahalanobis._lbfgs import LBFGS
+from marginlearn.mahalanobis._lbfgs import LBFGS, warn_of_failure
 from marginlearn.mahalanobis._lmnn.impostors import pairs_per_row
 from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem
 
 _SLACK = 1.5
+_TOLERANCE = 5e-4
 _ROUND_STEPS = 8
 
 
@@ -60,6 +61,9 @@ class MultiProblem:
             yield maps, objective
             points = lbfgs.descend(lambda maps: self.loss_and_gradient(maps, impostors), maps)  # noqa: B023
             *_, last = islice(points, _ROUND_STEPS + 1)
+            if lbfgs.has_failed(_TOLERANCE):
+                warn_of_failure("MultiMetricLMNN", stacklevel=1)
+                return
             maps = last.position
 
     def scan(self, maps: Floats) -> tuple[float, list[_Impostors]]:

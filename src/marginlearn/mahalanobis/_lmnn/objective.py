@@ -15,13 +15,16 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._threads import Workers, row_blocks
+from marginlearn.compute._threads import Workers, even_blocks, row_blocks
 
 MARGIN = 1.0
 
 # Blocks hold about this many numbers: enough work to be worth handing to another thread.
 _BLOCK_SIZE = 2**16
 _BATCH = 1024
+# From this many features on, products with the map are most of a step's work.
+_WIDE = 200
+_PRODUCT_ROWS = 256
 
 
 class WorkingSet(NamedTuple):
@@ -48,7 +51,13 @@ class Problem:
         """The rows that have a target neighbour. The others act only as impostors."""
         return np.flatnonzero(self.targets.max(axis=1) >= 0)
 
+    @property
+    def is_wide(self) -> bool:
+        return self.points.shape[1] >= _WIDE
+
     def embed(self, L: Floats) -> Floats:
+        if L.ndim == 2 and self.is_wide:
+            return product(self.points, L.T, self.workers)
         embedded = np.empty((len(self.points), len(L)))
         apply = np.multiply if L.ndim == 1 else np.matmul
         self.workers.map(
@@ -85,17 +94,33 @@ class Problem:
             lambda rows: _gather_forces(*pairs, forces, rows.start, rows.stop),
             row_blocks(n_points, -(-n_points // n_ranges)),
         )
+        return sum(losses), self.gradient(L, forces)
+
+    def gradient(self, L: Floats, forces: Floats) -> Floats:
+        """Carry the forces on the embedded points back to the map."""
+        blocks = self._blocks(len(forces))
+        if L.ndim == 2 and self.is_wide and len(blocks) <= len(L) / _PRODUCT_ROWS + 1:
+            return product(2 * forces.T, self.points, self.workers)
 
         def carry_back(block: slice) -> Floats:
             if L.ndim == 1:
                 return np.einsum("ij,ij->j", forces[block], self.points[block])
             return forces[block].T @ self.points[block]
 
-        return sum(losses), 2 * np.sum(self.workers.map(carry_back, self._blocks(n_points)), axis=0)
+        return 2 * np.sum(self.workers.map(carry_back, blocks), axis=0)
 
     def _blocks(self, n_rows: int) -> list[slice]:
         n_features = self.points.shape[1]
         return row_blocks(n_rows, max(_BLOCK_SIZE // n_features, 4 * n_features, 1024))
+
+
+def product(A: Floats, B: Floats, workers: Workers) -> Floats:
+    """``A @ B`` on all threads, in blocks that do not depend on their number."""
+    result = np.empty((len(A), B.shape[1]))
+    n_blocks = 2 * -(-len(A) // (2 * max(_PRODUCT_ROWS, _BLOCK_SIZE // max(1, B.shape[1]))))
+    blocks = even_blocks(len(A), -(-len(A) // n_blocks))
+    workers.map(lambda rows: np.matmul(A[rows], B, out=result[rows]), blocks)
+    return result
 
 
 @compiled(fastmath={"reassoc", "contract"})

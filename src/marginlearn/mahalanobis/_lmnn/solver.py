@@ -2,16 +2,20 @@
 
 Scans cost far more than steps, so each round takes several steps on the last scan's working set.
 The next scan gives the true objective, which shows how far a working set can be trusted.
+Wide problems of few rows need neither: each step measures all pairs.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._scatter import leading_axes
-from marginlearn.mahalanobis._lbfgs import LBFGS, Solution
+from marginlearn.mahalanobis._lbfgs import LBFGS, LossAndGradient, Solution
+from marginlearn.mahalanobis._lmnn.dense import AllPairs, suits_all_pairs
 from marginlearn.mahalanobis._lmnn.impostors import Scan, scan_impostors
 from marginlearn.mahalanobis._lmnn.objective import Problem
 
@@ -35,6 +39,7 @@ _SMALL_PROBLEM = 2000
 class _Round:
     L: Floats
     promised: float  # the gain on the working set
+    objective: float  # on the working set
     settled: bool
 
 
@@ -60,6 +65,8 @@ class Solver:
 
     def warm_up(self, L: Floats) -> Floats:
         """Improve a rough start on growing samples of the anchors."""
+        if suits_all_pairs(self.problem):
+            return L
         anchors = self.problem.anchors
         for size in _sample_sizes(len(anchors)):
             sample = self.random.choice(anchors, size, replace=False)
@@ -76,11 +83,20 @@ class Solver:
 
     def solve(self, L: Floats) -> Solution:
         """Return the best map that a full scan has seen, which is never worse than ``L``."""
+        if suits_all_pairs(self.problem):
+            objective, n_anchors = (
+                AllPairs(self.problem).loss_and_gradient,
+                len(self.problem.anchors),
+            )
+            found = self._take_steps(objective, L, n_anchors, self.max_iter - self._n_steps)
+            return self._solution(found.L, found.objective, found.settled)
         anchors, slack, round_steps = self.problem.anchors, self._first_slack(L), _ROUND_STEPS
         scan = self._scan(L, anchors, slack)
         best_L, best, idle_rounds, converged = L, scan.objective, 0, False
         while not converged and self._n_steps < self.max_iter:
             before, outcome = scan.objective, self._descend(scan, round_steps)
+            if not np.isfinite(outcome.objective):
+                break
             scan = self._scan(outcome.L, anchors, slack)
             negligible = self._negligible(min(best, scan.objective), len(anchors))
             idle_rounds = idle_rounds + 1 if best - scan.objective <= negligible else 0
@@ -97,7 +113,7 @@ class Solver:
                 slack = min(slack * _SLACK, _WIDEST_SLACK)
                 if shortfall > 0.5 * outcome.promised:
                     round_steps = max(_PATIENCE, round_steps // 2)
-        return Solution(best_L, best, self._n_steps, converged)
+        return self._solution(best_L, best, converged)
 
     def solve_again(self, solution: Solution, features: Ints) -> Solution:
         """Go on with only these entries of a diagonal. A zero has no gradient, so it stays."""
@@ -113,6 +129,10 @@ class Solver:
         best = min(narrow, found, key=lambda each: each.objective)
         return replace(best, n_steps=wide.n_steps + found.n_steps - narrow.n_steps)
 
+    def _solution(self, L: Floats, objective: float, converged: bool) -> Solution:
+        failed = self._lbfgs.has_failed(self.tol)
+        return Solution(L, objective, self._n_steps, converged and not failed, failed=failed)
+
     def _first_slack(self, L: Floats) -> float:
         """A low-rank map can turn rows into view from afar; in few dimensions slack is cheap."""
         is_low_rank = len(L) < L.shape[-1]
@@ -123,17 +143,21 @@ class Solver:
         return scan_impostors(self.problem, L, anchors, 1 if no_step_follows else slack, self._lots)
 
     def _descend(self, scan: Scan, most_steps: int) -> _Round:
-        n_anchors = len(scan.working_set.anchors)
+        objective = partial(self.problem.loss_and_gradient, working_set=scan.working_set)
+        return self._take_steps(objective, scan.L, len(scan.working_set.anchors), most_steps)
 
+    def _take_steps(
+        self, objective: LossAndGradient, L: Floats, n_anchors: int, most_steps: int
+    ) -> _Round:
         # A mean, so that the curvature learned on a sample carries over to all anchors.
         def mean_loss(L: Floats) -> tuple[float, Floats]:
-            loss, gradient = self.problem.loss_and_gradient(L, scan.working_set)
+            loss, gradient = objective(L)
             return loss / n_anchors, gradient / n_anchors
 
-        points = self._lbfgs.descend(mean_loss, scan.L)
+        points = self._lbfgs.descend(mean_loss, L)
         start = point = next(points)
-        settled = True
-        for step, after in enumerate(points, 1):
+        settled = most_steps > 0
+        for step, after in enumerate(islice(points, most_steps), 1):
             self._gains.append(point.loss - after.loss)
             self.losses.append(after.loss)
             point = after
@@ -145,7 +169,8 @@ class Solver:
             if step == most_steps or self._n_steps == self.max_iter:
                 settled = False
                 break
-        return _Round(point.position, (start.loss - point.loss) * n_anchors, settled)
+        promised = (start.loss - point.loss) * n_anchors
+        return _Round(point.position, promised, point.loss * n_anchors, settled)
 
     def _negligible(self, loss: float, n_anchors: int) -> float:
         floor = _SMALL_LOSS * min(1, len(self.problem.points) / _SMALL_PROBLEM)
