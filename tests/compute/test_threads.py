@@ -9,9 +9,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from marginlearn import LMNN
+from marginlearn.compute import _blas, _threads
 from marginlearn.compute._threads import start_workers
 
 from samples import blobs
@@ -65,6 +66,7 @@ def test_blas_is_held_to_one_thread_until_the_last_user_leaves_from_any_thread()
 def test_a_serial_blas_from_another_package_does_not_lower_the_default():
     script = """
 import cvxpy, threadpoolctl
+from marginlearn.compute import _blas, _threads
 from marginlearn.compute._threads import start_workers
 with threadpoolctl.threadpool_limits(2), start_workers(None) as workers:
     print(workers.n_threads)
@@ -160,3 +162,24 @@ def test_no_task_is_still_running_when_an_error_reaches_the_caller(workers, call
     with pytest.raises(KeyError):
         workers.map(task, range(2))
     assert ended
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, 8),
+        ({"OMP_NUM_THREADS": "3"}, 3),
+        ({"OMP_NUM_THREADS": "2,1"}, 2),
+        ({"OMP_NUM_THREADS": "64"}, 8),
+        ({"OMP_NUM_THREADS": "many"}, 8),
+        ({"OMP_NUM_THREADS": "3", "VECLIB_MAXIMUM_THREADS": "1"}, 1),
+    ],
+)
+def test_where_no_blas_is_seen_the_environment_sets_the_default(variables, expected, monkeypatch):
+    """As under Apple's Accelerate."""
+    monkeypatch.setattr(_blas, "ThreadpoolController", lambda: ThreadpoolController().select(x=[]))
+    monkeypatch.setattr(_threads, "BLAS", _blas._Guard())
+    monkeypatch.setattr(_threads, "_cpu_count", lambda: 8)
+    monkeypatch.setattr(_threads.os, "environ", variables)
+    with start_workers(None) as workers:
+        assert workers.n_threads == expected

@@ -117,7 +117,7 @@ class _Started:
         if n_jobs is not None and n_jobs <= 0:
             n_jobs = max(1, _cpu_count() + 1 + n_jobs)
         self._held = BLAS.hold()
-        n_threads = n_jobs or _enclosing_threads.get() or BLAS.user_limit or _cpu_count()
+        n_threads = n_jobs or _enclosing_threads.get() or BLAS.user_limit or _unseen_limit()
         self._workers = Workers(n_threads)
         self._token = _enclosing_threads.set(n_threads)
         return self._workers
@@ -142,6 +142,15 @@ def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
 def even_blocks(n_rows: int, most_rows: int) -> list[slice]:
     """As few blocks as ``row_blocks`` gives, but of about one size."""
     return row_blocks(n_rows, -(-n_rows // -(-n_rows // most_rows))) if n_rows else []
+
+
+def _unseen_limit() -> int:
+    """The limit of a BLAS that threadpoolctl cannot see, such as Apple's Accelerate."""
+    for name in ["VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"]:
+        outermost = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP allows a list.
+        if outermost.isdecimal() and int(outermost):
+            return min(int(outermost), _cpu_count())
+    return _cpu_count()
 
 
 def _cpu_count() -> int:
