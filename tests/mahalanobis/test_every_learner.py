@@ -29,6 +29,7 @@ from marginlearn import (
     TripletMetric,
 )
 from marginlearn._base.state import StateCodec
+from marginlearn.compute._threads import Workers
 from marginlearn.model._file import _KINDS
 
 from samples import blobs
@@ -117,6 +118,37 @@ def test_the_same_fit_twice_gives_the_same_answers_on_any_number_of_threads(lear
     for n_jobs, twin in enumerate(twins, 1):
         twin.set_params(**{name: n_jobs for name in twin.get_params() if name.endswith("n_jobs")})
     np.testing.assert_array_equal(*(answers(twin.fit(X, y), X + 0.1) for twin in twins))
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize(
+    ("threaded", "n_rows", "summing"),
+    [
+        (NCA(max_iter=3), 1500, "add_up"),
+        (NCA(max_iter=3, form="diagonal"), 2100, "add_up"),  # in float32
+        (LFDA(), 2100, "_local_forces"),
+        (KernelMetric(NCA(max_iter=2), n_landmarks=100, rank=8), 1300, "project"),
+        (EnergyClassifier(LMNN(max_iter=3)), 1300, "measure"),
+        (MultiMetricLMNN(max_iter=1), 1300, "push"),
+    ],
+    ids=str,
+)
+def test_work_that_spans_several_tiles_gives_the_same_answers_on_any_number_of_threads(
+    threaded, n_rows, summing, monkeypatch
+):
+    (rows, labels), found, divided, plain_map = blobs(n_rows), [], set(), Workers.map
+
+    def noting_map(workers, function, tasks):
+        if len(tasks := list(tasks)) > 2:
+            divided.update(function.__qualname__.split("."))
+        return plain_map(workers, function, tasks)
+
+    monkeypatch.setattr(Workers, "map", noting_map)
+    for n_jobs in (1, 3):
+        settings = {name: n_jobs for name in threaded.get_params() if name.endswith("n_jobs")}
+        found.append(answers(clone(threaded).set_params(**settings).fit(rows, labels), rows + 0.1))
+    assert summing in divided
+    np.testing.assert_array_equal(*found)
 
 
 @among(LINEAR)
