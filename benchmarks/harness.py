@@ -29,6 +29,7 @@ _ENVIRONMENT_OF = {
         ["pylmnn", "metric_learn", "metric_learn_labels", "metric_learn_pairs"], "peers"
     ),
     "faiss_search": "faiss",
+    "faiss_rows": "faiss",
     "intelex_svc": "intelex",
 }
 
@@ -54,6 +55,7 @@ class Harness:
     scratch: Path
     threads: int
     device: str
+    patience: float = 1  # the share of the usual time for which a side is repeated
 
     def run(self, side: str, data: Split, /, **settings: Any) -> Result:
         """``side`` names a function in sides.py."""
@@ -67,6 +69,7 @@ class Harness:
             environment["PYTHONPATH"] = os.pathsep.join([str(_pml_folder()), *sys.path])
         python = _python_of(_ENVIRONMENT_OF[side]) if side in _ENVIRONMENT_OF else sys.executable
         command = [python, _HERE / "sides.py", side, json.dumps(settings), given, found]
+        command.append(str(self.patience))
         subprocess.run(command, env=os.environ | environment, check=True)
         with np.load(found) as file:
             return Result(file["answer"], *file["figures"], dict(file))
@@ -80,6 +83,8 @@ class Harness:
 
 
 def seconds(result: Result) -> str:
+    if result.seconds < 0.001:
+        return f"{1e6 * result.seconds:.0f} µs"
     return (
         f"{result.seconds:.3g} s" if result.seconds >= 0.01 else f"{1000 * result.seconds:.2g} ms"
     )

@@ -266,6 +266,43 @@ def faiss_search(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, 
     return _searches(lambda queries: index.search(queries, 5)[1].ravel(), X_test)
 
 
+def index_rows(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, shapes: list[list[int]]
+) -> dict[str, Any]:
+    from marginlearn import Index
+
+    return _row_searches(lambda stored: Index(n_jobs=THREADS).add(stored), shapes, X, X_test)
+
+
+def faiss_rows(
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, shapes: list[list[int]]
+) -> dict[str, Any]:
+    import faiss
+
+    def build(stored: np.ndarray) -> Any:
+        index = faiss.IndexFlatL2(stored.shape[1])
+        index.add(stored)
+        return index
+
+    return _row_searches(build, shapes, X, X_test)
+
+
+def _row_searches(
+    build: Callable[[np.ndarray], Any], shapes: list[list[int]], X: np.ndarray, queries: np.ndarray
+) -> dict[str, Any]:
+    """The median time of a search for one row, in each corner of ``X``."""
+    found, answers = {}, []
+    for n_rows, width in shapes:
+        index, times = build(np.ascontiguousarray(X[:n_rows, :width])), []
+        for query in np.ascontiguousarray(queries[:, None, :width]):
+            start = time.perf_counter()
+            answer = index.search(query, 5)[1]
+            times.append(time.perf_counter() - start)
+            answers.append(answer)
+        found[f"{n_rows}_{width}_seconds"] = np.median(times)
+    return found | {"answer": np.reshape(answers, (len(shapes), -1))}
+
+
 def _searches(search: Callable[[np.ndarray], np.ndarray], queries: np.ndarray) -> dict[str, Any]:
     times = []
     for batch in [*np.split(queries[:21], len(queries[:21])), queries]:
@@ -275,7 +312,7 @@ def _searches(search: Callable[[np.ndarray], np.ndarray], queries: np.ndarray) -
     return {"answer": answer, "one_seconds": np.median(times[:-1]), "batch_seconds": times[-1]}
 
 
-def main(name: str, settings: str, given: str, found: str) -> None:
+def main(name: str, settings: str, given: str, found: str, patience: str) -> None:
     warnings.simplefilter("ignore")  # Some fits are stopped early on purpose.
     with np.load(given) as file:
         arrays = [file[key] for key in ["X", "y", "X_test"]]
@@ -291,7 +328,9 @@ def main(name: str, settings: str, given: str, found: str) -> None:
     warm_up = timed(slice(None, None, max(1, len(arrays[0]) // n_rows)))["all_seconds"]
     runs: list[dict[str, Any]] = []
     start = time.perf_counter()
-    while time.perf_counter() - start < (_LONG_SECONDS if len(runs) < 3 else _REPEAT_SECONDS):
+    while not runs or time.perf_counter() - start < float(patience) * (
+        _LONG_SECONDS if len(runs) < 3 else _REPEAT_SECONDS
+    ):
         runs.append(timed(slice(None)))
     times = {
         key: statistics.median(run[key] for run in runs) for key in runs[0] if "seconds" in key
