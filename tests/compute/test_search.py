@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from marginlearn.compute import _search
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import start_workers
+from marginlearn.compute._tree import build_tree
 from marginlearn.distances import minkowski
 
 import reference
@@ -101,6 +102,11 @@ def test_any_power_finds_the_smallest_of_its_own_matrix_outside_the_group(n, d, 
         found = NeighborSearch(X, workers, groups, p).nearest(X[:300], k, workers, groups[:300])
     np.testing.assert_array_equal(found.distances, np.sort(D)[:, :k])
     np.testing.assert_array_equal(found.rows, np.argsort(D, kind="stable")[:, :k])
+
+
+def test_building_a_tree_ends_even_among_nans():
+    points = np.where(np.arange(900) % 4, np.nan, np.arange(900.0))[:, None]
+    assert sorted(build_tree(points).rows) == list(range(900))
 
 
 def test_tiles_that_are_rotated_after_many_queries_give_the_same_answers(workers):

@@ -43,6 +43,13 @@ def test_one_query_gets_to_the_last_bit_what_it_gets_in_a_batch(scale, offset):
     assert (ids[5, :2].tolist(), distances[5, :2].tolist()) == ([5, 2000], [0, 0])
 
 
+@pytest.mark.parametrize("query", [0, 4, 28, 3599])
+def test_one_query_looks_past_however_many_removed_neighbours(query):
+    X = np.arange(3600.0)[:, None] * np.ones(40)
+    found = Index().add(X).remove(range(30)).search(X[[query]], 3)[1]
+    assert found.tolist() == [[30, 31, 32] if query < 30 else [3599, 3598, 3597]]
+
+
 def test_ids_are_counted_on_and_a_removed_one_can_come_back():
     X = np.arange(20.0)[:, None]
     index = Index().add(X).remove(3).add([[50]]).add([[3.1]], [3])

@@ -64,6 +64,9 @@ def _grow(tree: Tree, node: int, n_nodes: int) -> tuple[int, int]:
             values = coordinates[split_axis, start:stop]
             pivot = _median_of_some(values, sample)
             middle = start + _place(values, pivot, pivot < boxes[node, 1, split_axis], places)
+            if middle in (start, stop):  # Only NaN does this, and it must not split for ever.
+                node += 1
+                continue
             for axis in range(len(coordinates)):
                 _move(coordinates[axis, start:stop], places, spare_values)
             _move(rows[start:stop], places, spare_rows)

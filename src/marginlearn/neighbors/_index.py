@@ -56,7 +56,15 @@ class _Segment:
             self._engine.tune(queries, k, workers)
             self.recall = self._engine.recall
         self._engine = self._engine or NeighborSearch(self.points, workers)
-        found = self._engine.nearest(queries, min(k + len(self.removed), len(self.points)), workers)
+        n_spare = len(self.removed)
+        if n_spare > k and len(queries) == 1:  # One query seldom meets many of the removed.
+            found = self._marked(queries, 2 * k, workers)
+            if np.count_nonzero(np.isnan(found.distances)) <= k:
+                return found
+        return self._marked(queries, k + n_spare, workers)
+
+    def _marked(self, queries: Floats, depth: int, workers: Workers) -> Neighbors:
+        found = self._engine.nearest(queries, min(depth, len(self.points)), workers)
         if self.removed:
             if self._is_removed is None:
                 self._is_removed = np.zeros(len(self.points), bool)
