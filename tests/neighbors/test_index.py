@@ -43,6 +43,13 @@ def test_one_query_gets_to_the_last_bit_what_it_gets_in_a_batch(scale, offset):
     assert (ids[5, :2].tolist(), distances[5, :2].tolist()) == ([5, 2000], [0, 0])
 
 
+@pytest.mark.parametrize("query", [0, 4, 28, 3599])
+def test_one_query_looks_past_however_many_removed_neighbours(query):
+    X = np.arange(3600.0)[:, None] * np.ones(40)
+    found = Index().add(X).remove(range(30)).search(X[[query]], 3)[1]
+    assert found.tolist() == [[30, 31, 32] if query < 30 else [3599, 3598, 3597]]
+
+
 def test_ids_are_counted_on_and_a_removed_one_can_come_back():
     X = np.arange(20.0)[:, None]
     index = Index().add(X).remove(3).add([[50]]).add([[3.1]], [3])
@@ -67,3 +74,16 @@ def test_a_mistake_is_named_and_changes_nothing(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake(index)
     assert index.search([[0]], 5)[1].tolist() == [["a", "b"]]
+
+
+@pytest.mark.parametrize("n_queries", [1, 7])
+def test_edits_to_a_large_index_keep_the_order_of_ties_and_the_types_of_ids(n_queries):
+    X = np.random.default_rng(0).integers(3, size=(3610, 40))
+    ids = [*range(3600), *"abcdefghij"]
+    index = Index().add(X[:3600]).add(X[3600:], ids[3600:]).remove([3599, 3597])
+    index.search(X[:1])
+    index.remove([3598])
+    stored = {id: row for id, row in zip(ids, X, strict=True) if id not in (3597, 3598, 3599)}
+    queries = X[3603 - n_queries : 3603]
+    for query, distances, found in zip(queries, *index.search(queries, 6), strict=True):
+        assert (distances.tolist(), found.tolist()) == plain_search(stored, query, 6)

@@ -19,7 +19,8 @@ _FEW_VALUES = 2**20  # Past this, the mask of finite values costs more than ``va
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+    is_whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not is_whole or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
 
 
@@ -102,57 +103,58 @@ def checked_queries(
 ) -> Any:
     """Check rows against a fitted estimator, and return them in float64, in C order or as CSR.
 
-    ``validate_data`` takes longer than a prediction for one row, so plain finite numbers of the
-    right width skip it. It sees everything else, and so raises every error and warning.
-    Without ``finite``, a caller that reads every value anyway must look for NaN and infinity.
+    ``validate_data`` takes longer than a prediction for one row, so plain rows skip it. It sees
+    everything else, and so raises every error and warning. Without ``finite``, the caller reads
+    every value anyway, and must look for NaN and infinity itself.
     """
-    X, is_plain = _as_float64(X, accept_sparse)
-    if (
-        is_plain
-        and (not finite or _is_known_finite(X))
-        and X.shape[1] == getattr(estimator, "n_features_in_", None)
-        and not hasattr(estimator, "feature_names_in_")
-    ):
-        return X
+    if not hasattr(estimator, "feature_names_in_"):
+        rows = plain_rows(X, getattr(estimator, "n_features_in_", None), accept_sparse, finite)
+        if rows is not None:
+            return rows
     sparse = "csr" if accept_sparse else False
     return validate_data(
         estimator, X, reset=False, dtype=np.float64, order="C", accept_sparse=sparse
     )
 
 
-def checked_training_rows(estimator: Any, X: Any, *, accept_sparse: bool = False) -> Any:
+def checked_training_rows(
+    estimator: Any, X: Any, *, accept_sparse: bool = False, finite: bool = True
+) -> Any:
     """The same for a fit, which sets ``n_features_in_`` and the names of the columns."""
-    X, is_plain = _as_float64(X, accept_sparse)
-    if is_plain and _is_known_finite(X):
-        estimator.n_features_in_ = X.shape[1]
+    shape = getattr(X, "shape", ())
+    if (rows := plain_rows(X, shape[-1] if shape else None, accept_sparse, finite)) is not None:
+        estimator.n_features_in_ = shape[1]
         vars(estimator).pop("feature_names_in_", None)
-        return X
+        return rows
     sparse = "csr" if accept_sparse else False
     return validate_data(estimator, X, dtype=np.float64, order="C", accept_sparse=sparse)
 
 
 def checked_targets(estimator: Any, y: Any) -> Labels:
     """Labels or numbers, in one dimension. Check them before the rows, whose names this forgets."""
-    if type(y) is np.ndarray and y.ndim == 1:
-        if y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all()):
-            return y
-    return validate_data(estimator, y=y)
+    kind = y.dtype.kind if type(y) is np.ndarray and y.ndim == 1 else "O"
+    is_plain = kind in "biuU" or (kind == "f" and np.isfinite(y).all())
+    return y if is_plain else validate_data(estimator, y=y)
 
 
-def _as_float64(X: Any, accept_sparse: bool) -> tuple[Any, bool]:
-    """Convert a plain table of numbers, and say whether it is one."""
+def plain_rows(X: Any, width: int | None, accept_sparse: bool = False, finite: bool = True) -> Any:
+    """Return an array of numbers, ``width`` to a row, in float64; or else None.
+
+    With ``finite``, it must also be small and hold no NaN or infinity.
+    """
     is_dense = type(X) is np.ndarray
-    is_plain = is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix))
-    if not (is_plain and len(X.shape) == 2 and min(X.shape) and X.dtype.char in _PLAIN_NUMBERS):
-        return X, False
-    if is_dense:
-        return np.ascontiguousarray(X, dtype=np.float64), True
-    return X if X.dtype == np.float64 else X.astype(np.float64), True
-
-
-def _is_known_finite(X: Any) -> bool:
-    values = X if type(X) is np.ndarray else X.data
-    return values.size <= _FEW_VALUES and np.count_nonzero(np.isfinite(values)) == values.size
+    if not (
+        (is_dense or (accept_sparse and type(X) in (csr_array, csr_matrix)))
+        and len(shape := X.shape) == 2
+        and min(shape) > 0
+        and shape[1] == width
+        and X.dtype.char in _PLAIN_NUMBERS
+    ):
+        return None
+    size = (values := X if is_dense else X.data).size
+    if finite and (size > _FEW_VALUES or np.count_nonzero(np.isfinite(values)) < size):
+        return None
+    return np.ascontiguousarray(X, np.float64) if is_dense else X.astype(np.float64, copy=False)
 
 
 def paired_differences(A: Floats, B: Floats) -> Floats:
