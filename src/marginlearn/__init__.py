@@ -20,7 +20,16 @@ if TYPE_CHECKING:
     )
     from marginlearn.model import Model
     from marginlearn.neighbors import Index, NearestClusterClassifier, NeighborsClassifier, Verifier
-    from marginlearn.svm import SVC, SVR, LinearSVC, NotSeparableError, NuSVC, NuSVR, OneClassSVM
+    from marginlearn.svm import (
+        SVC,
+        SVR,
+        LinearSVC,
+        LinearSVR,
+        NotSeparableError,
+        NuSVC,
+        NuSVR,
+        OneClassSVM,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,6 +45,7 @@ __all__ = [
     "Index",
     "KernelMetric",
     "LinearSVC",
+    "LinearSVR",
     "Model",
     "MultiMetricLMNN",
     "NearestClusterClassifier",
@@ -73,6 +83,7 @@ _PACKAGE_OF = {
     "NeighborsClassifier": "neighbors",
     "Verifier": "neighbors",
     "LinearSVC": "svm",
+    "LinearSVR": "svm",
     "NotSeparableError": "svm",
     "NuSVC": "svm",
     "NuSVR": "svm",
