@@ -76,7 +76,7 @@ def measure(options: argparse.Namespace, sides: dict[str, Side], job: Path) -> I
             job.write_bytes(pickle.dumps((method.estimator, method.settings, *case)))
             peers = {"scikit-learn": sides["scikit-learn"].run(job)}
             if "intelex" in sides and method.estimator in _INTELEX_HAS:
-                # By then it cannot be the faster one, unless in a call that is short beside the rest.
+                # Among many classes it takes minutes, so it is stopped once it has clearly lost.
                 peers["intelex"] = sides["intelex"].run(job, 3 + 2 * (time.perf_counter() - start))
             ours = sides["marginlearn"].run(job)
             yield {"shape": shape.name, "method": method.name} | _compare(method, case, ours, peers)
@@ -110,7 +110,7 @@ def summarise(table: pd.DataFrame) -> None:
             print(f"| {name} | {len(part)} | {mean:.1f} | {worst[call]:.2f} | {place} |")
     worse, better = table[table["excess"] > _EQUAL], table[table["excess"] < -_EQUAL]
     print(
-        f"\nBy over {_EQUAL:.1%}, our objective is better in {len(better)} and worse in {len(worse)}."
+        f"\nOur objective is over {_EQUAL:.1%} better in {len(better)}, and worse in {len(worse)}."
     )
     for row in worse.itertuples():
         print(f"  {row.method}; {row.shape}: {row.excess:.2%}")

@@ -1,6 +1,7 @@
 """Checks of settings and labels, made once at the public edge."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -107,9 +108,11 @@ def checked_queries(
     everything else, and so raises every error and warning. Without ``finite``, the caller reads
     every value anyway, and must look for NaN and infinity itself.
     """
-    if not hasattr(estimator, "feature_names_in_"):
-        rows = plain_rows(X, getattr(estimator, "n_features_in_", None), accept_sparse, finite)
-        if rows is not None:
+    values, names = _values_and_names(X)
+    known = getattr(estimator, "feature_names_in_", None)
+    if names == (None if known is None else known.tolist()):
+        width = getattr(estimator, "n_features_in_", None)
+        if (rows := plain_rows(values, width, accept_sparse, finite)) is not None:
             return rows
     sparse = "csr" if accept_sparse else False
     return validate_data(
@@ -121,10 +124,15 @@ def checked_training_rows(
     estimator: Any, X: Any, *, accept_sparse: bool = False, finite: bool = True
 ) -> Any:
     """The same for a fit, which sets ``n_features_in_`` and the names of the columns."""
-    shape = getattr(X, "shape", ())
-    if (rows := plain_rows(X, shape[-1] if shape else None, accept_sparse, finite)) is not None:
+    values, names = _values_and_names(X)
+    shape: Any = getattr(values, "shape", ())
+    if (
+        rows := plain_rows(values, shape[-1] if shape else None, accept_sparse, finite)
+    ) is not None:
         estimator.n_features_in_ = shape[1]
         vars(estimator).pop("feature_names_in_", None)
+        if names is not None:
+            estimator.feature_names_in_ = np.array(names, object)
         return rows
     sparse = "csr" if accept_sparse else False
     return validate_data(estimator, X, dtype=np.float64, order="C", accept_sparse=sparse)
@@ -135,6 +143,22 @@ def checked_targets(estimator: Any, y: Any) -> Labels:
     kind = y.dtype.kind if type(y) is np.ndarray and y.ndim == 1 else "O"
     is_plain = kind in "biuU" or (kind == "f" and np.isfinite(y).all())
     return y if is_plain else validate_data(estimator, y=y)
+
+
+def _values_and_names(X: Any) -> tuple[Any, list[str] | None]:
+    """Unwrap a list of lists, or a pandas frame whose columns have distinct texts for names."""
+    if type(X) is list and X and type(X[0]) is list:
+        return np.array(X), None
+    # Whoever holds a frame has imported pandas, which takes long.
+    if type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None):
+        names = X.columns.tolist()
+        if (
+            X.size <= _FEW_VALUES
+            and set(map(type, names)) == {str}
+            and len(set(names)) == len(names)
+        ):
+            return X.to_numpy(), names
+    return X, None
 
 
 def plain_rows(X: Any, width: int | None, accept_sparse: bool = False, finite: bool = True) -> Any:

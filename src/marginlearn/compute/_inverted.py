@@ -108,7 +108,7 @@ def _extent(starts: Ints, stops: Ints, columns: Ints) -> tuple[int, int]:
 
 @compiled(_nrt=False)
 def _sort_by_column(index: Index, starts: Ints, stops: Ints, columns: Ints, values: Floats) -> None:
-    """A counting sort. Each column's place runs from its start to its stop, the next one's start."""
+    """A counting sort. As a column fills, its place moves on to the next one's start."""
     places = index.starts
     for row in range(len(starts)):
         for entry in range(starts[row], stops[row]):

@@ -39,8 +39,8 @@ class Items:
     def vectors(cls, X: Any, centre: Floats | None) -> Self:
         """Rows less ``centre``, as a dense array. Without one they are held sparse."""
         if centre is None:
-            rows = inverted.as_rows(X)
-            return cls(rows, inverted.squared_norms(rows), inverted.multiply, True)
+            held = inverted.as_rows(X)
+            return cls(held, inverted.squared_norms(held), inverted.multiply, True)
         rows = np.ascontiguousarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
         centred = rows - centre if np.count_nonzero(centre) else rows
         _write_norms(norms := np.empty(len(rows)), panels.read_only(centred))
@@ -77,19 +77,9 @@ class Items:
 
     def as_columns(self) -> Self:
         """Laid out to be the right side of many blocks, in their present precision."""
-        size, data = len(self), self.data
         if not self.has_coordinates:
             return self
-        if not self.is_dense:
-            index = inverted.invert(data)
-            return replace(self, multiplied_by=lambda left: inverted.look_up(left.data, index))
-        if size >= thin.FEWEST_ROWS and thin.is_thin(data):
-            wide = thin.lay_out(data)
-            return replace(
-                self, multiplied_by=lambda left: thin.multiply(left._entries, wide, size)
-            )
-        dense = panels.lay_out(data)
-        return replace(self, multiplied_by=lambda left: panels.multiply(left.data, dense, size))
+        return type(self)(self.data, self.norms, self.multiply, True, None, _lay_out(self))
 
     def times(self, right: "Items") -> Floats:
         """The inner products of all pairs, in the precision of these items."""
@@ -98,7 +88,7 @@ class Items:
         return np.ascontiguousarray(self.multiply(self.data, right.data), self.norms.dtype)
 
     @cached_property
-    def _entries(self) -> thin.Entries:
+    def entries(self) -> thin.Entries:
         return thin.entries(self.data)
 
     def astype(self, dtype: DTypeLike) -> Self:
@@ -167,6 +157,18 @@ def squared_distances(left: Items, right: Items) -> Floats:
     values += left.norms[:, None]
     values += right.norms
     return np.maximum(values, 0, out=values)
+
+
+def _lay_out(right: Items) -> Callable[[Items], Floats]:
+    size = len(right)
+    if not right.is_dense:
+        index = inverted.invert(right.data)
+        return lambda left: inverted.look_up(left.data, index)
+    if size >= thin.FEWEST_ROWS and thin.is_thin(right.data):
+        wide = thin.lay_out(right.data)
+        return lambda left: thin.multiply(left.entries, wide, size)
+    dense = panels.lay_out(right.data)
+    return lambda left: panels.multiply(left.data, dense, size)
 
 
 def _multiply_dense(left: Floats, right: Floats) -> Floats:

@@ -44,7 +44,7 @@ def padded(count: int, dtype: Any) -> int:
 def aligned(size: int, dtype: Any) -> Any:
     """An empty array whose vectors straddle no cache line, which would halve their speed."""
     memory = np.empty(size + VECTOR_BYTES, dtype)
-    skipped = -memory.__array_interface__["data"][0] % VECTOR_BYTES // memory.itemsize
+    skipped = -memory.ctypes.data % VECTOR_BYTES // memory.itemsize
     return memory[skipped : skipped + size]
 
 
@@ -304,7 +304,7 @@ def exp_negative(typing_context: Any, vector: Any, other: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=_MAY_FUSE), c, flags=_MAY_FUSE)
 
         zero, shifter = constant(0), constant(1.5 * 2**mantissa + bias)
-        x = _pick(builder, *arguments, range(width))
+        x = _pick(builder, arguments[0], arguments[1], range(width))
         x = builder.select(builder.fcmp_ordered("<", x, zero), x, zero)
         shifted = multiply_add(x, constant(1 / math.log(2)), shifter)
         whole = builder.fsub(shifted, shifter)

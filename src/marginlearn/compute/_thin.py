@@ -29,7 +29,7 @@ class Entries(NamedTuple):
 def is_thin(rows: Floats) -> bool:
     """Judged by a sample."""
     sample = rows[:: 1 + len(rows) // 32]
-    return np.count_nonzero(sample) <= THIN * sample.size
+    return bool(np.count_nonzero(sample) <= THIN * sample.size)
 
 
 def entries(rows: Floats) -> Entries:

@@ -6,16 +6,16 @@ many problems its two rows take part in.
 """
 
 import itertools
-from collections.abc import Callable
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._products import Items
 from marginlearn.compute._simd import aligned, as_written, lanes, load_some, padded, store_some
 from marginlearn.compute._threads import even_blocks
 from marginlearn.svm._kernel.dual import Job
+from marginlearn.svm._kernel.problems import UNSOLVED
 from marginlearn.svm._kernel.rows import AS_GIVEN, POINTS, PRODUCTS, WHOLE, Source
 from marginlearn.svm._kernel.shrinking import Room, solve_problems
 
@@ -23,91 +23,92 @@ from marginlearn.svm._kernel.shrinking import Room, solve_problems
 _MOST_ROWS = 8000
 # The solver reads all of a problem's points for each row, so they must stay in the cache.
 _MOST_POINT_BYTES = 2**21
+# A larger problem of narrow points is still tried, in case that this many rows settle it.
+_FEW_ROWS = 200
 # With this many columns, a tiled product is several times as fast as one row at a time. So it wins
 # if a good part of the rows is needed: in small problems, in regression and at a large ν.
 _WIDE = 48
-_MOST_TILED = 1000
-_MOST_SPARSE_TILED = 4000
+_MOST_TILED = 1400
 _TILE_ROWS = 500
 # One call takes a few milliseconds, in squared rows, so that Ctrl-C need not wait.
 _BATCH_WORK = 2**21
 
 
-def solve_small(
-    job: Job, items: Items, numbers: Ints, cache_bytes: float, report: Callable[[], None]
-) -> None:
-    """Try those of the problems that are small enough, in the precision of ``items``."""
+def solve_small(job: Job, items: Items, numbers: Ints, cache_bytes: float) -> None:
+    """Try those of the problems that suit, in the precision of ``items``."""
     problems, itemsize, formula = job.problems, items.norms.itemsize, job.kernel.formula
-    sizes = problems.sizes()[numbers]
-    # The active variables' matrix adds up to a quarter.
-    most = min(_MOST_ROWS, (0.8 * cache_bytes / min(2, len(numbers)) / itemsize) ** 0.5)
-    depth = items.data.shape[1] if items.is_dense else np.inf
-    needs_most_rows = problems.twins == 2 or problems.share >= 0.15
-    most_tiled = _MOST_TILED if depth < np.inf else _MOST_SPARSE_TILED
+    sizes, lanes_at_most = job.sizes[numbers], min(2, len(numbers))
+    # Kernel values for one problem. The active variables' matrix adds up to a quarter.
+    room = 0.8 * cache_bytes / lanes_at_most / itemsize
+    most_tiled = min(_MOST_ROWS, room**0.5)
+
+    def attempt(chosen: Bools, source: Source, positions: Ints, most_rows: float = np.inf) -> None:
+        if len(some := numbers[chosen]):
+            largest = int(sizes[chosen].max())
+            n_rows = max(1, int(min(largest, most_rows, room / largest)))
+            n_lanes = max(lanes_at_most, int(room * lanes_at_most / (largest * n_rows)))
+            _solve(job, some, source, positions, n_rows, n_lanes)
+
     if items.products is not None:
         norms = np.zeros(len(items.products), items.products.dtype)
         norms[items.data] = items.norms
-        source, positions = (
-            Source(PRODUCTS, formula, items.products, norms),
-            items.data[problems.rows],
-        )
-    elif depth < _WIDE or (not needs_most_rows and depth < np.inf and sizes.min() > most_tiled):
-        source, positions = Source(POINTS, formula, items.data, items.norms), problems.rows
-        most = min(most, _MOST_POINT_BYTES / itemsize / depth)
+        stored = Source(PRODUCTS, formula, items.products, norms)
+        attempt(sizes <= _MOST_ROWS, stored, items.data[problems.rows])
+    elif not items.is_dense:
+        _solve_in_tiles(job, items, numbers[sizes <= most_tiled], cache_bytes)
     else:
-        if len(
-            numbers := numbers[sizes <= (most if needs_most_rows else min(most, 2 * most_tiled))]
-        ):
-            _solve_in_tiles(job, items, numbers, cache_bytes, report)
-        return
-    if (is_small := sizes <= most).any():
-        _solve(job, numbers[is_small], sizes[is_small], source, positions, report, cache_bytes)
+        points, depth = Source(POINTS, formula, items.data, items.norms), items.data.shape[1]
+        is_direct = sizes <= min(_MOST_ROWS, _MOST_POINT_BYTES / itemsize / depth)
+        if depth < _WIDE:
+            attempt(is_direct, points, problems.rows)
+            if not (is_direct.all() or problems.share):
+                attempt(~is_direct, points, problems.rows, _FEW_ROWS)
+            return
+        needs_most_rows = problems.twins == 2 or problems.share >= 0.15
+        is_tiled = sizes <= (most_tiled if needs_most_rows else min(most_tiled, _MOST_TILED))
+        attempt(is_direct & ~is_tiled, points, problems.rows)
+        if problems.twins == 2 and not problems.share and sizes[0] > _MOST_TILED:
+            attempt(is_tiled, points, problems.rows, sizes[0] / 50)  # A wide tube holds most rows.
+            is_tiled &= job.outcomes.statuses[0] == UNSOLVED
+        _solve_in_tiles(job, items, numbers[is_tiled], cache_bytes)
 
 
 def _solve(
-    job: Job,
-    numbers: Ints,
-    sizes: Ints,
-    source: Source,
-    positions: Ints,
-    report: Callable[[], None],
-    cache_bytes: float = np.inf,
+    job: Job, numbers: Ints, source: Source, positions: Ints, n_rows: int = 0, n_lanes: int = 0
 ) -> None:
-    """``positions`` are the variables' rows in the source."""
-    largest, batches = int(sizes.max()), [numbers]
-    limits = job.tol, job.max_iter if job.max_iter >= 0 else 2**62
+    """``positions`` are the variables' rows in the source. By default, all rows have room."""
+    sizes, batches = job.sizes[numbers], [numbers]
+    largest, limits = int(sizes.max()), (job.tol, job.max_iter if job.max_iter >= 0 else 2**62)
     if len(numbers) > 1 and (stages := np.square(sizes + 50).cumsum() // _BATCH_WORK)[-1]:
         batches = np.split(numbers, np.flatnonzero(np.diff(stages)) + 1)
     queue = iter(batches)
 
     def drain(lane: int) -> None:
-        rooms = Room.for_both(source, largest * job.problems.twins, largest)
+        rooms = Room.for_both(source, largest, job.problems.twins, n_rows or largest)
         for batch in queue:
             job.workers.check()
-            solve_problems(
-                job.problems, batch, positions, job.sensitivities, rooms, limits, job.outcomes
-            )
-            report()
+            given = batch, positions, job.sensitivities, rooms, limits
+            solve_problems(job.problems, *given, job.outcomes)
+            job.report(batch[-1])
 
-    fitting = max(1, 0.8 * cache_bytes / (largest**2 * source.array.itemsize))
-    job.workers.map(drain, range(int(min(job.workers.n_threads, len(batches), fitting))))
+    job.workers.map(drain, range(min(job.workers.n_threads, len(batches), n_lanes or len(batches))))
 
 
-def _solve_in_tiles(
-    job: Job, items: Items, numbers: Ints, cache_bytes: float, report: Callable[[], None]
-) -> None:
-    problems, all_sizes, itemsize = job.problems, job.problems.sizes(), items.norms.itemsize
+def _solve_in_tiles(job: Job, items: Items, numbers: Ints, cache_bytes: float) -> None:
+    if not len(numbers):
+        return
+    problems, itemsize = job.problems, items.norms.itemsize
     # The tiles on the diagonal are kept, so a small cache gets narrow ones.
     width = min(_TILE_ROWS, cache_bytes / 8 / len(problems.rows) / itemsize)
     if len(items) <= width:
         source = Source(PRODUCTS, AS_GIVEN, _gram(job, items), items.norms)
-        _solve(job, numbers, all_sizes[numbers], source, problems.rows, report)
+        _solve(job, numbers, source, problems.rows)
         return
     if len(problems.pairs) == 1:
         source = Source(
-            WHOLE, AS_GIVEN, _gram(job, items[problems.rows[: all_sizes[0]]]), items.norms
+            WHOLE, AS_GIVEN, _gram(job, items[problems.rows[: job.sizes[0]]]), items.norms
         )
-        _solve(job, numbers, all_sizes, source, np.arange(len(problems.rows)), report)
+        _solve(job, numbers, source, np.arange(len(problems.rows)))
         return
 
     edges, group_of = _group_classes(problems.starts, width)
@@ -140,7 +141,7 @@ def _solve_in_tiles(
             _place_twice(values := joined, job.kernel.block(left, right), 0, n_a)
             positions[spans[b]] = np.arange(n_a, n_a + n_b)
         source = Source(PRODUCTS, AS_GIVEN, values, items.norms)
-        _solve(job, tile, all_sizes[tile], source, positions, report)
+        _solve(job, tile, source, positions)
 
     job.workers.map(solve_tile, tiles)
 

@@ -126,9 +126,8 @@ class KernelClassifier(KernelMachine, MarginClassifier):
                 kernel = self._kernel_for(X[problems.rows]) if has_own_gamma else kernel
                 outcomes = solve(kernel, items, problems, settings, workers, lambda status: None)
                 intercepts = self._read(problems, outcomes)[0]
-                found = Decider.of(kernel, items, problems).ask(
-                    _scores, items[test], intercepts, workers
-                )
+                decider = Decider.of(kernel, items, problems)
+                found = decider.ask(_scores, items[test], intercepts, self._threads)
                 scores[test] = found.reshape(len(test), -1)
         return scores
 

@@ -12,7 +12,7 @@ from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._panels import SEGMENT, lay_out, read_only
 from marginlearn.compute._products import Items, count_rows, take_rows
 from marginlearn.compute._simd import padded
-from marginlearn.compute._threads import Workers, even_blocks
+from marginlearn.compute._threads import even_blocks, start_workers
 from marginlearn.svm._kernel.problems import Problems, class_pairs
 from marginlearn.svm._kernel.sums import (
     add_sums,
@@ -59,10 +59,10 @@ class Decider:
         kept, n_support, coefficients = support_of(problems.coefficients, problems.starts)
         return cls(kernel, items[problems.rows[kept]], n_support, coefficients)
 
-    def ask(self, answer: Answer, queries: Items, intercepts: Floats, workers: Workers) -> Any:
+    def ask(self, answer: Answer, queries: Items, intercepts: Floats, n_jobs: int | None) -> Any:
         """Join the answers for blocks of items."""
         return self.in_blocks(
-            lambda rows: answer(self, queries[rows], intercepts), np.arange(len(queries)), workers
+            lambda rows: answer(self, queries[rows], intercepts), np.arange(len(queries)), n_jobs
         )
 
     def values(self, queries: Items, intercepts: Floats) -> Floats:
@@ -81,7 +81,7 @@ class Decider:
             found[doubtful] = self._count(queries[doubtful], intercepts, break_ties)
         return found
 
-    def in_blocks(self, answer: Callable[[Any], Any], X: Any, workers: Workers) -> Any:
+    def in_blocks(self, answer: Callable[[Any], Any], X: Any, n_jobs: int | None) -> Any:
         """Join the answers for blocks of rows."""
         n_rows, most = count_rows(X), self._block_rows
         if n_rows * self._row_work > _WORTH_A_THREAD:
@@ -90,7 +90,8 @@ class Decider:
             return answer(X)
         # An even number of them, for the commonest numbers of threads.
         blocks = even_blocks(n_rows, -(-n_rows // (2 * -(-n_rows // (2 * most)))))
-        return np.concatenate(workers.map(lambda rows: answer(take_rows(X, rows)), blocks))
+        with start_workers(n_jobs) as workers:
+            return np.concatenate(workers.map(lambda rows: answer(take_rows(X, rows)), blocks))
 
     def _count(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
         if self.n_values == 1:
@@ -205,7 +206,7 @@ def _most_votes(values: Floats, n_classes: int, break_ties: bool) -> Ints:
 
 def support_of(coefficients: Floats, starts: Ints) -> tuple[Ints, Ints, Floats]:
     """The columns that are not all zero, how many each class has, and their coefficients."""
-    kept = coefficients.any(axis=0).nonzero()[0]
+    kept = np.flatnonzero(coefficients.any(axis=0))
     edges, is_all = kept.searchsorted(starts), len(kept) == coefficients.shape[1]
     return kept, edges[1:] - edges[:-1], coefficients if is_all else coefficients.take(kept, axis=1)
 

@@ -4,13 +4,14 @@ Each round takes the worst violators as a working set, solves that small problem
 residual up to date with the kernel rows of the variables that moved.
 """
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items
+from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import Workers
 from marginlearn.svm._kernel.cache import RowCache
 from marginlearn.svm._kernel.newton import minimise_free
@@ -39,8 +40,7 @@ _WHOLE_PROBLEM = 300
 _ROUND_REDUCTION = 0.1
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """The problems of one fit, with all that solving them reads and writes."""
 
     kernel: Kernel
@@ -48,12 +48,17 @@ class Job:
     single: Items | None  # the same in float32, if that is worth trying
     sensitivities: Floats  # how far each item's kernel values move for a unit relative error
     problems: Problems
+    sizes: Ints  # each problem's number of rows
     outcomes: Outcomes
     tol: float
     max_iter: int  # -1 for no limit
     workers: Workers
+    advance: Advance
 
-    def blurs(self, noise: Floats) -> Floats:
+    def report(self, number: int) -> None:
+        self.advance(f"pair of classes {number + 1:,} of {len(self.sizes):,}")
+
+    def blurs(self, noise: Any) -> Any:
         """Whether float32's rounding, at this noise, is too large for the tolerance."""
         return noise * 2.0**-23 > self.tol / 4
 
@@ -63,11 +68,14 @@ class DualSolver:
 
     def __init__(self, job: Job, number: int, cache_bytes: float, is_single: bool) -> None:
         self._job, self._number, self._cache_bytes = job, number, cache_bytes
-        first, second = job.problems.pairs[number]
-        n = int(np.diff(job.problems.starts)[[first, second]].sum())
+        n = int(job.sizes[number]) * job.problems.twins
         self._members, room = np.empty(n, np.int64), np.empty((4, n))
         _, split = load_problem(job.problems, number, self._members, room)
-        self._variables, self._targets = Variables(*room, split), room[1].copy()
+        beta, residual, lower, upper = room
+        self._variables, self._targets = (
+            Variables(beta, residual, lower, upper, split),
+            residual.copy(),
+        )
         # In regression, two variables share each row of the kernel.
         rows = job.problems.rows[self._members]
         self._rows, self._row_of = np.unique(rows, return_inverse=True)
@@ -115,54 +123,45 @@ class DualSolver:
 
     def _improve(self, members: Ints, goal: float, most_steps: int) -> int:
         """Solve a working set, and return the number of steps."""
-        variables, patience = self._variables, STEPS_PER_VARIABLE * max(len(members), 16)
-        split = int(members.searchsorted(variables.split))
-        own = Variables(*(array[members] for array in variables[:4]), split or len(members))
-        beta, lower, upper = own.beta, own.lower, own.upper
-        block = self._cache.block(self._row_of[members])
-        size = len(members)
-        matrix = Matrix.with_room(Source(WHOLE, AS_GIVEN, block, block[0]), size)
-        matrix.positions[:size], matrix.moves[0] = np.arange(size), beta
+        variables, size = self._variables, len(members)
+        own, block = variables.take(members), self._cache.block(self._row_of[members])
+        matrix = Matrix.with_room(Source(WHOLE, AS_GIVEN, block, block[0]), size, size)
+        matrix.positions[:size], matrix.moves[0] = np.arange(size), own.beta
         prepare(matrix, size)
+        patience = STEPS_PER_VARIABLE * max(size, 16)
         n_steps = minimise(own, matrix, size, goal, min(patience, most_steps))[0]
         if not self._job.items.has_coordinates:
             # Only its values tell how large a given kernel is.
             known = self._sensitivities[members]
             self._sensitivities[members] = np.maximum(known, np.abs(block.diagonal()))
         if n_steps == patience and not self._is_single:
-            free = np.flatnonzero((lower < beta) & (beta < upper))
+            free = np.flatnonzero(own.are_free())
             if len(free) > 2:
-                some = Variables(*(array[free] for array in own[:4]), int(free.searchsorted(split)))
-                beta[free] = minimise_free(block[np.ix_(free, free)], some)
-        changes = beta - variables.beta[members]
-        moved = np.flatnonzero(changes)
-        variables.beta[members] = beta
+                own.beta[free] = minimise_free(block[np.ix_(free, free)], own.take(free))
+        changes, variables.beta[members] = own.beta - variables.beta[members], own.beta
         if n_steps == patience and self._is_single:
             self._start(is_single=False)
         else:
-            # A variable that has reached a bound seldom moves again.
-            is_free = (lower < beta) & (beta < upper)
-            self._subtract(members[moved], changes[moved], is_free[moved])
+            moved = np.flatnonzero(changes)
+            self._subtract(self._row_of[members[moved]], changes[moved], own.are_free()[moved])
         return n_steps or patience  # Rounds that rounding brings to a halt must end too.
 
-    def _subtract(self, moved: Ints, changes: Floats, keep: Ints) -> None:
-        product = self._cache.product(self._row_of[moved], changes, keep)
-        self._variables.residual[:] -= product[self._row_of]
+    def _subtract(self, rows: Ints, changes: Floats, are_free: Bools) -> None:
+        """A variable that has reached a bound seldom moves again, so its row is not kept."""
+        self._variables.residual[:] -= self._cache.product(rows, changes, are_free)[self._row_of]
 
     def _start(self, is_single: bool) -> None:
         """Turn to a precision, and compute the residual afresh."""
-        job, (beta, residual, lower, upper, _) = self._job, self._variables
-        self._is_single = is_single
+        job, variables, self._is_single = self._job, self._variables, is_single
         vars(self).pop("_cache", None)  # First, or two would be held at once.
         items = job.single if job.single is not None and is_single else job.items
         items = items if len(items) == len(self._rows) else items[self._rows]
         self._cache = RowCache(job.kernel, items, self._cache_bytes, job.workers)
-        residual[:] = self._targets
-        if beta.any():
-            sums = np.bincount(self._row_of, beta)
-            is_free = np.bincount(self._row_of, (lower < beta) & (beta < upper)) > 0
-            rows = np.flatnonzero(sums)
-            residual -= self._cache.product(rows, sums[rows], is_free[rows])[self._row_of]
+        variables.residual[:] = self._targets
+        sums: Any = np.bincount(self._row_of, variables.beta)
+        if len(rows := np.flatnonzero(sums)):
+            are_free = np.bincount(self._row_of, variables.are_free()) > 0
+            self._subtract(rows, sums[rows], are_free[rows])
 
     def _is_unbounded(self) -> bool:
         """Any feasible α picks a point in each side's convex hull; they lie 2‖w‖ / Σα apart."""

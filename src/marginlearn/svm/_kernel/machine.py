@@ -47,6 +47,8 @@ _DECIDERS: WeakKeyDictionary[Any, tuple[Decider, tuple[Any, ...]]] = WeakKeyDict
 class KernelMachine(KernelMixin):
     """A subclass states its problems, and reads the decision values."""
 
+    n_features_in_: int
+    dual_coef_: Any
     shrinking: bool
     tol: float
     cache_size: float
@@ -156,8 +158,7 @@ class KernelMachine(KernelMixin):
                 assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
             return answer(decider, queries, intercepts)
 
-        with start_workers(self._threads) as workers:
-            return decider.in_blocks(answer_block, X, workers)
+        return decider.in_blocks(answer_block, X, self._threads)
 
     def _single_values(self, X: Any) -> Floats:
         """The solver's ``f(x)``, for a machine with only one."""

@@ -42,7 +42,7 @@ def folds(members: list[Ints]) -> list[Fold]:
         edges[code], dealt = [0, *accumulate(counts)], dealt + size
     found = []
     for fold in range(n_folds):
-        cuts = [(own, *edges[code][fold : fold + 2]) for code, own in enumerate(members)]
+        cuts = [(own, edges[code][fold], edges[code][fold + 1]) for code, own in enumerate(members)]
         train = [np.concatenate([own[:a], own[b:]]) if len(own) > 1 else own for own, a, b in cuts]
         found.append(Fold(train, np.concatenate([own[a:b] for own, a, b in cuts])))
     return found

@@ -16,7 +16,7 @@ one-class every row on the positive one    0      0       ν of all the weight
 
 The gradient is the *residual* ``p − Kβ``. Variables whose sum is fixed form a *group*: the ν
 problems have one for each side, and the others a single one. At the optimum, a group's intercept
-lies above the residual of each of its variables that can rise, and below that of each that can fall.
+lies above the residual of each variable that can rise, and below that of each that can fall.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._simd import as_written
 
@@ -85,6 +85,16 @@ class Variables(NamedTuple):
     lower: Floats
     upper: Floats
     split: int  # where the second group starts; the number of variables if there is none
+
+    def take(self, some: Ints) -> Self:
+        """A copy of some variables, which must be in order."""
+        split = int(some.searchsorted(self.split)) or len(some)
+        return type(self)(
+            self.beta[some], self.residual[some], self.lower[some], self.upper[some], split
+        )
+
+    def are_free(self) -> Bools:
+        return (self.lower < self.beta) & (self.beta < self.upper)
 
 
 class Outcomes(NamedTuple):

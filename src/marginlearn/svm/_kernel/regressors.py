@@ -23,7 +23,7 @@ class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
 
     C: float
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit rows ``X``, dense or sparse. A row of weight 3 counts as three; 0 leaves it out."""
         self._check_settings()
         X, y = self._checked_examples(X, y)

@@ -49,20 +49,20 @@ class Matrix(NamedTuple):
     moved: Ints  # the offsets of those
 
     @classmethod
-    def with_room(cls, source: Source, size: int) -> Self:
+    def with_room(cls, source: Source, size: int, n_rows: int) -> Self:
+        """For problems up to a size, of whose kernel ``n_rows`` can be held."""
         kind, formula, array, norms = source
         stride = padded(size, array.dtype)
         n_panels, n_vectors = stride * array.shape[1] * (kind == POINTS), stride * _N_VECTORS
-        floats = aligned(n_vectors + n_panels + size * stride * (kind != WHOLE), array.dtype)
+        floats = aligned(n_vectors + n_panels + n_rows * stride * (kind != WHOLE), array.dtype)
         vectors, panels = floats[:n_vectors], floats[n_vectors : n_vectors + n_panels]
         values = array.reshape(-1) if kind == WHOLE else floats[n_vectors + n_panels :]
-        places, source = (
-            np.empty((3, size + 1), np.int64),
+        source, places = (
             Source(kind, formula, read_only(array), norms),
+            np.empty((3, size + 1), np.int64),
         )
-        return cls(
-            source, places[0], panels, values, places[1], vectors, np.empty((2, size)), places[2]
-        )
+        moves = np.empty((2, size))
+        return cls(source, places[0], panels, values, places[1], vectors, moves, places[2])
 
 
 @compiled(_nrt=False)

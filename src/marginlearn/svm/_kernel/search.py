@@ -26,9 +26,8 @@ class SplitScorer:
         self, svc: SVC, X: Floats, codes: Ints, X_held: Floats, held_codes: Ints, workers: Workers
     ) -> None:
         self._svc, self._workers = svc, workers
-        order = np.argsort(
-            codes, kind="stable"
-        )  # so that a pair of classes reads two runs of columns
+        # Sorted, so that a pair of classes reads two runs of columns.
+        order = np.argsort(codes, kind="stable")
         X, codes, labels = X[order], codes[order], np.arange(codes.max() + 1)
         self._shares = class_weights(svc.class_weight, labels, codes, None)[codes]
         self._classes, self._members = weighed_classes(labels, codes, self._shares)
@@ -55,7 +54,7 @@ class SplitScorer:
                 lambda decider, *given: decider.winners(*given, True),
                 self._held,
                 intercepts,
-                self._workers,
+                self._workers.n_threads,
             )
             found.append(int((self._classes[winners] == self._held_codes).sum()))
         return found

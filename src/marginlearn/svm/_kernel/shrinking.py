@@ -4,13 +4,13 @@ Most variables soon settle at a bound. From then on, the steps look only at the 
 all are checked whenever those have made good progress.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._simd import as_written
+from marginlearn.compute._simd import as_written, lanes
 from marginlearn.svm._kernel.problems import (
     CONVERGED,
     Outcomes,
@@ -39,21 +39,18 @@ class Room(NamedTuple):
     matrix: Matrix
 
     @classmethod
-    def for_both(cls, source: Source, n_variables: int, n_rows: int) -> tuple[Self, Self]:
-        whole = cls(
-            np.empty(n_variables, np.int64),
-            np.empty((4, n_variables)),
-            Matrix.with_room(source, n_rows),
-        )
-        if n_rows <= _STEP_COST:
+    def for_both(cls, source: Source, size: int, twins: int, n_rows: int) -> tuple[Self, Self]:
+        """For problems up to a size, of whose kernel ``n_rows`` can be held."""
+
+        def room(source: Source, n_variables: int, size: int, n_rows: int) -> Any:
+            matrix = Matrix.with_room(source, size, n_rows)
+            return cls(np.empty(n_variables, np.int64), np.empty((4, n_variables)), matrix)
+
+        whole, most = room(source, size * twins, size, n_rows), int((size * n_rows) ** 0.5 / 2)
+        if size <= _STEP_COST:
             return whole, cls(whole.members[:0], whole.floats, whole.matrix)
-        most, source = (
-            n_rows // 2,
-            source._replace(kind=PRODUCTS) if source.kind == WHOLE else source,
-        )
-        return whole, cls(
-            np.empty(most, np.int64), np.empty((4, most)), Matrix.with_room(source, most)
-        )
+        own = source._replace(kind=PRODUCTS) if source.kind == WHOLE else source
+        return whole, room(own, most, most, most)
 
 
 @compiled(_nrt=False)
@@ -66,8 +63,9 @@ def solve_problems(
     limits: tuple[float, int],
     outcomes: Outcomes,
 ) -> None:
-    """Solve to a tolerance, within a number of steps for each. A hard problem is left unsolved.
+    """Solve to a tolerance, within a number of steps for each.
 
+    A problem is left unsolved if it is hard, or needs more rows than there is room for.
     ``positions`` are the variables' rows in the matrices' source.
     """
     as_written()
@@ -77,8 +75,14 @@ def solve_problems(
         beta, residual = floats[0, :size], floats[1, :size]
         variables = Variables(beta, residual, floats[2, :size], floats[3, :size], split)
         n_rows, n_steps = size // problems.twins, outcomes.n_steps[number]
+        n_support = 0
         for k in range(n_rows):
             matrix.positions[k], matrix.moves[0, k] = positions[members[k]], 0
+            n_support += beta[k] + beta[k + size - n_rows] != 0
+        stride = n_rows + -n_rows % lanes(matrix.values)
+        capacity = len(matrix.values) // stride
+        if n_support > capacity:
+            continue
         prepare(matrix, n_rows)
         work = (STEPS_PER_VARIABLE * n_rows + _SPARE_STEPS) * (n_rows + _STEP_COST)
         # Steps on all variables until the next look at the active ones, and such steps so far.
@@ -94,6 +98,8 @@ def solve_problems(
             most = min(
                 len(active.members), n_rows // 2, int((n_whole * n_rows / _VALUE_COST) ** 0.5)
             )
+            if capacity < n_rows:  # Each active variable that moves may need a new row.
+                most = min(most, capacity - matrix.offsets[n_rows] // stride)
             count, own_split = _shrink(variables, n_rows, (first, second, violation), most, rooms)
             if count:
                 own, goal = active.floats, max(tol, _REDUCTION * violation)

@@ -37,7 +37,8 @@ def minimise(
 ) -> tuple[int, float, float, float]:
     """Step until the violation is within ``tol``. Return the steps, it, and the intercepts.
 
-    On entry, the residual must be that of the rows' β in the matrix's ``moves``.
+    It also stops if the matrix runs out of room. On entry, the residual must be that of the rows' β
+    in the matrix's ``moves``.
     """
     as_written()
     beta, residual = variables.beta, variables.residual
@@ -98,7 +99,9 @@ def _step(
 
     n_steps = n_idle = group = row_i = row_j = 0
     move = 0.0
-    while n_steps < most_steps and n_idle < n_groups:
+    # A step may need two new rows.
+    last_offset = len(values) - (2 * stride if n_rows * stride > len(values) else 0)
+    while n_steps < most_steps and n_idle < n_groups and matrix.offsets[n_rows] <= last_offset:
         group = n_groups - 1 - group
         rises = (MASKS + 2 * group) * stride
         falls = rises + stride

@@ -1,8 +1,7 @@
 """Solve all the problems of a fit, each by the quickest means that its size allows."""
 
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +28,7 @@ _LARGE = 600
 _WORTH_A_THREAD = 300
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     tol: float
     max_iter: int  # -1 for no limit
     cache_bytes: float
@@ -53,24 +51,20 @@ def solve(
     suits_single = suits_single and settings.tol > 1e-6 and np.inf > problems.costs[0]
     single = items.astype(np.float32) if suits_single else None
     limits = float(settings.tol), int(settings.max_iter)
-    job = Job(kernel, items, single, sensitivities, problems, outcomes, *limits, workers)
-
-    def report() -> None:
-        if count > 1:
-            advance(f"{np.count_nonzero(outcomes.statuses):,} of {count:,} pairs of classes")
-
+    data = kernel, items, single, sensitivities
+    job = Job(*data, problems, problems.sizes(), outcomes, *limits, workers, advance)
     numbers = np.arange(count)
     if single is not None:
-        solve_small(job, single, numbers, settings.cache_bytes, report)
+        solve_small(job, single, numbers, settings.cache_bytes)
         numbers = np.flatnonzero((outcomes.statuses == CONVERGED) & job.blurs(outcomes.noises))
         outcomes.statuses[numbers] = UNSOLVED
     if len(numbers):
-        solve_small(job, items, numbers, settings.cache_bytes, report)
+        solve_small(job, items, numbers, settings.cache_bytes)
     if not outcomes.statuses.all():
         if settings.max_iter > 0:
             is_spent = (outcomes.statuses == UNSOLVED) & (outcomes.n_steps >= settings.max_iter)
             outcomes.statuses[is_spent] = MAX_ITER
-        _solve_large(job, np.flatnonzero(outcomes.statuses == UNSOLVED), settings, report)
+        _solve_large(job, np.flatnonzero(outcomes.statuses == UNSOLVED), settings)
     return outcomes
 
 
@@ -82,10 +76,10 @@ def _sensitivities(kernel: Kernel, items: Items, largest: float) -> Floats:
     return kernel.sensitivity(norms)
 
 
-def _solve_large(job: Job, numbers: Ints, settings: Settings, report: Callable[[], None]) -> None:
+def _solve_large(job: Job, numbers: Ints, settings: Settings) -> None:
     if not len(numbers):
         return
-    largest, statuses = int(job.problems.sizes()[numbers].max()), job.outcomes.statuses
+    largest, statuses = int(job.sizes[numbers].max()), job.outcomes.statuses
     # A problem's share of the cache ignores the number of threads, so that its result does too.
     share = min(settings.cache_bytes / min(2, len(numbers)), 128 * largest**2)
     queue = iter(numbers.tolist())
@@ -94,9 +88,10 @@ def _solve_large(job: Job, numbers: Ints, settings: Settings, report: Callable[[
 
     def drain(lane: int) -> None:
         for number in queue:
-            is_fresh = job.outcomes.n_steps[number] == 0
-            DualSolver(job, number, share, is_fresh and not is_linear).solve()
-            report()
+            is_hard = job.outcomes.n_steps[number] > 10 * job.sizes[number]
+            is_blurred = job.blurs(job.outcomes.noises[number])
+            DualSolver(job, number, share, not (is_linear or is_hard or is_blurred)).solve()
+            job.report(number)
             if statuses[number] == UNBOUNDED:
                 deque(queue, maxlen=0)  # The fit has failed, so no lane need go on.
 

@@ -44,8 +44,9 @@ def write_sure_winners(
     """The class that beats every other by more than rounding can explain, or -1.
 
     It wins under any rule for ties. A knock-out finds the only class that can, and a second pass
-    checks it, so most pairs are never looked at. ``machine`` is the coefficients, the starts and the
-    intercepts. A sum may err by a share of its terms' sizes, given for each query, and by a constant.
+    checks it, so most pairs are never looked at. ``machine`` is the coefficients, the starts and
+    the intercepts. A sum may err by a share of its terms' sizes, given for each query, and by a
+    constant.
     """
     as_written()
     (weights, starts, intercepts), (relative, absolute) = machine, errors
