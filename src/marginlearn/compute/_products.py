@@ -70,6 +70,15 @@ class Items:
     def is_dense(self) -> bool:
         return self.has_coordinates and isinstance(self.data, np.ndarray)
 
+    @cached_property
+    def is_thin(self) -> bool:
+        return self.is_dense and len(self) >= thin.FEWEST_ROWS and thin.is_thin(self.data)
+
+    @property
+    def product_cost(self) -> int:
+        """About how many dense multiplications one inner product takes as long as."""
+        return self.data.shape[1] // (3 if self.is_thin else 1) if self.is_dense else 150
+
     def compact(self) -> Self:
         """Drop the columns that no sparse row uses. They then multiply only with each other."""
         is_sparse = self.has_coordinates and not self.is_dense
@@ -164,7 +173,7 @@ def _lay_out(right: Items) -> Callable[[Items], Floats]:
     if not right.is_dense:
         index = inverted.invert(right.data)
         return lambda left: inverted.look_up(left.data, index)
-    if size >= thin.FEWEST_ROWS and thin.is_thin(right.data):
+    if right.is_thin:
         wide = thin.lay_out(right.data)
         return lambda left: thin.multiply(left.entries, wide, size)
     dense = panels.lay_out(right.data)

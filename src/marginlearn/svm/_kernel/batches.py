@@ -28,8 +28,8 @@ _FEW_ROWS = 200
 # With this many columns, a tiled product is several times as fast as one row at a time. So it wins
 # if a good part of the rows is needed: in small problems, in regression and at a large ν.
 _WIDE = 48
-_MOST_TILED = 1400
-_TILE_ROWS = 500
+_MOST_TILED = 2000
+_TILE_ROWS = 360
 # One call takes a few milliseconds, in squared rows, so that Ctrl-C need not wait.
 _BATCH_WORK = 2**21
 
@@ -65,9 +65,11 @@ def solve_small(job: Job, items: Items, numbers: Ints, cache_bytes: float) -> No
                 attempt(~is_direct, points, problems.rows, _FEW_ROWS)
             return
         needs_most_rows = problems.twins == 2 or problems.share >= 0.15
-        is_tiled = sizes <= (most_tiled if needs_most_rows else min(most_tiled, _MOST_TILED))
+        # Among many pairs, the half of a kernel that lies within its two classes is shared.
+        small = _MOST_TILED * (2 if len(problems.pairs) > 3 else 1)
+        is_tiled = sizes <= (most_tiled if needs_most_rows else min(most_tiled, small))
         attempt(is_direct & ~is_tiled, points, problems.rows)
-        if problems.twins == 2 and not problems.share and sizes[0] > _MOST_TILED:
+        if problems.twins == 2 and not problems.share and sizes[0] > 1000:
             attempt(is_tiled, points, problems.rows, sizes[0] / 50)  # A wide tube holds most rows.
             is_tiled &= job.outcomes.statuses[0] == UNSOLVED
         _solve_in_tiles(job, items, numbers[is_tiled], cache_bytes)
@@ -160,8 +162,8 @@ def _gram(job: Job, items: Items) -> Floats:
     """The kernel among some items, each row padded with zeros to whole vectors."""
     size, dtype = len(items), items.norms.dtype
     values = aligned(size * padded(size, dtype), dtype).reshape(size, -1)
-    values[:, size:], depth = 0, items.data.shape[1] if items.is_dense else 200
-    n_parts = 1 if size**2 * (depth + 30) < 2**25 else max(2, -(-size // _TILE_ROWS))
+    values[:, size:] = 0
+    n_parts = 1 if size**2 * (items.product_cost + 30) < 2**25 else max(2, -(-size // _TILE_ROWS))
     parts = even_blocks(size, -(-size // n_parts))
     owns = job.workers.map(lambda part: items[part].as_columns(), parts)
 

@@ -15,9 +15,9 @@ from marginlearn.svm._kernel.rows import subtract_rows
 
 _LARGEST_WORKING_SET = 4096
 _FEWEST_ROWS = 8
-# With so few columns, computing a value takes no longer than picking it out of a long row.
+# At so low a cost, computing a value takes no longer than picking it out of a long row.
 _NOT_WORTH_PICKING = 100
-_PRODUCT_ROWS = 192
+_PRODUCT_ROWS = 240
 _PRODUCT_COLUMNS = 1024
 # Less work than this, in multiplications, is not worth waking a thread for.
 _WORTH_A_THREAD = 8e6
@@ -29,13 +29,12 @@ class RowCache:
     def __init__(self, kernel: Kernel, items: Items, budget: float, workers: Workers) -> None:
         n, entries = len(items), budget / items.norms.itemsize
         self._kernel, self.items, self._workers = kernel, items, workers
-        depth = items.data.shape[1] if items.is_dense else 100
         self._has_weights = kernel.name == "linear" and items.is_dense
-        self._value_cost = depth + 30
+        self._value_cost = items.product_cost + 30
         # A quarter for the block, and for the copies of it that a Newton step makes.
         most = min(_LARGEST_WORKING_SET, (entries / 16) ** 0.5)
         self.largest_working_set = int(max(_FEWEST_ROWS, most))
-        self._picks = depth >= _NOT_WORTH_PICKING
+        self._picks = items.product_cost >= _NOT_WORTH_PICKING
         capacity = 0 if self._has_weights else int(min(n, 0.75 * entries / n))
         self._rows = np.empty((capacity, n), items.norms.dtype)
         self._slot_of, self._row_in = np.full(n + 1, -1), np.full(capacity, n)

@@ -69,7 +69,9 @@ class KernelClassifier(KernelMachine, MarginClassifier):
     def predict(self, X: Any) -> Labels:
         """Return the class that wins against the most others."""
         break_ties = bool(self.break_ties)
-        winners = self._decide(X, lambda decider, *given: decider.winners(*given, break_ties))
+        winners = self._decide(
+            X, lambda decider, *given: decider.winners(*given, break_ties), may_screen=True
+        )
         return self.classes_[winners]
 
     def _wants_proba(self) -> bool:

@@ -22,6 +22,8 @@ from marginlearn.svm._kernel.sums import (
 )
 
 _TILE_VECTORS = 1024
+# Thin products gain from long blocks of queries, which narrow tiles make room for.
+_TILE_THIN_VECTORS = 320
 # A block of queries has about this many kernel values at a time, which stay in the cache.
 _BLOCK_VALUES = 2**17
 # Less work than this, in multiplications, does not pay for screening, or for a second thread.
@@ -44,10 +46,11 @@ class Decider:
         self.n_values = max(1, self.n_classes * (self.n_classes - 1) // 2)
         # One value can be summed tile by tile. An inverted index is long, so there is only one.
         is_tiled = self.n_values == 1 and (vectors.is_dense or not vectors.has_coordinates)
-        self._parts = even_blocks(len(vectors), _TILE_VECTORS if is_tiled else len(vectors))
+        tile = _TILE_THIN_VECTORS if vectors.is_thin else _TILE_VECTORS
+        self._parts = even_blocks(len(vectors), tile if is_tiled else len(vectors))
         self._layouts: dict[Any, tuple[list[Items], Floats]] = {}
         depth = vectors.data.shape[1] if vectors.is_dense else 100
-        self._row_work = (len(vectors) + 10) * (depth + 30) + 100 * self.n_classes
+        self._row_work = (len(vectors) + 10) * (vectors.product_cost + 30) + 100 * self.n_classes
         width = max(64, depth, self._parts[0].stop if self._parts else 0)
         # Each block reads all the vectors, so wide ones need more rows to outweigh that.
         fewest = min(192, 24 + depth, 2**22 // width)
@@ -72,14 +75,20 @@ class Decider:
         return self._pair_values(self._kernel_values(queries), intercepts)
 
     def winners(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
-        """The classes with the most votes. Float64 is used only where float32 leaves doubt."""
-        is_small = len(queries) < 8 or len(queries) * self._row_work < _WORTH_SCREENING
-        if is_small or not self._screens:
-            return self._count(queries, intercepts, break_ties)
-        found = self._screen(queries, intercepts)
-        if len(doubtful := np.flatnonzero(found < 0)):
-            found[doubtful] = self._count(queries[doubtful], intercepts, break_ties)
+        """The classes with the most votes."""
+        if self.n_values == 1:
+            return _most_votes(self.values(queries, intercepts), 2, break_ties)
+        values = self._kernel_values(queries)
+        relative = np.full(len(values), (values.shape[1] + 16) * 2.0**-52)
+        found = self._sure_winners(values, intercepts, relative, 0.0)
+        if found.min() < 0:
+            pairs = self._pair_values(values[found < 0], intercepts)
+            found[found < 0] = _most_votes(pairs, self.n_classes, break_ties)
         return found
+
+    def screens(self, n_rows: int) -> bool:
+        """Whether `screen` would save time on this many rows."""
+        return n_rows >= 8 and n_rows * self._row_work > _WORTH_SCREENING and self._suits_float32
 
     def in_blocks(self, answer: Callable[[Any], Any], X: Any, n_jobs: int | None) -> Any:
         """Join the answers for blocks of rows."""
@@ -93,18 +102,7 @@ class Decider:
         with start_workers(n_jobs) as workers:
             return np.concatenate(workers.map(lambda rows: answer(take_rows(X, rows)), blocks))
 
-    def _count(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
-        if self.n_values == 1:
-            return _most_votes(self.values(queries, intercepts), 2, break_ties)
-        values = self._kernel_values(queries)
-        relative = np.full(len(values), (values.shape[1] + 16) * 2.0**-52)
-        found = self._sure_winners(values, intercepts, relative, 0.0)
-        if found.min() < 0:
-            pairs = self._pair_values(values[found < 0], intercepts)
-            found[found < 0] = _most_votes(pairs, self.n_classes, break_ties)
-        return found
-
-    def _screen(self, queries: Items, intercepts: Floats) -> Ints:
+    def screen(self, queries: Items, intercepts: Floats) -> Ints:
         """The winners that float32 is sure of, and -1 for the others.
 
         A sum of terms errs by at most 2⁻²⁴ of their sizes for each addition that a term goes
@@ -130,7 +128,7 @@ class Decider:
         return found
 
     @cached_property
-    def _screens(self) -> bool:
+    def _suits_float32(self) -> bool:
         if not (self._kernel.name == "rbf" and self._vectors.is_dense and len(self._vectors) > 32):
             return False
         return 1e-15 < self._total_size < 1e15 and self._kernel.suits_float32(self._radius**2)

@@ -3,6 +3,7 @@
 import math
 import operator
 import warnings
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -140,8 +141,11 @@ class KernelMachine(KernelMixin):
         self.dual_coef_ = type(X)(dual) if sparse.issparse(self.support_vectors_) else dual
         self.shape_fit_ = getattr(X, "shape", (count_rows(X),))
 
-    def _decide(self, X: Any, answer: Answer) -> Any:
-        """Join the answers of the decider, given blocks of rows and the solver's intercepts."""
+    def _decide(self, X: Any, answer: Answer, may_screen: bool = False) -> Any:
+        """Join the decider's answers for blocks of rows.
+
+        With ``may_screen`` they are winners, and only rows that float32 leaves in doubt need them.
+        """
         decider = self._decider()
         X, centre = self._checked(X, reset=False, finite=False), self._centre
         intercepts = np.multiply(self.intercept_, self._sign, dtype=float)
@@ -150,7 +154,7 @@ class KernelMachine(KernelMixin):
         if self.kernel == "linear" and centre is not None:
             centre = np.zeros(len(centre))  # Its intercepts are those of rows as they come.
 
-        def answer_block(rows: Any) -> Any:
+        def answer_block(answer: Answer, rows: Any) -> Any:
             queries = as_items(self.kernel, rows, centre)
             # A sum of all values shows a NaN or an infinity, and the norms are nearly one already.
             sums = rows if self.kernel == "precomputed" else queries.norms
@@ -158,7 +162,13 @@ class KernelMachine(KernelMixin):
                 assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
             return answer(decider, queries, intercepts)
 
-        return decider.in_blocks(answer_block, X, self._threads)
+        exact = partial(answer_block, answer)
+        if not (may_screen and decider.screens(count_rows(X))):
+            return decider.in_blocks(exact, X, self._threads)
+        found = decider.in_blocks(partial(answer_block, Decider.screen), X, self._threads)
+        if len(doubtful := np.flatnonzero(found < 0)):
+            found[doubtful] = decider.in_blocks(exact, X[doubtful], self._threads)
+        return found
 
     def _single_values(self, X: Any) -> Floats:
         """The solver's ``f(x)``, for a machine with only one."""
