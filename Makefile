@@ -2,17 +2,24 @@ PYTHON ?= python3
 DATA ?= data
 TORCH ?= torch==2.13.0
 FROM ?= wheel git
+PYTEST = OMP_WAIT_POLICY=passive .venv-test/bin/pytest -q --numprocesses 2 --dist loadfile
 
-.PHONY: help demo test lint docs installs bench clean
+.PHONY: help demo test test-slow test-sklearn lint docs installs bench clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: .venv/installed ## Install the package, and learn a distance between handwritten digits
 	@.venv/bin/marginlearn demo
 
-test: lint ## Run the linters and every test
-	OMP_WAIT_POLICY=passive .venv-test/bin/pytest -q --numprocesses 2 --dist loadfile
+test: lint ## Run the linters and the quick tests, as CI does
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv-test/installed ## Run the other tests: clusters, kills, memory and long fits
+	$(PYTEST) -m slow
+
+test-sklearn: .venv-test/installed ## Run scikit-learn's own SVM tests on our estimators
+	.venv-test/bin/python checks/sklearn_suite.py
 
 lint: .venv-test/installed ## Check style, types and the import layers
 	.venv-test/bin/ruff format --check .
@@ -31,6 +38,7 @@ installs: ## Run the jobs in clean installs, FROM="wheel git" or FROM=lowest
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)"
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
+	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +

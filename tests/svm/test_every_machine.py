@@ -2,11 +2,12 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from marginlearn import SVC, SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
+from marginlearn import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 from samples import blobs
 
@@ -82,6 +83,25 @@ def test_every_fitted_attribute_survives_pickling_and_copying(machine):
     for twin in [pickle.loads(pickle.dumps(fitted)), copy.deepcopy(fitted)]:
         np.testing.assert_equal(vars(twin), vars(fitted))
         np.testing.assert_array_equal(values(twin, X), values(fitted, X))
+
+
+@pytest.mark.parametrize("machine", [SVC(), SVR(), LinearSVC(), LinearSVR()], ids=repr)
+def test_frames_and_lists_are_read_as_arrays_and_their_columns_are_checked(machine):
+    frame = pd.DataFrame(X, columns=[*"abcd"])
+    expected = clone(machine).fit(X, y).predict(X)
+    np.testing.assert_array_equal(
+        clone(machine).fit(X.tolist(), [*y]).predict(X.tolist()), expected
+    )
+    fitted = clone(machine).fit(frame, pd.Series(y))
+    np.testing.assert_array_equal(fitted.predict(frame), expected)
+    assert fitted.feature_names_in_.tolist() == [*"abcd"]
+    with pytest.raises(ValueError, match="must be in the same order"):
+        fitted.predict(frame[[*"bacd"]])
+    with pytest.raises(ValueError, match="contains NaN"):
+        fitted.predict(frame.assign(c=np.nan))
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        fitted.predict(X)
+    assert not hasattr(fitted.fit(X, y), "feature_names_in_")
 
 
 @pytest.mark.parametrize("machine", [SVC(), NuSVC(), LinearSVC()], ids=repr)

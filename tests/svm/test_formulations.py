@@ -225,6 +225,30 @@ def test_shifting_the_rows_and_targets_only_shifts_the_answers(kind, kernel):
     np.testing.assert_allclose(far.predict(X + 1e8) - 1e8, near.predict(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("cache_size", [0.6, 1.2, 2.5])
+def test_a_hard_problem_goes_on_when_its_rows_outgrow_the_cache(cache_size):
+    X, y = blobs(590, 2, 2, apart=1)
+    svc = SVC(C=300, gamma=1, cache_size=cache_size).fit(X, y)
+    check_optimality(svc, rbf_kernel(X, gamma=1), y, np.ones(590))
+
+
+@pytest.mark.parametrize(("n", "d"), [(9000, 3), (1500, 64)])
+def test_a_large_problem_with_few_support_vectors_gives_scikit_learns_answers(n, d):
+    X, y = examples("SVR", n, d)
+    ours, theirs = (each(epsilon=2).fit(X, y) for each in (SVR, svm.SVR))
+    assert 0 < len(ours.support_) < n / 20
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=5e-3)
+
+
+def test_a_failed_fit_leaves_the_last_one_whole():
+    X, y = blobs(60, 2, 3, apart=0.3)
+    svc = SVC(kernel="linear").fit(X, y)
+    before = svc.decision_function(X)
+    with pytest.raises(ValueError, match="cannot be separated"):
+        svc.set_params(C=math.inf).fit(X, y == 0)
+    np.testing.assert_array_equal(svc.decision_function(X), before)
+
+
 def test_a_tube_that_holds_every_row_has_no_support_vectors():
     X, y = examples("SVR")
     svr = SVR(epsilon=50).fit(X, y)
@@ -283,6 +307,9 @@ def test_answers_follow_a_refit_and_attributes_that_are_replaced():
     svr.dual_coef_, svr.intercept_[0] = 2 * svr.dual_coef_, 7
     np.testing.assert_allclose(svr.predict(X), 2 * before + 7)
     svr.dual_coef_ = svr.dual_coef_[:, 1:]
+    with pytest.raises(ValueError, match="were altered"):
+        svr.predict(X)
+    svr.fit(X, y).support_vectors_ = svr.support_vectors_[:, :2]
     with pytest.raises(ValueError, match="were altered"):
         svr.predict(X)
     np.testing.assert_array_equal(svr.fit(X, -y).predict(X), SVR().fit(X, -y).predict(X))

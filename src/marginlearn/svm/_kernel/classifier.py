@@ -46,10 +46,10 @@ class KernelClassifier(KernelMachine, MarginClassifier):
         shares = self._shares(weights, by_class, codes)
         weighed, members = weighed_classes(labels, codes, shares)
         self._check_classes(labels[weighed], members, shares)
-        self.classes_, self.class_weight_ = labels[weighed], by_class[weighed]
         folds = platt.folds(members) if self._wants_proba() else []
-        items, outcomes = self._solve(X, problems := self._pose(members, shares))
+        items, outcomes = self._solve(X, problems := self._pose(members, shares), labels[weighed])
         intercepts, squared_norms, gaps = self._read(problems, outcomes)
+        self.classes_, self.class_weight_ = labels[weighed], by_class[weighed]
         self._keep(X, problems.rows, problems.starts, problems.coefficients, intercepts)
         self._set_margins(squared_norms, gaps)
         self.n_iter_, self._sigmoids = outcomes.n_steps.astype(np.int32), None
@@ -133,9 +133,9 @@ class KernelClassifier(KernelMachine, MarginClassifier):
                 scores[test] = found.reshape(len(test), -1)
         return scores
 
-    def _infeasible(self, first: int, second: int) -> Exception:
+    def _infeasible(self, classes: Any, pair: Ints) -> Exception:
         return NotSeparableError(
-            f"Classes {quoted(self.classes_[first])} and {quoted(self.classes_[second])} cannot "
+            f"Classes {quoted(classes[pair[0]])} and {quoted(classes[pair[1]])} cannot "
             f"be separated with this kernel, by even {THINNEST_MARGIN:g} of the data's radius; "
             "use a finite C, such as C=1."
         )

@@ -12,7 +12,7 @@ from marginlearn._base.checks import check_positive
 from marginlearn._base.errors import InputError, quoted
 from marginlearn.svm._kernel.classifier import KernelClassifier
 from marginlearn.svm._kernel.machine import check_nu, relative_gaps
-from marginlearn.svm._kernel.problems import Outcomes, Problems, class_pairs
+from marginlearn.svm._kernel.problems import CONVERGED, Outcomes, Problems, class_pairs
 
 
 class SVC(KernelClassifier):
@@ -207,7 +207,7 @@ class NuSVC(KernelClassifier):
         """Scale each solution so that its margin is at ±1, like that of `SVC`."""
         positive, negative = outcomes.intercepts.T
         margins = (negative - positive) / 2
-        if (margins <= 0).any() and not self.fit_status_:
+        if (margins <= 0).any() and (outcomes.statuses == CONVERGED).all():
             warnings.warn(
                 f"NuSVC found no margin at nu={self.nu}, for the classes overlap more than that; "
                 "raise nu, or use SVC.",

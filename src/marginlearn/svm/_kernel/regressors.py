@@ -53,7 +53,7 @@ class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
     def _pose(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
         raise NotImplementedError
 
-    def _infeasible(self, first: int, second: int) -> Exception:
+    def _infeasible(self, classes: Any, pair: Ints) -> Exception:
         return InputError(
             "With this kernel, no function comes within epsilon of every row; use a finite C, such "
             "as C=1, or a larger epsilon."
