@@ -177,19 +177,20 @@ def _multiply(
     stop: int,
     product: Floats,
 ) -> None:
-    """Add the axes four at a time, so that the product is read and written a quarter as often."""
-    for axis in range(start, stop - 3, 4):
-        a, b = sketched[axis], sketched[axis + 1]
-        c, d = sketched[axis + 2], sketched[axis + 3]
+    """Add four axes at a time. They lie far apart, since memory is prefetched page by page."""
+    step = (stop - start) // 4
+    for axis in range(start, start + step):
+        second, third, fourth = axis + step, axis + 2 * step, axis + 3 * step
+        a, b, c, d = sketched[axis], sketched[second], sketched[third], sketched[fourth]
         for lane in range(TILE):
             product[lane] = (
                 product[lane]
                 + a * coordinates[tile, axis, lane]
-                + b * coordinates[tile, axis + 1, lane]
-                + c * coordinates[tile, axis + 2, lane]
-                + d * coordinates[tile, axis + 3, lane]
+                + b * coordinates[tile, second, lane]
+                + c * coordinates[tile, third, lane]
+                + d * coordinates[tile, fourth, lane]
             )
-    for axis in range(stop - (stop - start) % 4, stop):
+    for axis in range(start + 4 * step, stop):
         a = sketched[axis]
         for lane in range(TILE):
             product[lane] += a * coordinates[tile, axis, lane]
