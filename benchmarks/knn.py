@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import datasets
-from harness import Harness, Row, seconds, times_faster
+from harness import Harness, Result, Row, seconds, times_faster
 from judge import nearest_rows, share_exact
 
 # The trees always work in float64.
@@ -79,14 +79,18 @@ def one_row(harness: Harness, folder: Path) -> Iterator[Row]:
     sizes = [[n_rows, width] for n_rows in (1000, 50_000) for width in (32, 128, 384, 768)]
     ours, peer = (harness.run(side, data, shapes=sizes) for side in ["index_rows", "faiss_rows"])
     for (n_rows, width), equal in zip(sizes, ours.answer == peer.answer, strict=True):
-        key = f"{n_rows}_{width}_seconds"
-        mine, theirs = (replace(side, seconds=float(side.details[key])) for side in (ours, peer))
-        yield Row(
-            f"`Index.search` among {n_rows:,} × {width}, one query",
-            f"{seconds(mine)}, {equal.mean():.2%} as FAISS's",
-            f"FAISS, exact: {seconds(theirs)}",
-            times_faster(mine, theirs),
-        )
+        task = f"`Index.search` among {n_rows:,} × {width}, one query"
+        yield _beside_faiss(task, ours, peer, f"{n_rows}_{width}_seconds", equal.mean())
+
+
+def _beside_faiss(task: str, ours: Result, peer: Result, key: str, share_equal: float) -> Row:
+    mine, theirs = (replace(side, seconds=float(side.details[key])) for side in (ours, peer))
+    return Row(
+        task,
+        f"{seconds(mine)}, {share_equal:.2%} as FAISS's",
+        f"FAISS, exact: {seconds(theirs)}",
+        times_faster(mine, theirs),
+    )
 
 
 def gallery(harness: Harness, folder: Path) -> Iterator[Row]:
@@ -98,12 +102,6 @@ def gallery(harness: Harness, folder: Path) -> Iterator[Row]:
     ours = harness.run("model_search", datasets.Split(X[1000:], y[1000:], X[:1000], y[:1000]))
     stored, queries = np.split(ours.details["embedded"], [100_000])
     peer = harness.run("faiss_search", datasets.Split(stored, y[1000:], queries, y[:1000]))
-    equal = f"{np.mean(ours.answer == peer.answer):.2%} as FAISS's"
+    equal = np.mean(ours.answer == peer.answer)
     for task, key in [("one query", "one_seconds"), ("1,000 queries", "batch_seconds")]:
-        mine, theirs = (replace(side, seconds=float(side.details[key])) for side in (ours, peer))
-        yield Row(
-            f"`Model.search` among 100,000 × 384, {task}",
-            f"{seconds(mine)}, {equal}",
-            f"FAISS, exact: {seconds(theirs)}",
-            times_faster(mine, theirs),
-        )
+        yield _beside_faiss(f"`Model.search` among 100,000 × 384, {task}", ours, peer, key, equal)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from marginlearn import LMNN
 from marginlearn.compute._threads import start_workers
-from marginlearn.mahalanobis._lmnn import dense, objective
+from marginlearn.mahalanobis._lmnn import dense, objective, solver
 
 import reference
 from samples import blobs
@@ -42,10 +42,26 @@ def test_the_wide_solver_reaches_the_optimum_of_the_narrow_one(settings, monkeyp
     X, y = blobs(150, 8, apart=0.7)
     narrow = LMNN(tol=1e-5, **settings).fit(X, y)
     monkeypatch.setattr(objective, "_WIDE", 8)
+    monkeypatch.setattr(dense, "_ROWS_PER_OUTPUT", 50)
     wide = LMNN(tol=1e-5, **settings).fit(X, y)
     exact = reference.lmnn_objective(wide.components_, X, y, wide.target_neighbors_)
     assert wide.objective_ == pytest.approx(exact, rel=1e-9)
     assert wide.objective_ == pytest.approx(narrow.objective_, rel=1e-3)
+
+
+@pytest.mark.parametrize("rows_per_output", [0, 4, 100], ids=["working sets", "both", "all pairs"])
+def test_dropping_faded_outputs_loses_nothing(rows_per_output, monkeypatch):
+    X, y = blobs(160, 50, apart=0.3)
+    whole = LMNN(tol=1e-4).fit(X, y)
+    monkeypatch.setattr(objective, "_WIDE", 50)
+    monkeypatch.setattr(solver, "_SPARE_OUTPUTS", 2)
+    monkeypatch.setattr(dense, "_ROWS_PER_OUTPUT", rows_per_output)
+    narrowed = LMNN(tol=1e-4).fit(X, y)
+    exact = reference.lmnn_objective(narrowed.components_, X, y, narrowed.target_neighbors_)
+    assert narrowed.components_.shape == (50, 50)
+    assert np.linalg.matrix_rank(narrowed.components_) < 40
+    assert narrowed.objective_ == pytest.approx(exact, rel=1e-9)
+    assert narrowed.objective_ == pytest.approx(whole.objective_, rel=2e-3)
 
 
 @pytest.mark.parametrize(("n", "apart"), [(230, 0.05), (600, 1.5)])

@@ -16,13 +16,15 @@ from marginlearn.compute._threads import even_blocks
 from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem
 
 _MOST_ROWS = 4096
+# With more rows than this for each output, a working set costs less than the passes over all pairs.
+_ROWS_PER_OUTPUT = 8
 _BLOCK_ROWS = 256
 # Above this share of pairs with a weight, a dense product beats a sparse one.
 _DENSE_ENOUGH = 0.08
 
 
-def suits_all_pairs(problem: Problem) -> bool:
-    return problem.is_wide and len(problem.points) <= _MOST_ROWS
+def suits_all_pairs(problem: Problem, L: Floats) -> bool:
+    return problem.is_wide and len(problem.points) <= min(_MOST_ROWS, _ROWS_PER_OUTPUT * len(L))
 
 
 class AllPairs:

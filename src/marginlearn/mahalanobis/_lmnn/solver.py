@@ -2,7 +2,7 @@
 
 Scans cost far more than steps, so each round takes several steps on the last scan's working set.
 The next scan gives the true objective, which shows how far a working set can be trusted.
-Wide problems of few rows need neither: each step measures all pairs.
+Wide problems of few rows begin without either: each step measures all pairs.
 """
 
 from dataclasses import dataclass, replace
@@ -33,6 +33,9 @@ _PATIENCE = 5
 # Problems of fewer rows than _SMALL_PROBLEM are cheap, so they are held to a lower floor.
 _SMALL_LOSS = 1e-2
 _SMALL_PROBLEM = 2000
+# The best map has a low rank. Outputs that together hold this share of the pull term have faded.
+_FADED = 1e-3
+_SPARE_OUTPUTS = 16
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Solver:
 
     def warm_up(self, L: Floats) -> Floats:
         """Improve a rough start on growing samples of the anchors."""
-        if suits_all_pairs(self.problem):
+        if suits_all_pairs(self.problem, L):
             return L
         anchors = self.problem.anchors
         for size in _sample_sizes(len(anchors)):
@@ -83,13 +86,15 @@ class Solver:
 
     def solve(self, L: Floats) -> Solution:
         """Return the best map that a full scan has seen, which is never worse than ``L``."""
-        if suits_all_pairs(self.problem):
-            objective, n_anchors = (
-                AllPairs(self.problem).loss_and_gradient,
-                len(self.problem.anchors),
-            )
-            found = self._take_steps(objective, L, n_anchors, self.max_iter - self._n_steps)
-            return self._solution(found.L, found.objective, found.settled)
+        solution = (
+            self._solve_on_all_pairs(L)
+            if suits_all_pairs(self.problem, L)
+            else self._solve_on_working_sets(L)
+        )
+        dropped = np.zeros((len(L) - len(solution.L), *L.shape[1:]))
+        return replace(solution, L=np.concatenate([solution.L, dropped]))
+
+    def _solve_on_working_sets(self, L: Floats) -> Solution:
         anchors, slack, round_steps = self.problem.anchors, self._first_slack(L), _ROUND_STEPS
         scan = self._scan(L, anchors, slack)
         best_L, best, idle_rounds, converged = L, scan.objective, 0, False
@@ -97,7 +102,7 @@ class Solver:
             before, outcome = scan.objective, self._descend(scan, round_steps)
             if not np.isfinite(outcome.objective):
                 break
-            scan = self._scan(outcome.L, anchors, slack)
+            scan = self._scan(self._narrowed(outcome.L), anchors, slack)
             negligible = self._negligible(min(best, scan.objective), len(anchors))
             idle_rounds = idle_rounds + 1 if best - scan.objective <= negligible else 0
             if scan.objective < best:
@@ -114,6 +119,29 @@ class Solver:
                 if shortfall > 0.5 * outcome.promised:
                     round_steps = max(_PATIENCE, round_steps // 2)
         return self._solution(best_L, best, converged)
+
+    def _solve_on_all_pairs(self, L: Floats) -> Solution:
+        objective, n_anchors = AllPairs(self.problem).loss_and_gradient, len(self.problem.anchors)
+        while suits_all_pairs(self.problem, L):
+            most_steps = min(_ROUND_STEPS, self.max_iter - self._n_steps)
+            found = self._take_steps(objective, L, n_anchors, most_steps)
+            if found.settled or self._n_steps == self.max_iter:
+                return self._solution(found.L, found.objective, found.settled)
+            L = self._narrowed(found.L)
+        return self._solve_on_working_sets(L)
+
+    def _narrowed(self, L: Floats) -> Floats:
+        """Drop the outputs of a wide map that have faded, if that makes steps much cheaper."""
+        if L.ndim == 1 or not self.problem.is_wide:
+            return L
+        squares, axes = np.linalg.eigh(L @ L.T)
+        n_strong = np.count_nonzero(squares.cumsum() > _FADED * squares.sum())
+        # Some weak outputs stay, which can still turn to wherever they would gain.
+        n_kept = n_strong + n_strong // 4 + _SPARE_OUTPUTS
+        if n_kept > 0.75 * len(L):
+            return L
+        self._lbfgs = LBFGS()
+        return axes[:, ::-1][:, :n_kept].T @ L
 
     def solve_again(self, solution: Solution, features: Ints) -> Solution:
         """Go on with only these entries of a diagonal. A zero has no gradient, so it stays."""
