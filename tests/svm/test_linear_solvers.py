@@ -77,6 +77,18 @@ def test_newtons_methods_close_the_gap(shape, is_regression, solver, squared):
     assert gap <= 1e-5
 
 
+@pytest.mark.parametrize("density", [1, 0.2])
+@pytest.mark.parametrize("squared", [False, True])
+def test_a_working_set_of_rows_ends_at_the_optimum_of_all(density, squared):
+    X, problem = sample(8000, 20, density, squared, C=10)
+    is_positive = X @ np.cos(np.arange(20)) > 0.1
+    lower, upper = np.where(is_positive, 1, -np.inf), np.where(is_positive, np.inf, -1)
+    found, gap = solved(newton, X, problem._replace(lower=lower, upper=upper), 1e-6)
+    assert np.count_nonzero(found.beta) < 8000 / 6
+    assert found.duality_gap == pytest.approx(gap, abs=1e-9)
+    assert gap <= 1e-6
+
+
 @pytest.mark.parametrize("shape", [(300, 600, 1), (2700, 9000, 0.001)], ids=str)
 @pytest.mark.parametrize("is_regression", [False, True])
 @pytest.mark.parametrize("squared", [False, True])

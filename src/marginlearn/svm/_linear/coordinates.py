@@ -50,25 +50,27 @@ def descend(
     w[:] = 0
     add_rows(X, beta, w)
     active, n_active, n_visits, previous = np.arange(n), n, 0, np.empty(n)
-    each_visit, gap, goal, most_visits = visit_time(X), 1.0, 0.0, _FIRST_SWEEPS * n
+    each_visit, ratio, goal, most_visits = visit_time(X), 1.0, 0.0, _FIRST_SWEEPS * n
     while True:
         tick()
         visits, reach = _sweep(
             *(X, norms, problem, w, beta, previous, active[:n_active]),
             *(goal, most_visits, seed + n_visits),
         )
-        n_active, n_free, new_gap, primal = _select(X, problem, w, beta, reach, active)
+        n_active, n_free, gap, primal = _select(X, problem, w, beta, reach, active)
         n_visits += visits + n // 2
-        solution.n_steps, solution.duality_gap = -(-n_visits // n), new_gap
-        solution.converged = new_gap <= most_gap
-        if solution.converged or 2 * solution.n_steps >= max_iter or not new_gap < np.inf:
+        solution.n_steps, solution.duality_gap = -(-n_visits // n), gap
+        solution.converged = gap <= most_gap
+        if solution.converged or 2 * solution.n_steps >= max_iter or not gap < np.inf:
             return
         newton_time = newton.expected_time(X, n_free, problem.squared)
-        rate = max(math.log(gap / new_gap), 1e-9) / ((visits + n / 2) * each_visit)
-        time_left = math.log(new_gap / most_gap) / rate
+        # Far from the optimum the gap stays near 1, while its ratio to the dual shows progress.
+        new_ratio = gap / max(1 - gap, 1e-12)
+        rate = max(math.log(ratio / new_ratio), 1e-9) / ((visits + n / 2) * each_visit)
+        time_left = math.log(new_ratio / most_gap) / rate
         if time_left > newton_time and n_visits * each_visit > _PATIENCE * newton_time:
             return
-        gap, goal = new_gap, primal * max(new_gap * _REDUCTION, most_gap / 2)
+        ratio, goal = new_ratio, primal * max(gap * _REDUCTION, most_gap / 2)
         most_visits = max(2 * n, int(min(_PATIENCE * newton_time, _LONGEST_ROUND) / each_visit))
         most_visits = min(most_visits, n * max_iter // 8)
 

@@ -20,7 +20,7 @@ from marginlearn.svm._linear.compiling import (
     subroutine,
 )
 from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_loss_and_gap
-from marginlearn.svm._linear.rows import Rows, add_rows, inner, mix, multiply
+from marginlearn.svm._linear.rows import Rows, add_rows, inner, mix, multiply, take_rows
 
 _SOFTEST, _GROWTH = 0.3, 2.5  # the hinge's first stiffness, and its rise at each move of the anchor
 _STIFFEST = 3e7  # times the first stiffness
@@ -29,6 +29,9 @@ _TINY_GAP, _IDLE_STEPS = 1e-7, 30
 _FEWEST_ITERATIONS, _SLOW_ITERATIONS, _MOST_ITERATIONS = 4, 50, 250  # of conjugate gradients
 # In nanoseconds: a step's work on each row, and how long Ctrl-C may have to wait.
 _STEP_TIME, _CALL_TIME = 6.0, 5e8
+# A working set has so many rows for each that has a β, and some to spare. So many sets are tried,
+# if a pass over all rows takes so many nanoseconds.
+_WORKING_ROWS, _SPARE_ROWS, _WORKING_SETS, _SHORTEST_RESTRICTED_PASS = 3, 200, 4, 5e4
 # For a guess at a whole search's time.
 _USUAL_STEPS, _USUAL_HINGE_STEPS, _USUAL_ITERATIONS = 7, 35, 40
 
@@ -40,26 +43,45 @@ def minimise(
     most_gap: float,
     max_iter: int,
     tick: Callable[[], None],
+    stiffness: float = 0.0,
 ) -> None:
-    """Improve ``solution`` until its duality gap is ``most_gap``, or rounding stops it."""
-    w, anchor = solution.w.copy(), solution.beta * (not problem.squared)
-    state, gap, n_steps, is_done = (0.0, 0.0, 0), np.inf, solution.n_steps, False
+    """Improve ``solution`` until its duality gap is ``most_gap``, or rounding stops it.
+
+    Once few rows have a ``β``, the problem is solved on the rows nearest to having one. The whole
+    problem then checks that answer, and goes on from it if another row objects.
+    """
+    n, w, anchor = len(problem.costs), solution.w.copy(), solution.beta * (not problem.squared)
+    state, gap, scores = (stiffness, 0.0, 0), np.inf, np.empty(n)
+    n_tries = _WORKING_SETS if n * X.row_time > _SHORTEST_RESTRICTED_PASS else 0
     while True:
         tick()
-        state, gap, n_steps, is_done = _take_steps(
-            *(X, problem, w, anchor, solution.w, solution.beta),
-            *(state, gap, n_steps, most_gap, max_iter),
+        few = n // (2 * _WORKING_ROWS) if n_tries else 0
+        state, gap, solution.n_steps, is_done = _take_steps(
+            *(X, problem, w, anchor, scores, solution.w, solution.beta),
+            *(state, gap, solution.n_steps, most_gap, max_iter, few),
         )
-        if is_done or n_steps >= max_iter:
+        if is_done or solution.n_steps >= max_iter:
             break
-    solution.n_steps, solution.duality_gap = n_steps, gap
-    solution.converged = is_done and gap < np.inf
+        if (n_nonzero := np.count_nonzero(solution.beta != 0)) >= few:
+            continue
+        lower, upper, costs, squared = problem
+        slacks = np.minimum(scores - lower, upper - scores)
+        slacks[(solution.beta != 0) | (anchor != 0)] = -np.inf
+        count = min(_WORKING_ROWS * n_nonzero + _SPARE_ROWS, n // 2)
+        rows = np.sort(slacks.argpartition(count)[:count])
+        smaller = Problem(lower[rows], upper[rows], costs[rows], squared)
+        found = Solution(w, anchor[rows], solution.n_steps)
+        minimise(take_rows(X, rows), smaller, found, most_gap / 2, max_iter, tick, state[0])
+        anchor[:], solution.n_steps, n_tries = 0, found.n_steps, n_tries - 1
+        anchor[rows] = found.beta * (not squared)
+    solution.duality_gap, solution.converged = gap, is_done and gap < np.inf
 
 
 @loop
 def expected_time(X: Rows, n_free: int, squared: bool) -> float:
     """Guess the nanoseconds that ``minimise`` takes, if so many rows are free."""
-    n_steps = _USUAL_STEPS if squared else _USUAL_HINGE_STEPS
+    # With fewer free rows than features, the squared loss takes more steps too.
+    n_steps = _USUAL_STEPS * (1 + (n_free < X.size)) if squared else _USUAL_HINGE_STEPS
     n_changed = 3 * n_free // n_steps
     solving = min(
         directions.time_by_features(X, n_changed),
@@ -75,6 +97,7 @@ def _take_steps(
     problem: Problem,
     w: Floats,
     anchor: Floats,
+    scores: Floats,
     best_w: Floats,
     best_beta: Floats,
     state: tuple[float, float, int],
@@ -82,11 +105,15 @@ def _take_steps(
     n_steps: int,
     most_gap: float,
     max_iter: int,
+    few: int,
 ) -> tuple[tuple[float, float, int], float, int, bool]:
-    """Take steps for a while. Return what the next call needs, and whether the search is over."""
+    """Take steps for a while, or until only a ``few`` rows have a ``β``.
+
+    Return what the next call needs, and whether the search is over.
+    """
     n, costs, squared = len(anchor), problem.costs, problem.squared
     stiffness, n_iterations, n_idle = state
-    scores, beta, gains = np.zeros(n), np.zeros(n), np.zeros(n)
+    beta, gains = np.zeros(n), np.zeros(n)
     implied, direction = np.zeros(X.size), np.zeros(X.size)
     places = np.zeros(n, np.int64)
     scatter = gram = cholesky.new_matrix(np.int64(0))
@@ -95,7 +122,7 @@ def _take_steps(
     stiffness, time, may_move, may_stiffen = max(stiffness, softest), 0.0, False, True
     multiply(X, w, scores)
     while True:
-        free = _update_duals(X, problem, scores, anchor, stiffness, beta, implied, gains)
+        free, n_nonzero = _update_duals(X, problem, scores, anchor, stiffness, beta, implied, gains)
         mix(0.0, direction, 1.0, implied)
         mix(1.0, direction, -1.0, w)
         # Newton steps remove the first part of the gap. The rest is the cost of the round corner.
@@ -114,7 +141,8 @@ def _take_steps(
             stiffness = min(stiffness * (_GROWTH if may_stiffen else 1.0), softest * _STIFFEST)
             may_move = False
             continue
-        if is_done or n_steps >= max_iter or time > _CALL_TIME:
+        has_few = n_nonzero < few and best_gap == gap
+        if is_done or n_steps >= max_iter or time > _CALL_TIME or has_few:
             return (stiffness, n_iterations, n_idle), best_gap, n_steps, is_done
 
         n_joined = directions.compare(free, scatter_rows, places)
@@ -174,8 +202,8 @@ def _update_duals(
     beta: Floats,
     implied: Floats,
     changes: Floats,
-) -> Ints:
-    """Update ``beta`` and ``implied = Σ βᵢxᵢ`` for these scores, and return the free rows."""
+) -> tuple[Ints, int]:
+    """Update ``beta`` and ``implied = Σ βᵢxᵢ``. Return the free rows, and how many have a ``β``."""
     lower, upper, costs, squared = problem
     n_changed = n_nonzero = 0
     for i in range(len(scores)):
@@ -197,7 +225,7 @@ def _update_duals(
     for i in range(len(scores)):
         free[n_free] = i
         n_free += (beta[i] != 0) & (squared | (abs(beta[i]) < costs[i]))
-    return free[:n_free]
+    return free[:n_free], n_nonzero
 
 
 @subroutine

@@ -87,6 +87,16 @@ def _renumber(columns: Any, starts: Ints, places: Ints, last_rows: Ints, sources
     return width
 
 
+def take_rows(X: Rows, rows: Ints) -> Rows:
+    """Return a copy of these rows."""
+    lengths, starts = X.starts[rows + 1] - X.starts[rows], np.zeros(len(rows) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    if X.is_dense:
+        return X._replace(values=as_matrix(X)[rows].ravel(), starts=starts)
+    entries = np.arange(starts[-1]) + (X.starts[rows] - starts[:-1]).repeat(lengths)
+    return X._replace(values=X.values[entries], columns=X.columns[entries], starts=starts)
+
+
 def as_matrix(X: Rows) -> Any:
     """Return the rows as an array or a CSR matrix, without the constant feature."""
     shape = len(X.starts) - 1, X.size - 1

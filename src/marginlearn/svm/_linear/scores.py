@@ -71,12 +71,20 @@ def _multiply_sparse(
 def _finish(scores: Floats, offsets: Floats, best: Ints) -> bool:
     """Add the offsets, fill ``best`` unless it is empty, and say whether all scores are finite."""
     is_finite = True
+    if len(offsets) == 1:
+        for i in range(len(scores)):
+            scores[i, 0] += offsets[0]
+            is_finite &= abs(scores[i, 0]) < np.inf
+        for i in range(len(best)):
+            best[i] = scores[i, 0] > 0
+        return is_finite
     for i in range(len(scores)):
-        highest, place = (0.0, -1) if len(offsets) == 1 else (-np.inf, 0)
+        highest, place = -np.inf, 0
         for j in range(len(offsets)):
             scores[i, j] = score = scores[i, j] + offsets[j]
             is_finite &= abs(score) < np.inf
-            highest, place = (score, j) if score > highest else (highest, place)
+            place = j if score > highest else place
+            highest = score if score > highest else highest
         if len(best):
-            best[i] = place + (len(offsets) == 1)
+            best[i] = place
     return is_finite
