@@ -27,6 +27,8 @@ DATA = {
     "dense": lambda: blobs(100, 5, 2, apart=0.7),
     "sparse": lambda: words(300, 40),
     "wide": words,
+    "few long rows": lambda: blobs(20, 250, 2, apart=0.1),
+    "few long rows, twice": lambda: [each.repeat(2, axis=0) for each in blobs(10, 250, 2)],
     "wide counts": lambda: words(900, 1100, scale=8),
     "unscaled": lambda: load_breast_cancer(return_X_y=True),
 }
@@ -83,7 +85,7 @@ def test_sparse_input_is_neither_made_dense_nor_changed(settings):
 
 
 @pytest.mark.parametrize("settings", FORMULATIONS, ids=str)
-@pytest.mark.parametrize("data", ["dense", "wide"])
+@pytest.mark.parametrize("data", ["dense", "wide", "few long rows"])
 def test_a_warm_start_saves_steps_and_reaches_the_same_answer(settings, data):
     X, y = DATA[data]()
     cold = LinearSVC(**settings).fit(X, y)

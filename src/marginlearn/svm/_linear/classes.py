@@ -43,6 +43,7 @@ class ClassFit:
     def one_against_rest(self, rest_costs: Floats, squared: bool) -> list[Outcome]:
         """Solve a problem for each row of ``coef``, in which the other rows have ``rest_costs``."""
         X, n_problems = self.solver.X, len(self.coef)
+        solver = self.solver.prepared(n_problems)
 
         def solve(number: int) -> Outcome:
             is_positive = self.codes == number + (n_problems == 1)
@@ -54,10 +55,10 @@ class ClassFit:
             else:
                 sizes = self.alphas[number] if squared else np.minimum(self.alphas[number], costs)
                 beta = np.where(is_positive, sizes, -sizes)
-            self.solver.solve(problem, solution := Solution(w, beta), self.tick)
+            solver.solve(problem, solution := Solution(w, beta), self.tick)
             return self._store(number, w, beta, solution)
 
-        if len(self.codes) * X.row_time < _SHORTEST_SHARED_PASS:
+        if len(self.codes) * solver.X.row_time < _SHORTEST_SHARED_PASS:
             return [solve(number) for number in range(n_problems)]
         return self.workers.map(solve, range(n_problems))
 

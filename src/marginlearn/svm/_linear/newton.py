@@ -55,7 +55,7 @@ def minimise(
     n_tries = _WORKING_SETS if n * X.row_time > _SHORTEST_RESTRICTED_PASS else 0
     while True:
         tick()
-        few = n // (2 * _WORKING_ROWS) if n_tries else 0
+        few = n // (2 * _WORKING_ROWS) if n_tries and 5 * solution.n_steps < max_iter else 0
         state, gap, solution.n_steps, is_done = _take_steps(
             *(X, problem, w, anchor, scores, solution.w, solution.beta),
             *(state, gap, solution.n_steps, most_gap, max_iter, few),

@@ -11,6 +11,7 @@ from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_choice, check_number
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import progress
+from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.base import LARGEST_VALUE, LinearMachine
 from marginlearn.svm._linear.problem import Problem, Solution
 from marginlearn.svm._shared import checked_weights, weighed_rows
@@ -104,8 +105,9 @@ class LinearSVR(RegressorMixin, LinearMachine):
             targets - epsilon, targets + epsilon, float(self.C) * weights[rows], squared
         )
         solution = Solution(np.zeros(solver.X.size), np.zeros(len(rows)))
-        with progress("Linear SVM", show=bool(self.verbose)) as advance:
-            solver.solve(problem, solution, lambda: advance(""))
+        # The workers hold BLAS to one thread, so its sums keep their order.
+        with start_workers(self.n_jobs), progress("Linear SVM", show=bool(self.verbose)) as advance:
+            solver.prepared(1).solve(problem, solution, lambda: advance(""))
 
         self.coef_ = np.zeros(X.shape[1])
         self.coef_[solver.sources] = solution.w[:-1]

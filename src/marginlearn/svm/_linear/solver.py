@@ -1,13 +1,14 @@
 """Choose among the solvers, from the numbers of rows, columns and non-zeros."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.svm._linear import coordinates, lasso, newton
 from marginlearn.svm._linear.problem import Problem, Solution
 from marginlearn.svm._linear.rows import Rows
+from marginlearn.svm._linear.span import Span, find_span
 
 # Newton's method goes first if it should take no longer than this many nanoseconds,
 _BRIEF = 1.5e5
@@ -28,9 +29,24 @@ class Solver:
     tol: float
     max_iter: int
     seed: int
+    span: Span | None = None  # of the rows for which ``X`` stands
+
+    def prepared(self, n_problems: int) -> "Solver":
+        """Return the quickest solver for so many problems."""
+        span = None if self.is_l1 else find_span(self.X, n_problems)
+        return self if span is None else replace(self, X=span.rows, span=span)
 
     def solve(self, problem: Problem, solution: Solution, tick: Callable[[], None]) -> None:
         """Improve ``solution`` in place. ``tick`` is called every so often."""
+        if self.span is None:
+            self._minimise(problem, solution, tick)
+            return
+        w, solution.w = solution.w, self.span.coordinates(solution.w)
+        self._minimise(problem, solution, tick)
+        self.span.write_weights(solution.w, w)
+        solution.w = w
+
+    def _minimise(self, problem: Problem, solution: Solution, tick: Callable[[], None]) -> None:
         X, tol, max_iter = self.X, self.tol, self.max_iter
         if self.is_l1:
             lasso.minimise(X, problem, solution, tol, max_iter, tick)
