@@ -19,6 +19,9 @@ from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_los
 from marginlearn.svm._linear.rows import Rows, add_rows, mix, multiply
 
 _FEWEST_NEW_FEATURES = 100
+_LEAST_DAMPING = 1e-4
+# With so many weights, the search ends once the objective falls by under ``tol`` between two looks.
+_MANY_WEIGHTS, _FIRST_LOOK, _STEPS_BETWEEN_LOOKS = 1000, 15, 5
 _CALL_TIME = 3e8  # the nanoseconds that Ctrl-C may have to wait
 # A search that rounding stops counts as converged up to this gap.
 _ROUNDING_GAP = 1e-4
@@ -32,23 +35,42 @@ def minimise(
     max_iter: int,
     tick: Callable[[], None],
 ) -> None:
-    """Improve ``solution`` until its duality gap is ``tol``, or rounding stops it."""
+    """Improve ``solution`` until its duality gap is ``tol``, or its objective has settled.
+
+    The gap follows the one feature that is furthest from optimal. Among thousands it stays wide
+    long after the objective has stopped falling.
+    """
+    w, state, earlier, next_look = solution.w, (0.0, False), np.inf, _FIRST_LOOK
     while True:
         tick()
-        solution.n_steps, solution.duality_gap, is_stuck = _take_steps(
-            X, problem, solution.w, solution.beta, solution.n_steps, tol, max_iter
+        state, solution.n_steps, solution.duality_gap, primal, is_stuck = _take_steps(
+            X, problem, w, solution.beta, state, solution.n_steps, tol, min(next_look, max_iter)
         )
         solution.converged = solution.duality_gap <= max(tol, _ROUNDING_GAP * is_stuck)
+        if solution.n_steps >= next_look:
+            if earlier - primal <= tol * primal and np.count_nonzero(w != 0) > _MANY_WEIGHTS:
+                solution.converged = True
+            earlier, next_look = primal, next_look + _STEPS_BETWEEN_LOOKS
         if solution.converged or is_stuck or solution.n_steps >= max_iter:
             return
 
 
 @kernel
 def _take_steps(
-    X: Rows, problem: Problem, w: Floats, beta: Floats, n_steps: int, tol: float, max_iter: int
-) -> tuple[int, float, bool]:
-    """Take steps for a while. Return their number, the gap, and whether the weights are stuck."""
-    n, time, is_stuck, is_hard = len(beta), 0.0, False, np.bool_(False)
+    X: Rows,
+    problem: Problem,
+    w: Floats,
+    beta: Floats,
+    state: tuple[float, bool],
+    n_steps: int,
+    tol: float,
+    max_iter: int,
+) -> tuple[tuple[float, bool], int, float, float, bool]:
+    """Take steps for a while.
+
+    Return what the next call needs, the steps, the gap, the primal, and whether ``w`` is stuck.
+    """
+    n, time, is_stuck, (damping, is_hard) = len(beta), 0.0, False, state
     scores, gains, no_anchor = np.zeros(n), np.zeros(n), np.zeros(n)
     pulls, direction, lossy = np.zeros(X.size), np.zeros(X.size), np.zeros(n + 1, np.int64)
     multiply(X, w, scores)
@@ -60,16 +82,16 @@ def _take_steps(
             n_lossy += distance != 0
         mix(0.0, pulls, 0.0, pulls)
         add_rows(X, beta, pulls)
-        gap = _duality_gap(problem, scores, beta, w, pulls)
+        gap, primal = _duality_gap(problem, scores, beta, w, pulls)
         if gap <= tol or is_stuck or n_steps >= max_iter or time > _CALL_TIME:
-            return n_steps, gap, is_stuck
+            return (damping, is_hard), n_steps, gap, primal, is_stuck
 
         features = _working_set(w, pulls)
         moved, slopes = np.zeros(len(features)), np.zeros(len(features))
         for a, j in enumerate(features):
             moved[a], slopes[a] = w[j], pulls[j]
         block, weights = _block(X, lossy[:n_lossy], features, problem.costs)
-        spent, is_hard = quadratic.minimise(block, weights, slopes, moved, is_hard)
+        spent, is_hard = quadratic.minimise(block, weights, slopes, moved, damping, is_hard)
 
         # The penalty is convex, so along the step it lies below its chord.
         chord = 0.0
@@ -78,6 +100,10 @@ def _take_steps(
             chord += abs(moved[a]) - abs(w[j])
         multiply(X, direction, gains)
         length = newton.line_minimum(problem, scores, gains, no_anchor, 2.0, chord, 0.0, 1.0)
+        # A short step shows that the block's model was trusted too far.
+        damping = (
+            4 * damping + _LEAST_DAMPING if length < 0.3 else damping / (10 if length > 0.7 else 1)
+        )
         is_stuck = True
         for j in features:
             is_stuck &= not abs(length * direction[j]) > 1e-13 * abs(w[j])
@@ -87,8 +113,13 @@ def _take_steps(
 
 
 @subroutine
-def _duality_gap(problem: Problem, scores: Floats, beta: Floats, w: Floats, pulls: Floats) -> float:
-    """Scale ``beta`` into the dual's domain, where no feature's pull is above 1, and measure it."""
+def _duality_gap(
+    problem: Problem, scores: Floats, beta: Floats, w: Floats, pulls: Floats
+) -> tuple[float, float]:
+    """Scale ``beta`` into the dual's domain, where no feature's pull is above 1.
+
+    Return the gap and the primal.
+    """
     strongest, norm, aligned = 1.0, 0.0, 0.0
     for j in range(len(w)):
         norm, aligned = norm + abs(w[j]), aligned + w[j] * pulls[j]
@@ -97,7 +128,7 @@ def _duality_gap(problem: Problem, scores: Floats, beta: Floats, w: Floats, pull
             strongest = abs(pulls[j])
     mix(1 / strongest, beta, 0.0, beta)
     loss, gap = total_loss_and_gap(problem, scores, beta)
-    return max(gap + norm - aligned / strongest, 0.0) / (norm + loss)
+    return max(gap + norm - aligned / strongest, 0.0) / (norm + loss), norm + loss
 
 
 @part

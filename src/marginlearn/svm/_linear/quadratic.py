@@ -27,10 +27,11 @@ _RIDGE = 1e-10  # of the diagonal, for more features than rows
 
 @part
 def minimise(
-    X: Rows, weights: Floats, slopes: Floats, w: Floats, is_hard: bool
+    X: Rows, weights: Floats, slopes: Floats, w: Floats, damping: float, is_hard: bool
 ) -> tuple[float, bool]:
     """Move ``w`` until the optimality conditions hold much better than they did.
 
+    ``damping`` is the share by which the diagonal of ``H`` is raised, if it is formed.
     Return the nanoseconds spent, and whether descent on the columns fell short: then
     ``is_hard`` should be true for the next step.
     """
@@ -54,6 +55,7 @@ def minimise(
         rows[i] = i
     cholesky.add_outer_products(X, rows, weights, 1.0, hessian)
     for i in range(size):
+        hessian[i, i] *= 1 + damping
         for j in range(i):
             hessian[j, i] = hessian[i, j]
     for _ in range(_MOST_SOLVES):
