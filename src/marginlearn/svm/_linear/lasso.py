@@ -19,7 +19,7 @@ from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_los
 from marginlearn.svm._linear.rows import Rows, add_rows, mix, multiply
 
 _FEWEST_NEW_FEATURES = 100
-_LEAST_DAMPING = 1e-4
+_LEAST_DAMPING, _LEAST_SHARE = 1e-4, 1e-4
 # With so many weights, the search ends once the objective falls by under ``tol`` between two looks.
 _MANY_WEIGHTS, _FIRST_LOOK, _STEPS_BETWEEN_LOOKS = 1000, 15, 5
 _CALL_TIME = 3e8  # the nanoseconds that Ctrl-C may have to wait
@@ -40,7 +40,7 @@ def minimise(
     The gap follows the one feature that is furthest from optimal. Among thousands it stays wide
     long after the objective has stopped falling.
     """
-    w, state, earlier, next_look = solution.w, (0.0, False), np.inf, _FIRST_LOOK
+    w, state, earlier, next_look = solution.w, (0.0, 1.0, True, False), np.inf, _FIRST_LOOK
     while True:
         tick()
         state, solution.n_steps, solution.duality_gap, primal, is_stuck = _take_steps(
@@ -48,6 +48,7 @@ def minimise(
         )
         solution.converged = solution.duality_gap <= max(tol, _ROUNDING_GAP * is_stuck)
         if solution.n_steps >= next_look:
+            primal = primal if state[1] == 1 else np.nan
             if earlier - primal <= tol * primal and np.count_nonzero(w != 0) > _MANY_WEIGHTS:
                 solution.converged = True
             earlier, next_look = primal, next_look + _STEPS_BETWEEN_LOOKS
@@ -61,16 +62,16 @@ def _take_steps(
     problem: Problem,
     w: Floats,
     beta: Floats,
-    state: tuple[float, bool],
+    state: tuple[float, float, bool, bool],
     n_steps: int,
     tol: float,
     max_iter: int,
-) -> tuple[tuple[float, bool], int, float, float, bool]:
+) -> tuple[tuple[float, float, bool, bool], int, float, float, bool]:
     """Take steps for a while.
 
     Return what the next call needs, the steps, the gap, the primal, and whether ``w`` is stuck.
     """
-    n, time, is_stuck, (damping, is_hard) = len(beta), 0.0, False, state
+    n, time, is_stuck, (damping, share, may_ease, is_hard) = len(beta), 0.0, False, state
     scores, gains, no_anchor = np.zeros(n), np.zeros(n), np.zeros(n)
     pulls, direction, lossy = np.zeros(X.size), np.zeros(X.size), np.zeros(n + 1, np.int64)
     multiply(X, w, scores)
@@ -78,19 +79,19 @@ def _take_steps(
         n_lossy = 0
         for i in range(n):
             distance = shrink(problem.lower[i] - scores[i], problem.upper[i] - scores[i], np.inf)
-            beta[i], lossy[n_lossy] = 2 * problem.costs[i] * distance, i
+            beta[i], lossy[n_lossy] = 2 * share * problem.costs[i] * distance, i
             n_lossy += distance != 0
         mix(0.0, pulls, 0.0, pulls)
         add_rows(X, beta, pulls)
         gap, primal = _duality_gap(problem, scores, beta, w, pulls)
         if gap <= tol or is_stuck or n_steps >= max_iter or time > _CALL_TIME:
-            return (damping, is_hard), n_steps, gap, primal, is_stuck
+            return (damping, share, may_ease, is_hard), n_steps, gap, primal, is_stuck
 
         features = _working_set(w, pulls)
         moved, slopes = np.zeros(len(features)), np.zeros(len(features))
         for a, j in enumerate(features):
             moved[a], slopes[a] = w[j], pulls[j]
-        block, weights = _block(X, lossy[:n_lossy], features, problem.costs)
+        block, weights = _block(X, lossy[:n_lossy], features, problem.costs, 2 * share)
         spent, is_hard = quadratic.minimise(block, weights, slopes, moved, damping, is_hard)
 
         # The penalty is convex, so along the step it lies below its chord.
@@ -99,7 +100,7 @@ def _take_steps(
             direction[j] = moved[a] - w[j]
             chord += abs(moved[a]) - abs(w[j])
         multiply(X, direction, gains)
-        length = newton.line_minimum(problem, scores, gains, no_anchor, 2.0, chord, 0.0, 1.0)
+        length = newton.line_minimum(problem, scores, gains, no_anchor, 2 * share, chord, 0.0, 1.0)
         # A short step shows that the block's model was trusted too far.
         damping = (
             4 * damping + _LEAST_DAMPING if length < 0.3 else damping / (10 if length > 0.7 else 1)
@@ -109,6 +110,12 @@ def _take_steps(
             is_stuck &= not abs(length * direction[j]) > 1e-13 * abs(w[j])
             w[j], direction[j] = w[j] + length * direction[j], 0.0
         mix(1.0, scores, length, gains)
+        # A sharp loss keeps steps short, so the first short ones lower the costs. Long steps then
+        # lead back along the path of solutions.
+        if length < 0.3 and may_ease and share > _LEAST_SHARE:
+            share, is_stuck = share / 5, False
+        elif share < 1 and (length > 0.7 or is_stuck):
+            share, may_ease, is_stuck = min(2 * share, 1.0), False, False
         n_steps, time = n_steps + 1, time + spent + (n + 3 * n_lossy) * X.row_time
 
 
@@ -159,7 +166,9 @@ def _working_set(w: Floats, pulls: Floats) -> Ints:
 
 
 @part
-def _block(X: Rows, rows: Ints, features: Ints, costs: Floats) -> tuple[Rows, Floats]:
+def _block(
+    X: Rows, rows: Ints, features: Ints, costs: Floats, stiffness: float
+) -> tuple[Rows, Floats]:
     """Copy these rows and features of ``X``. Return them with the loss's curvature in each row."""
     width, starts, weights = (
         len(features) - 1,
@@ -169,7 +178,7 @@ def _block(X: Rows, rows: Ints, features: Ints, costs: Floats) -> tuple[Rows, Fl
     room, places = 1, np.zeros(0 if X.is_dense else X.size, np.uint32)
     for a, i in enumerate(rows):
         room += width if X.is_dense else X.starts[i + 1] - X.starts[i]
-        weights[a] = 2 * costs[i]
+        weights[a] = stiffness * costs[i]
     for place in range(0 if X.is_dense else width):
         places[features[place]] = place + 1
     values, columns = np.empty(room), np.empty(0 if X.is_dense else room, np.uint32)
