@@ -6,10 +6,7 @@ A matrix is kept in the lower triangle of an array whose side is padded to a mul
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.svm._linear.compiling import (
-    part,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import part, subroutine
 from marginlearn.svm._linear.rows import Rows
 
 _PANEL_ROWS = 128

@@ -11,11 +11,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.svm._linear import newton
-from marginlearn.svm._linear.compiling import (
-    loop,
-    prefetch,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import loop, prefetch, subroutine
 from marginlearn.svm._linear.problem import Problem, Solution, loss_and_gap, shrink
 from marginlearn.svm._linear.rows import Rows, add_row, add_rows, dot, fetch_row, inner
 

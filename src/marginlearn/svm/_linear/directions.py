@@ -7,10 +7,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.svm._linear import cholesky
-from marginlearn.svm._linear.compiling import (
-    part,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import part, subroutine
 from marginlearn.svm._linear.rows import Rows, add_row, dot, inner, mix
 
 _LARGEST_FACTOR = 2500  # Two matrices of this side take 100 MB.

@@ -39,7 +39,8 @@ class LinearSVC(MarginClassifier, LinearMachine):
     dual : "auto" or bool, default="auto"
         Has no effect: the solver is chosen from the data's shape.
     tol : float, default=1e-4
-        The duality gap is brought below ``tol / 10``, or with ``penalty="l1"`` below ``tol``.
+        The duality gap is brought below ``tol / 10``. With ``penalty="l1"`` it is brought below
+        ``tol``, or with over 100 weights, the objective falls by less than that share in 5 steps.
     C : float, default=1.0
         The cost of a unit of loss. For the hard margin, use `SVC`.
     multi_class : {"ovr", "crammer_singer"}, default="ovr"

@@ -10,18 +10,14 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.svm._linear import newton, quadratic
-from marginlearn.svm._linear.compiling import (
-    kernel,
-    part,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import kernel, part, subroutine
 from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_loss_and_gap
 from marginlearn.svm._linear.rows import Rows, add_rows, mix, multiply
 
 _FEWEST_NEW_FEATURES = 100
 _LEAST_DAMPING, _LEAST_SHARE = 1e-4, 1e-4
 # With so many weights, the search ends once the objective falls by under ``tol`` between two looks.
-_MANY_WEIGHTS, _FIRST_LOOK, _STEPS_BETWEEN_LOOKS = 1000, 15, 5
+_MANY_WEIGHTS, _FIRST_LOOK, _STEPS_BETWEEN_LOOKS = 100, 15, 5
 _CALL_TIME = 3e8  # the nanoseconds that Ctrl-C may have to wait
 # A search that rounding stops counts as converged up to this gap.
 _ROUNDING_GAP = 1e-4
@@ -37,7 +33,7 @@ def minimise(
 ) -> None:
     """Improve ``solution`` until its duality gap is ``tol``, or its objective has settled.
 
-    The gap follows the one feature that is furthest from optimal. Among thousands it stays wide
+    The gap follows the one feature that is furthest from optimal. Among many it stays wide
     long after the objective has stopped falling.
     """
     w, state, earlier, next_look = solution.w, (0.0, 1.0, True, False), np.inf, _FIRST_LOOK
@@ -48,7 +44,7 @@ def minimise(
         )
         solution.converged = solution.duality_gap <= max(tol, _ROUNDING_GAP * is_stuck)
         if solution.n_steps >= next_look:
-            primal = primal if state[1] == 1 else np.nan
+            primal = primal if state[1] == 1 else np.nan  # With lowered costs it need not fall.
             if earlier - primal <= tol * primal and np.count_nonzero(w != 0) > _MANY_WEIGHTS:
                 solution.converged = True
             earlier, next_look = primal, next_look + _STEPS_BETWEEN_LOOKS
@@ -69,6 +65,7 @@ def _take_steps(
 ) -> tuple[tuple[float, float, bool, bool], int, float, float, bool]:
     """Take steps for a while.
 
+    The steps work with a ``share`` of the costs, which ends at 1.
     Return what the next call needs, the steps, the gap, the primal, and whether ``w`` is stuck.
     """
     n, time, is_stuck, (damping, share, may_ease, is_hard) = len(beta), 0.0, False, state
@@ -102,9 +99,8 @@ def _take_steps(
         multiply(X, direction, gains)
         length = newton.line_minimum(problem, scores, gains, no_anchor, 2 * share, chord, 0.0, 1.0)
         # A short step shows that the block's model was trusted too far.
-        damping = (
-            4 * damping + _LEAST_DAMPING if length < 0.3 else damping / (10 if length > 0.7 else 1)
-        )
+        is_short, is_long = length < 0.3, length > 0.7
+        damping = 4 * damping + _LEAST_DAMPING if is_short else damping / (10 if is_long else 1)
         is_stuck = True
         for j in features:
             is_stuck &= not abs(length * direction[j]) > 1e-13 * abs(w[j])
@@ -112,9 +108,9 @@ def _take_steps(
         mix(1.0, scores, length, gains)
         # A sharp loss keeps steps short, so the first short ones lower the costs. Long steps then
         # lead back along the path of solutions.
-        if length < 0.3 and may_ease and share > _LEAST_SHARE:
+        if is_short and may_ease and share > _LEAST_SHARE:
             share, is_stuck = share / 5, False
-        elif share < 1 and (length > 0.7 or is_stuck):
+        elif share < 1 and (is_long or is_stuck):
             share, may_ease, is_stuck = min(2 * share, 1.0), False, False
         n_steps, time = n_steps + 1, time + spent + (n + 3 * n_lossy) * X.row_time
 

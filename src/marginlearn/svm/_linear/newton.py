@@ -13,12 +13,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.svm._linear import cholesky, directions
-from marginlearn.svm._linear.compiling import (
-    kernel,
-    loop,
-    part,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import kernel, loop, part, subroutine
 from marginlearn.svm._linear.problem import Problem, Solution, shrink, total_loss_and_gap
 from marginlearn.svm._linear.rows import Rows, add_rows, inner, mix, multiply, take_rows
 

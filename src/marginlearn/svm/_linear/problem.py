@@ -14,10 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginlearn._base.arrays import Floats
-from marginlearn.svm._linear.compiling import (
-    inlined,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import inlined, subroutine
 
 
 class Problem(NamedTuple):

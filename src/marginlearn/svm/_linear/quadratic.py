@@ -9,10 +9,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats
 from marginlearn.svm._linear import cholesky
-from marginlearn.svm._linear.compiling import (
-    part,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import part, subroutine
 from marginlearn.svm._linear.coordinates import shuffle
 from marginlearn.svm._linear.problem import shrink
 from marginlearn.svm._linear.rows import Rows, add_row, dot, mix
