@@ -69,7 +69,9 @@ class KernelClassifier(KernelMachine, MarginClassifier):
     def predict(self, X: Any) -> Labels:
         """Return the class that wins against the most others."""
         break_ties = bool(self.break_ties)
-        winners = self._decide(X, lambda decider, *given: decider.winners(*given, break_ties))
+        winners = self._decide(
+            X, lambda decider, *given: decider.winners(*given, break_ties), may_screen=True
+        )
         return self.classes_[winners]
 
     def _wants_proba(self) -> bool:
@@ -126,9 +128,8 @@ class KernelClassifier(KernelMachine, MarginClassifier):
                 kernel = self._kernel_for(X[problems.rows]) if has_own_gamma else kernel
                 outcomes = solve(kernel, items, problems, settings, workers, lambda status: None)
                 intercepts = self._read(problems, outcomes)[0]
-                found = Decider.of(kernel, items, problems).ask(
-                    _scores, items[test], intercepts, workers
-                )
+                decider = Decider.of(kernel, items, problems)
+                found = decider.ask(_scores, items[test], intercepts, self._threads)
                 scores[test] = found.reshape(len(test), -1)
         return scores
 
