@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from marginlearn.svm._linear.regressor import LinearSVR
+from marginlearn import LinearSVR
 
 LOSSES = ["epsilon_insensitive", "squared_epsilon_insensitive"]
 

@@ -57,7 +57,7 @@ def minimise(
         )
         if is_done or solution.n_steps >= max_iter:
             break
-        if (n_nonzero := np.count_nonzero(solution.beta != 0)) >= few:
+        if (n_nonzero := int(np.count_nonzero(solution.beta != 0))) >= few:
             continue
         lower, upper, costs, squared = problem
         slacks = np.minimum(scores - lower, upper - scores)

@@ -56,7 +56,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
 
     Examples
     --------
-    >>> from marginlearn.svm._linear.regressor import LinearSVR
+    >>> from marginlearn import LinearSVR
     >>> LinearSVR(C=10).fit([[0], [1], [2], [3]], [1, 3, 5, 7]).predict([[10]]).round(2).tolist()
     [21.0]
     """
