@@ -21,6 +21,8 @@ _MANY_WEIGHTS, _FIRST_LOOK, _STEPS_BETWEEN_LOOKS = 100, 15, 5
 _CALL_TIME = 3e8  # the nanoseconds that Ctrl-C may have to wait
 # A search that rounding stops counts as converged up to this gap.
 _ROUNDING_GAP = 1e-4
+# Where a pass takes under so many nanoseconds, a few more steps give the exact answer for free.
+_TINY_PASS, _EXTRA_STEPS, _EXACT_GAP = 1000, 5, 1e-10
 
 
 def minimise(
@@ -49,7 +51,12 @@ def minimise(
                 solution.converged = True
             earlier, next_look = primal, next_look + _STEPS_BETWEEN_LOOKS
         if solution.converged or is_stuck or solution.n_steps >= max_iter:
-            return
+            break
+    if solution.converged and len(problem.costs) * X.row_time < _TINY_PASS:
+        last_step = min(solution.n_steps + _EXTRA_STEPS, max_iter - 1)
+        _, solution.n_steps, solution.duality_gap, _, _ = _take_steps(
+            X, problem, w, solution.beta, state, solution.n_steps, min(tol, _EXACT_GAP), last_step
+        )
 
 
 @kernel
