@@ -53,6 +53,7 @@ def minimise(
         if solution.converged or is_stuck or solution.n_steps >= max_iter:
             break
     if solution.converged and len(problem.costs) * X.row_time < _TINY_PASS:
+        state = (0.0, 1.0, False, state[3])
         last_step = min(solution.n_steps + _EXTRA_STEPS, max_iter - 1)
         _, solution.n_steps, solution.duality_gap, _, _ = _take_steps(
             X, problem, w, solution.beta, state, solution.n_steps, min(tol, _EXACT_GAP), last_step
@@ -115,7 +116,7 @@ def _take_steps(
         mix(1.0, scores, length, gains)
         # A sharp loss keeps steps short, so the first short ones lower the costs. Long steps then
         # lead back along the path of solutions.
-        if is_short and may_ease and share > _LEAST_SHARE:
+        if is_short and may_ease and gap > 0.1 and share > _LEAST_SHARE:
             share, is_stuck = share / 5, False
         elif share < 1 and (is_long or is_stuck):
             share, may_ease, is_stuck = min(2 * share, 1.0), False, False

@@ -24,6 +24,7 @@ _TINY_GAP, _IDLE_STEPS = 1e-7, 30
 _FEWEST_ITERATIONS, _SLOW_ITERATIONS, _MOST_ITERATIONS = 4, 50, 250  # of conjugate gradients
 # In nanoseconds: a step's work on each row, and how long Ctrl-C may have to wait.
 _STEP_TIME, _CALL_TIME = 6.0, 5e8
+_SHARPEST_BY_ROWS = 1e10  # Past this σC‖x‖², Woodbury's identity cancels too many digits.
 # A working set has so many rows for each that has a β, and some to spare. So many sets are tried,
 # if a pass over all rows takes so many nanoseconds.
 _WORKING_ROWS, _SPARE_ROWS, _WORKING_SETS, _SHORTEST_RESTRICTED_PASS = 3, 200, 4, 5e4
@@ -115,6 +116,7 @@ def _take_steps(
     scatter_rows = gram_rows = places[:0]
     softest = 2.0 if squared else _SOFTEST * _reciprocal_scale(problem)
     stiffness, time, may_move, may_stiffen = max(stiffness, softest), 0.0, False, True
+    sharpness = np.sqrt(inner(costs, costs) / n) * inner(X.values, X.values) / n
     multiply(X, w, scores)
     while True:
         free, n_nonzero = _update_duals(X, problem, scores, anchor, stiffness, beta, implied, gains)
@@ -144,6 +146,8 @@ def _take_steps(
         n_changed = 2 * n_joined + len(scatter_rows) - len(free)
         by_features = directions.time_by_features(X, min(n_changed, len(free)))
         by_rows = directions.time_by_rows(X, len(free), directions.compare(free, gram_rows, places))
+        if stiffness * sharpness > _SHARPEST_BY_ROWS and by_features < np.inf:
+            by_rows = np.inf
         iteration_time = directions.iteration_time(X, len(free))
         # Rough directions need more steps, so they must come at half the price of an exact one.
         affordable = min(by_features, by_rows) / (2 * iteration_time)
