@@ -9,13 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.svm._linear.compiling import (
-    in_order,
-    inlined,
-    loop,
-    prefetch,
-    subroutine,
-)
+from marginlearn.svm._linear.compiling import in_order, inlined, loop, prefetch, subroutine
 
 # Solvers are chosen by rough times, in nanoseconds. These are for one product with a row.
 _DENSE_ENTRY_TIME, _SPARSE_ENTRY_TIME, _ROW_TIME = 0.25, 0.8, 6.0
@@ -85,6 +79,16 @@ def _renumber(columns: Any, starts: Ints, places: Ints, last_rows: Ints, sources
                 width += 1
             columns[entry], last_rows[column] = places[column], i
     return width
+
+
+def take_rows(X: Rows, rows: Ints) -> Rows:
+    """Return a copy of these rows."""
+    lengths, starts = X.starts[rows + 1] - X.starts[rows], np.zeros(len(rows) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    if X.is_dense:
+        return X._replace(values=as_matrix(X)[rows].ravel(), starts=starts)
+    entries = np.arange(starts[-1]) + (X.starts[rows] - starts[:-1]).repeat(lengths)
+    return X._replace(values=X.values[entries], columns=X.columns[entries], starts=starts)
 
 
 def as_matrix(X: Rows) -> Any:
