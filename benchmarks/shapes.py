@@ -71,13 +71,17 @@ def measure(options: argparse.Namespace, sides: dict[str, Side], job: Path) -> I
             and re.search(options.only, f"{shape.name}: {method.name}")
         ]
         rows = shape.make(shape.n_rows + grid.N_QUERIES) if methods else None
+        lost = False
         for method in methods:
             case, start = grid.make_case(method, rows, shape.n_rows), time.perf_counter()
             job.write_bytes(pickle.dumps((method.estimator, method.settings, *case)))
             peers = {"scikit-learn": sides["scikit-learn"].run(job)}
-            if "intelex" in sides and method.estimator in _INTELEX_HAS:
-                # Among many classes it takes minutes, so it is stopped once it has clearly lost.
+            is_contested = "intelex" in sides and method.estimator in _INTELEX_HAS
+            if is_contested and not (lost and "SVC" in method.estimator):
+                # Among many classes it takes minutes, so once it has clearly lost, it is stopped
+                # and left out of that shape's other classifiers.
                 peers["intelex"] = sides["intelex"].run(job, 3 + 2 * (time.perf_counter() - start))
+                lost = lost or (peers["intelex"] is None and "SVC" in method.estimator)
             ours = sides["marginlearn"].run(job)
             yield {"shape": shape.name, "method": method.name} | _compare(method, case, ours, peers)
 

@@ -140,3 +140,20 @@ def lowest_bit(typing_context: Any, mask: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an entry into the cache. It may lie outside the array: nothing is read."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        # To be read, into every level of the cache, as data.
+        call = [address, *(cgutils.int32_t(flag) for flag in (0, 3, 1))]
+        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in call])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, call)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), emit

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from functools import wraps
+from operator import is_not
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 Value = TypeVar("Value")
 
 
-def derived_from(attribute: str) -> Callable[[Callable[[Any], Value]], Callable[[Any], Value]]:
-    """Keep a method's result until the named attribute is replaced, as each fit replaces it.
+def derived_from(*attributes: str) -> Callable[[Callable[[Any], Value]], Callable[[Any], Value]]:
+    """Keep a method's result until a named attribute is replaced, as each fit replaces one.
 
     The result is kept outside the estimator, so that no pickle or model file holds it. It must not
     refer to the estimator, or neither would ever be freed.
@@ -20,9 +21,9 @@ def derived_from(attribute: str) -> Callable[[Callable[[Any], Value]], Callable[
 
         @wraps(derive)
         def recall(estimator: Any) -> Value:
-            source, entry = getattr(estimator, attribute), kept.get(estimator)
-            if entry is None or entry[0] is not source:
-                entry = kept[estimator] = source, derive(estimator)
+            sources, entry = [getattr(estimator, name) for name in attributes], kept.get(estimator)
+            if entry is None or any(map(is_not, entry[0], sources)):
+                entry = kept[estimator] = sources, derive(estimator)
             return entry[1]
 
         return recall

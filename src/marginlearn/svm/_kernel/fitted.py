@@ -1,10 +1,8 @@
 """What a fitted kernel machine holds, in scikit-learn's attributes, and how it answers."""
 
 import math
-import operator
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +12,7 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
 from marginlearn.compute._kernel_choice import KernelMixin
 from marginlearn.compute._products import Items, as_items, count_rows
+from marginlearn.neighbors._derived import derived_from
 from marginlearn.svm._kernel.decision import (
     Answer,
     Decider,
@@ -22,13 +21,6 @@ from marginlearn.svm._kernel.decision import (
 )
 
 _MOST_SPARSE_CLASSES = 8
-
-# Each estimator's decider, with the attributes that it was made from. It is kept apart from the
-# estimator, so that predicting changes nothing that is compared, copied or stored.
-_DECIDERS: WeakKeyDictionary[Any, tuple[Decider, tuple[Any, ...]]] = WeakKeyDictionary()
-_SOURCES = operator.attrgetter(
-    "dual_coef_", "support_vectors_", "support_", "n_support_", "kernel", "degree", "coef0"
-)
 
 
 class FittedMachine(KernelMixin):
@@ -92,12 +84,12 @@ class FittedMachine(KernelMixin):
     def _decider(self) -> Decider:
         if not hasattr(self, "support_"):
             check_is_fitted(self)
-        sources, known = _SOURCES(self), _DECIDERS.get(self)
-        if known is None or any(map(operator.is_not, known[1], sources)):
-            known = _DECIDERS[self] = self._new_decider(), sources
-        return known[0]
+        return self._laid_out()
 
-    def _new_decider(self) -> Decider:
+    @derived_from(
+        "dual_coef_", "support_vectors_", "support_", "n_support_", "kernel", "degree", "coef0"
+    )
+    def _laid_out(self) -> Decider:
         if not self._is_consistent():
             raise self._altered()
         n_classes, centre = len(self.n_support_), self._centre

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, assert_all_finite
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.checks import (
@@ -17,6 +17,8 @@ from marginlearn._base.checks import (
     check_n_jobs,
     check_positive,
     checked_queries,
+    checked_targets,
+    checked_training_rows,
     seeded,
 )
 from marginlearn._base.errors import InputError
@@ -55,16 +57,12 @@ class LinearMachine(BaseEstimator):
         check_n_jobs(self.n_jobs)
 
     def _checked_data(self, X: Any, y: Any) -> tuple[Any, Labels]:
-        """Check all but the values of ``X``, which ``_solver`` reads anyway.
-
-        ``validate_data`` takes longer than a small fit, so plain arrays skip it.
-        """
-        is_plain = _is_plain(X) and type(y) is np.ndarray and y.shape == X.shape[:1]
-        if is_plain and (y.dtype.kind in "biuU" or (y.dtype.kind == "f" and np.isfinite(y).all())):
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            return X, y
-        return validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        """Check all but the values of ``X``, which ``_solver`` reads anyway."""
+        y = checked_targets(self, y)
+        X = checked_training_rows(self, X, accept_sparse=True, finite=False)
+        if X.shape[0] != len(y):
+            check_consistent_length(X, y)
+        return X, y
 
     def _solver(self, X: Any, rows: Ints, is_l1: bool = False) -> Solver:
         """Return a solver for these rows of ``X``."""

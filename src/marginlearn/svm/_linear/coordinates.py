@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._intrinsics import prefetch
 from marginlearn.svm._linear import newton
-from marginlearn.svm._linear.compiling import loop, prefetch, subroutine
+from marginlearn.svm._linear.compiling import loop, subroutine
 from marginlearn.svm._linear.problem import Problem, Solution, loss_and_gap, shrink
 from marginlearn.svm._linear.rows import Rows, add_row, add_rows, dot, fetch_row, inner
 

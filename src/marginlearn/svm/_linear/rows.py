@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.svm._linear.compiling import in_order, inlined, loop, prefetch, subroutine
+from marginlearn.compute._intrinsics import prefetch
+from marginlearn.svm._linear.compiling import in_order, inlined, loop, subroutine
 
 # Solvers are chosen by rough times, in nanoseconds. These are for one product with a row.
 _DENSE_ENTRY_TIME, _SPARSE_ENTRY_TIME, _ROW_TIME = 0.25, 0.8, 6.0
