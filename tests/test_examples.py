@@ -44,6 +44,7 @@ def data(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.slow
 def test_an_example_prints_its_figures_and_draws_its_picture(name, data, monkeypatch, capsys):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "argv", [name, f"--data={data}", f"--out={data}", "--steps=2"])

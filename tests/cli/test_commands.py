@@ -27,6 +27,7 @@ def percentages(text, row):
     return [float(number) / 100 for number in re.findall(r"([\d.]+)%", line)]
 
 
+@pytest.mark.slow
 def test_the_demo_beats_euclidean_distance(run):
     out = run("demo").out
     gains = np.subtract(percentages(out, "model"), percentages(out, "baseline"))

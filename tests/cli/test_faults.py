@@ -104,6 +104,7 @@ def written(run):
     return contents()
 
 
+@pytest.mark.slow
 def test_a_kill_during_any_write_leaves_the_old_file_and_litter_does_not_pile_up(written, run):
     outcomes = map(json.loads, python("-c", KILLED, *WRITERS).stdout.splitlines())
     assert list(outcomes) == [[-signal.SIGKILL, [ROOM]]] * len(WRITERS)

@@ -63,6 +63,7 @@ def test_a_late_fault_leaves_the_old_file(run, name):
 
 
 @pytest.mark.parametrize("command", ["predict", "search", "embed"])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(run, monkeypatch, command):
     monkeypatch.setattr(_limits, "CHUNK_ROWS", 250)
     monkeypatch.setattr(_text, "_BLOCK_BYTES", 2**12)
@@ -75,6 +76,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch, command):
     assert len(pd.read_parquet("out.parquet")) >= 3000
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_predict_quietly_before_the_end_of_its_input():
     header, rows = TABLE.to_csv(index=False).split("\n", 1)
     Path("a.csv").write_text(f"{header}\n{rows * 3000}a last row that would be refused\n", "utf-8")
@@ -86,6 +88,7 @@ def test_a_closed_pipe_ends_predict_quietly_before_the_end_of_its_input():
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.slow
 def test_a_full_disk_under_standard_output_is_one_line():
     with Path("/dev/full").open("wb") as full:
         done = subprocess.run(

@@ -112,6 +112,7 @@ def test_a_full_disk_costs_only_time(next_run, tmp_path, cache_folder, full_disk
     assert answer_and_source(next_run()) == (7, "compiled")
 
 
+@pytest.mark.slow
 def test_a_user_without_a_home_runs_from_an_unwritable_install_folder(tmp_path):
     """Root can write anywhere, so a file stands in the place of each cache folder."""
     package = tmp_path / "marginlearn"

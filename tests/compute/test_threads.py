@@ -106,14 +106,16 @@ def test_a_forked_worker_fits_after_its_parent_has():
     [
         ("LMNN(tol=0.1)", "LMNN(tol=0, n_passes=100)"),
         ("SVC()", "SVC(C=1e6, gamma=1e-3)"),
+        ("SVR()", "SVR(C=1e6, gamma=1e-3)"),
         ("NCA(max_iter=2)", "NCA(tol=0)"),
     ],
 )
+@pytest.mark.slow
 def test_ctrl_c_ends_a_fit_that_would_run_for_hours(warm_up, learner):
     script = f"""
 import signal, threading, os
 import numpy as np
-from marginlearn import LMNN, NCA, SVC
+from marginlearn import LMNN, NCA, SVC, SVR
 signal.signal(signal.SIGINT, signal.default_int_handler)
 random = np.random.default_rng(0)
 X, y = random.standard_normal((60_000, 50)), random.integers(0, 2, 60_000)

@@ -64,6 +64,7 @@ def test_texts_are_encoded_as_sentence_transformers_does_and_only_once(encoded, 
     )
 
 
+@pytest.mark.slow
 def test_a_second_fit_does_not_even_import_torch(tmp_path):
     TABLE.to_csv(tmp_path / "a.csv", index=False)
     fit()

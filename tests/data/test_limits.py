@@ -90,6 +90,7 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs caps on a process")
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_under_caps_on_memory_and_time(tmp_path):
     for name, (make, _) in PAST_A_LIMIT.items():
         (tmp_path / name).write_bytes(make())

@@ -57,6 +57,7 @@ def test_scikit_learn_estimator_checks(estimator, check):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_labels_untangle_the_rings(settings):
     assert accuracy(small(**settings).fit(X, np.array(["in", "out"])[y])) > 0.92
 

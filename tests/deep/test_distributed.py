@@ -25,6 +25,8 @@ from torch.testing import assert_close
 from marginlearn import deep
 from marginlearn.deep._distributed.batch_norm import pooled_statistics
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 X, y = RANDOM.standard_normal((120, 6)), np.arange(120) % 3
 X[:, 0] += y

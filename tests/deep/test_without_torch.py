@@ -50,6 +50,7 @@ def found(tmp_path_factory):
     return json.loads(subprocess.check_output(command))
 
 
+@pytest.mark.slow
 def test_the_core_runs_and_a_deep_name_gives_the_install_command(found):
     assert found["core"] == [[0, 0, 1, 1], 2.5]
     assert 'pip install ".[deep]"' in found["import"]

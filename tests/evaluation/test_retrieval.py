@@ -59,6 +59,7 @@ def test_bad_input_is_named(arguments, message):
         retrieval_scores(*arguments)
 
 
+@pytest.mark.slow
 def test_deep_rankings_of_many_references_are_made_in_blocks():
     X, y = blobs(100_000, 4, 6)
     retrieval_scores(X[:10], y[:10])

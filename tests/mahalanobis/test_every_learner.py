@@ -98,6 +98,7 @@ def test_scikit_learn_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("case", AWKWARD)
+@pytest.mark.slow
 def test_awkward_input_gives_finite_real_answers(learner, case):
     found = answers(learner.fit(AWKWARD[case], y), AWKWARD[case])
     assert found.dtype == np.float64

@@ -59,6 +59,7 @@ def test_landmarks_reproduce_their_own_kernel_distances():
 
 
 @pytest.mark.parametrize("n_landmarks", [2000, 300])
+@pytest.mark.slow
 def test_it_separates_rings_among_noise_better_than_a_linear_map(n_landmarks):
     linear, bent = (
         make_pipeline(metric, NeighborsClassifier())

@@ -169,6 +169,7 @@ def test_the_number_of_threads_changes_no_bit(settings):
 
 
 @pytest.mark.filterwarnings("ignore:LMNN did not converge")
+@pytest.mark.slow
 def test_memory_is_far_below_n_squared_and_flat_across_steps():
     X, y = blobs(9000, 30, apart=0.1)
     LMNN().fit(X[:100], y[:100])

@@ -34,6 +34,7 @@ def calibration_error(found, truth):
     return excess.groupby(np.ceil(5 * found["confidence"])).sum().abs().sum() / len(found)
 
 
+@pytest.mark.slow
 def test_confidence_is_the_chance_of_being_right(model):
     found = model.predict(NEW)
     assert calibration_error(found, TRUTH) < 0.06

@@ -243,6 +243,7 @@ def bombs():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.slow
 def test_a_file_that_unpacks_to_far_more_is_refused_under_a_cap_on_memory_and_time(tmp_path):
     names = []
     for name, content in bombs():

@@ -59,6 +59,7 @@ def test_an_open_set_is_validated_and_scored_on_unseen_classes():
     assert scores["model"]["map_at_r"] > scores["baseline"]["map_at_r"] + 0.2
 
 
+@pytest.mark.slow
 def test_an_open_set_gives_no_credit_for_what_only_helps_the_known_classes():
     y = np.arange(480) % 16
     X = np.eye(32)[y] + 0.22 * np.random.default_rng(0).standard_normal((480, 32))
@@ -94,6 +95,7 @@ def command(before, *arguments):
     return subprocess.Popen([sys.executable, "-c", script, *arguments], stdout=subprocess.DEVNULL)
 
 
+@pytest.mark.slow
 def test_two_adds_at_once_both_land_and_a_killed_one_leaves_the_model_whole(run):
     Model("none").fit(fruit(), "kind").save("m")
     for name in ["fig", "lime"]:

@@ -31,6 +31,7 @@ def test_a_sample_keeps_its_classes_in_proportion_and_large_enough_to_learn_from
     assert (abs(counts - share * sizes) <= 1)[counts > 10].all()
 
 
+@pytest.mark.slow
 def test_a_method_is_chosen_on_a_sample_and_then_learns_every_row(monkeypatch):
     monkeypatch.setattr(_selection, "CHOSEN_ON_ROWS", 150)
     X, y = blobs(900)

@@ -35,6 +35,7 @@ def test_scores_equal_plain_loops_on_the_embedded_and_the_standardised_rows(meth
         *["energy", "multi-metric", "lmnn+energy", "lfda+svm"],
     ],
 )
+@pytest.mark.slow
 def test_each_method_finds_the_one_column_that_matters(method):
     model = Model(method).fit(*signal_among_noise(), test=signal_among_noise(seed=1))
     scores = model.info()["test"]
@@ -44,6 +45,7 @@ def test_each_method_finds_the_one_column_that_matters(method):
 @pytest.mark.parametrize(
     "method", ["contrastive", "ddml", "triplet+linear-svm", "magnet+clusters", "supcon", "cosent"]
 )
+@pytest.mark.slow
 def test_each_loss_is_a_method(method):
     settings = {"hidden": 32, "max_steps": 200, "batch_size": 64, "learning_rate": 0.01}
     model = Model(method).fit(*signal_among_noise(), test=signal_among_noise(seed=1), set=settings)

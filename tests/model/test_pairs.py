@@ -58,6 +58,7 @@ def test_graded_pairs_are_scored_by_spearman():
 
 
 @pytest.mark.parametrize("method", ["auto", "triplet-metric", "contrastive", "cosent", "supcon"])
+@pytest.mark.slow
 def test_triplets_teach_a_table_which_column_matters(method):
     rows, y = signal_among_noise(900)
     items = pd.DataFrame(rows).assign(id=[f"r{n}" for n in range(900)])
@@ -83,6 +84,7 @@ def test_items_that_only_the_test_names_give_no_statistics():
     np.testing.assert_allclose(model.embed(items)[np.unique(TRAIN[["a", "b"]])].std(axis=0), 1)
 
 
+@pytest.mark.slow
 def test_a_held_out_score_cannot_gain_from_remembering_items():
     """Whether a pair is the same depends only on its first item, which is noise."""
     random = np.random.default_rng(0)
@@ -98,6 +100,7 @@ def test_a_held_out_score_cannot_gain_from_remembering_items():
 @pytest.mark.parametrize(
     "words", [("1", "0"), ("Yes", "no"), ("TRUE", "false"), ("1.0", "-1.0"), ("same", "different")]
 )
+@pytest.mark.slow
 def test_inline_texts_give_what_ids_do_however_the_verdict_is_spelt(words):
     texts = tickets(120).drop_duplicates("message", ignore_index=True)
     by_id = judged_pairs(texts["topic"].to_numpy(), 80)

@@ -18,6 +18,8 @@ from marginlearn.model import _cluster, _dispatch
 
 from samples import fruit
 
+pytestmark = pytest.mark.slow
+
 
 def fitted(**settings):
     model = Model().fit(fruit(90), "kind", **settings)

@@ -202,6 +202,7 @@ def test_many_classes_of_uneven_sizes_give_scikit_learns_values(name, form, cach
 
 
 @pytest.mark.parametrize("name", NEW)
+@pytest.mark.slow
 def test_a_polynomial_kernel_on_unscaled_values_ends_and_suggests_scaling(name):
     X, y = blobs(60, 2, 2, apart=0.5)
     with pytest.warns(ConvergenceWarning) as caught:
@@ -211,6 +212,7 @@ def test_a_polynomial_kernel_on_unscaled_values_ends_and_suggests_scaling(name):
 
 
 @pytest.mark.parametrize("name", NEW)
+@pytest.mark.slow
 def test_cache_size_bounds_memory(name):
     X, y = examples(name, 4000, 50)
     machine = getattr(marginlearn, name)(cache_size=20, n_jobs=2).fit(X, y)

@@ -62,6 +62,7 @@ def test_attributes_have_scikit_learns_layouts_signs_and_values(settings, n_clas
 @pytest.mark.parametrize("C", [0.01, 1, 100])
 @pytest.mark.parametrize("gamma", [0.003, 0.3, 30])
 @pytest.mark.parametrize("cache_size", [3, 200])
+@pytest.mark.slow
 def test_large_imbalanced_problems_reach_scikit_learns_objective(C, gamma, cache_size):
     X, y = blobs(2400, 4, 30, apart=1)
     ours, theirs = (
@@ -228,12 +229,14 @@ def test_the_number_of_threads_changes_no_bit(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.slow
 def test_cache_size_bounds_memory(n_classes):
     X, y = blobs(9000, 4, n_classes, apart=0.5)
     svc = SVC(cache_size=20, n_jobs=2).fit(X, y)
     assert peak_megabytes(lambda: svc.fit(X, y)) < 26  # A whole kernel is over 140 MB.
 
 
+@pytest.mark.slow
 def test_a_polynomial_kernel_on_unscaled_values_ends_and_suggests_scaling():
     X, y = blobs(200, 2, 2, apart=0.5)
     with pytest.warns(ConvergenceWarning, match="scaling the data would help"):
