@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -99,3 +101,13 @@ def test_neither_threads_nor_units_change_the_result():
         with start_workers(n_jobs):
             results.append(LinearAdapter(max_iter=3).fit(X * unit, y).transform(X * unit))
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("loss", ["supcon", "nca"])
+def test_a_loss_that_is_zero_to_rounding_from_the_start_is_no_failure(seed, loss):
+    y = np.arange(12) % (6 if loss == "supcon" else 3)
+    X = np.eye(40)[y] + 0.01 * np.random.default_rng(seed).standard_normal((12, 40))
+    with warnings.catch_warnings(action="error"):
+        adapter = LinearAdapter(adapter_loss=loss, temperature=0.06).fit(X, y)
+    assert abs(adapter._losses[-1]) < 1e-6

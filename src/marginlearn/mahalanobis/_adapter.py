@@ -114,6 +114,8 @@ class LinearAdapter(TransformerMixin, BaseEstimator):
                 self.max_iter,
                 _TOLERANCE,
                 advance,
+                # The loss is a logarithm of float32 sums, of cosines over the temperature.
+                noise=2.0**-23 / min(1, self.temperature),
             )
             W = solution.L if axes is None else np.eye(width) + axes @ (solution.L - start) @ axes.T
         if solution.failed:

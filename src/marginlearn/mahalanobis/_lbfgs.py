@@ -50,9 +50,17 @@ class Solution:
 
 
 def minimise(
-    objective: LossAndGradient, start: Floats, max_iter: int, tol: float, advance: Advance
+    objective: LossAndGradient,
+    start: Floats,
+    max_iter: int,
+    tol: float,
+    advance: Advance,
+    noise: float = 0.0,
 ) -> Solution:
-    """Stop when the last quarter of the steps gained less than ``tol`` times the loss."""
+    """Stop when the last quarter of the steps gained less than ``tol`` times the loss.
+
+    ``noise`` is how far rounding can move the loss, however small that is.
+    """
     losses: list[float] = []
     lbfgs = LBFGS()
     for n_steps, point in enumerate(lbfgs.descend(objective, start)):
@@ -63,7 +71,7 @@ def minimise(
             break
         if n_steps == max_iter:
             return Solution(point.position, point.loss, n_steps, False, losses)
-    failed = lbfgs.has_failed(tol)
+    failed = lbfgs.has_failed(tol, noise)
     return Solution(point.position, point.loss, n_steps, not failed, losses, failed)
 
 
@@ -82,12 +90,12 @@ class LBFGS:
         self._missed_gain = 0.0  # what the gradient promised and the last line search did not find
         self._loss_size = 0.0
 
-    def has_failed(self, tol: float) -> bool:
+    def has_failed(self, tol: float, noise: float = 0.0) -> bool:
         """Whether the last descent ended at a NaN, or short of a gain above ``tol``.
 
         A line search also ends at an optimum or a kink, but there the slope turns upward at once.
         """
-        return not self._missed_gain <= max(tol, _ROUNDING) * self._loss_size
+        return not self._missed_gain <= max(tol, _ROUNDING) * self._loss_size + noise
 
     def descend(self, objective: LossAndGradient, start: Floats) -> Iterator[Point]:
         """Yield the start and then each step's result, until no step lowers the loss."""
