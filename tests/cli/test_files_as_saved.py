@@ -90,6 +90,7 @@ def command(request, run, clean):
 
 
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.slow
 def test_a_form_gives_the_clean_answers_by_itself_or_with_its_flags(run, clean, command, name):
     content, message, flags = FORMS[name]
     Path("a.csv").write_bytes(content.encode() if isinstance(content, str) else content)

@@ -63,6 +63,7 @@ def test_labels_untangle_the_rings(settings):
 
 
 @pytest.mark.parametrize("loss", ["auto", "ddml", "cosent", "triplet", "supcon"])
+@pytest.mark.slow
 def test_pairs_untangle_the_rings(loss):
     assert accuracy(small(loss=loss).fit_pairs(X, *draw_pairs(y, 3000))) > 0.92
 

@@ -57,6 +57,7 @@ def test_the_core_runs_and_a_deep_name_gives_the_install_command(found):
 
 
 @pytest.mark.parametrize("command", ["fit", "info"])
+@pytest.mark.slow
 def test_a_command_that_needs_torch_gives_the_install_command_in_one_line(command, found):
     status, said = found[command]
     assert (status, said.count("\n")) == (2, 1)

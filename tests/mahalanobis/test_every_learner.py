@@ -93,6 +93,7 @@ def answers(learner, rows):
 
 @parametrize_with_checks(LEARNERS)
 @pytest.mark.filterwarnings("ignore::marginlearn._base.errors.SmallClassWarning")
+@pytest.mark.slow
 def test_scikit_learn_estimator_checks(estimator, check):
     check(estimator)
 

@@ -160,6 +160,7 @@ def test_a_solver_that_gives_up_says_so_and_a_warm_start_goes_on():
 
 
 @pytest.mark.parametrize("settings", [{}, {"n_components": 3}, {"form": "diagonal"}], ids=str)
+@pytest.mark.slow
 def test_the_number_of_threads_changes_no_bit(settings):
     X, y = blobs(5000, 40, 10, apart=0.6)
     one, two, three = (LMNN(n_jobs=n, tol=0.01, **settings).fit(X, y) for n in (1, 2, 3))

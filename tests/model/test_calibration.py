@@ -42,6 +42,7 @@ def test_confidence_is_the_chance_of_being_right(model):
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.3])
+@pytest.mark.slow
 def test_about_the_asked_share_of_known_rows_is_rejected(model, rate):
     assert (
         0.5 * rate < model.predict(NEW, reject=rate)["rejected"].mean() < min(2 * rate, rate + 0.1)

@@ -22,6 +22,7 @@ FROZEN = [(int(path.stem[1]), path.stem[3:]) for path in sorted(FORMATS.glob("v*
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_a_loaded_model_is_the_saved_one(method, tmp_path):
     is_deep = method in METRICS and "max_steps" in METRICS[method].setting_names
     model, new = Model(method, time_budget=5, random_state=3), fruit(seed=1)

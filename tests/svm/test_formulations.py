@@ -165,6 +165,7 @@ def test_the_optimality_conditions_hold(name, n, kernel, size, has_ties, cache_s
 @pytest.mark.parametrize("name", ["SVC", *NEW])
 @pytest.mark.parametrize("form", ["narrow", "wide", "sparse", "precomputed", "callable"])
 @pytest.mark.parametrize("cache_size", [1, 200])
+@pytest.mark.slow
 def test_every_way_to_the_kernel_meets_the_conditions_on_any_threads(name, form, cache_size):
     X, y = examples(name, 1100, 4 if form == "narrow" else 110)
     weights, K = np.arange(1100) % 4 / 2, rbf_kernel(X)

@@ -92,11 +92,16 @@ class LinearMachine(BaseEstimator):
             else int(seeded(state).randint(2**31))
         )
 
-    def _warn_unless(self, converged: bool, n_steps: int) -> None:
-        if not converged or n_steps >= self.max_iter:
+    def _count_iterations(self, n_steps: int, converged: bool) -> None:
+        """Set ``n_iter_``, and as scikit-learn does, warn whenever it reaches ``max_iter``.
+
+        The last look at the rows, which takes no step, is an iteration too.
+        """
+        self.n_iter_ = min(n_steps + 1, self.max_iter)
+        if not converged or self.n_iter_ == self.max_iter:
             warnings.warn(
-                f"{type(self).__name__} stopped after {n_steps} steps, and may not have converged; "
-                "raise max_iter, or scale the data.",
+                f"{type(self).__name__} stopped after {self.n_iter_} steps, and may not have "
+                "converged; raise max_iter, or scale the data.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

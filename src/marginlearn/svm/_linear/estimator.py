@@ -163,9 +163,9 @@ class LinearSVC(MarginClassifier, LinearMachine):
         self.classes_, self.coef_ = labels[weighed], coef
         intercepts = np.multiply(constant_weights, self.intercept_scaling)
         self.intercept_ = intercepts if self.fit_intercept else 0.0
-        self.n_iter_, self._alphas = max(n_steps), alphas
+        self._alphas = alphas
         self._set_margins(self._squared_norms(), gaps)
-        self._warn_unless(all(converged), self.n_iter_)
+        self._count_iterations(max(n_steps), all(converged))
         return self
 
     def decision_function(self, X: Any) -> Floats:

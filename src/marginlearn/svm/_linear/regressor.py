@@ -112,8 +112,8 @@ class LinearSVR(RegressorMixin, LinearMachine):
         self.coef_ = np.zeros(X.shape[1])
         self.coef_[solver.sources] = solution.w[:-1]
         self.intercept_ = solution.w[-1:] * self.intercept_scaling if self.fit_intercept else 0.0
-        self.n_iter_, self.duality_gap_ = solution.n_steps, solution.duality_gap
-        self._warn_unless(solution.converged, self.n_iter_)
+        self.duality_gap_ = solution.duality_gap
+        self._count_iterations(solution.n_steps, solution.converged)
         return self
 
     def predict(self, X: Any) -> Floats:
