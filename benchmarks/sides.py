@@ -323,7 +323,7 @@ def main(name: str, settings: str, given: str, found: str, patience: str) -> Non
         details = result if isinstance(result, dict) else {"answer": result}
         return {"all_seconds": time.perf_counter() - start} | details
 
-    # Our SVM takes another path from 2,000 rows on, and that one needs warming up too.
+    # Our SVM has other kernels for large problems, and those need warming up too.
     n_rows = 2500 if "svc" in name else 100 if "triplet" in name else _WARM_UP_ROWS
     warm_up = timed(slice(None, None, max(1, len(arrays[0]) // n_rows)))["all_seconds"]
     runs: list[dict[str, Any]] = []

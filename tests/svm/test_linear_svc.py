@@ -167,6 +167,19 @@ def test_crammer_singer_passes_the_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n_classes", [3, 4, 5, 12, 13])
+def test_many_long_rows_get_the_scores_of_a_plain_product(n_classes, dtype):
+    X = np.random.default_rng(0).standard_normal((301, 67)).astype(dtype)
+    svc = LinearSVC().fit(X[:60], np.arange(60) % n_classes)
+    expected = X.astype(float) @ svc.coef_.T + svc.intercept_
+    np.testing.assert_allclose(svc.decision_function(X), expected, atol=1e-12)
+    np.testing.assert_array_equal(svc.predict(X), expected.argmax(axis=1))
+    X[300, 66] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        svc.predict(X)
+
+
 def test_scikit_learns_settings_are_accepted():
     assert LinearSVC(**svm.LinearSVC().get_params()).fit(*blobs()).n_iter_ > 0
 
