@@ -1,7 +1,8 @@
 """The error for a user's mistake, and the phrases that messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 _MODULES_OF_EXTRA = {
@@ -11,6 +12,9 @@ _MODULES_OF_EXTRA = {
     "text": ["torch", "sentence_transformers"],
     "vision": ["torch", "transformers"],
 }
+
+# Not a context variable, which the pool's threads would not inherit.
+_names_flags = False
 
 
 class InputError(ValueError):
@@ -42,6 +46,35 @@ def require_extra(extra: str, needed_by: str, otherwise: str | None = None) -> N
             f'marginlearn, or pip install "marginlearn[{extra}] @ git+URL" with its URL'
             + (f"; or {otherwise}." if otherwise else ".")
         )
+
+
+def option(keyword: str, value: object = None) -> str:
+    """Name an option as the caller writes it: ``header_row=3``, or ``--header-row 3`` in a command.
+
+    >>> option("label"), option("sep", ";"), option("open_set", True)
+    ('label=', "sep=';'", 'open_set=True')
+    """
+    shown = "" if value is None else quoted(value) if isinstance(value, str) else str(value)
+    if not _names_flags:
+        return f"{keyword}={shown}"
+    flag = f"-{keyword}" if len(keyword) == 1 else f"--{keyword.replace('_', '-')}"
+    return flag if value is None or value is True else f"{flag} {shown}"
+
+
+def option_name(keyword: str) -> str:
+    """Name an option as the subject of a sentence: ``time_budget``, or ``--time-budget``."""
+    return option(keyword).removesuffix("=")
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Make messages name the command line's flags, and not Python's keywords."""
+    global _names_flags
+    before, _names_flags = _names_flags, True
+    try:
+        yield
+    finally:
+        _names_flags = before
 
 
 def quoted(value: object) -> str:

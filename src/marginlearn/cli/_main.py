@@ -34,12 +34,12 @@ def _run(arguments: Sequence[str]) -> str:
     """Exit with the command's status, or else return what went wrong."""
     import typer
 
-    from marginlearn._base.errors import InputError
+    from marginlearn._base.errors import InputError, naming_flags
     from marginlearn.cli._commands import app
     from marginlearn.compute._progress import watching
 
     try:
-        with _warnings_in_one_line(), watching():
+        with _warnings_in_one_line(), watching(), naming_flags():
             status = app(arguments or ["--help"], prog_name="marginlearn", standalone_mode=False)
         sys.stdout.flush()
         sys.exit(status)
