@@ -10,8 +10,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 
 from marginlearn.compute._intrinsics import gemm
 from marginlearn.compute._kernels import Kernel
+from marginlearn.compute._mostly_zero import is_mostly_zero
 from marginlearn.compute._products import Items
-from marginlearn.compute._thin import is_thin
 
 from samples import blobs
 
@@ -41,13 +41,15 @@ def test_the_exponential_is_good_to_a_few_bits_and_then_vanishes(dtype, reach):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-13)])
 @pytest.mark.parametrize("n_columns", [128, 129, 191, 300])
-def test_skipping_the_zeros_of_thin_rows_gives_the_dense_product(dtype, tolerance, n_columns):
+def test_skipping_the_zeros_of_mostly_zero_rows_gives_the_dense_product(
+    dtype, tolerance, n_columns
+):
     random = np.random.default_rng(0)
     X = random.standard_normal((n_columns, 21)) * (random.uniform(size=(n_columns, 21)) < 0.15)
     X[0], X[1] = 0, 1
     items = Items.vectors(X, np.zeros(21)).astype(dtype)
     columns = items.as_columns()
-    assert is_thin(X)
+    assert is_mostly_zero(X)
     block = Kernel().block(items[:40], columns)
     assert block.dtype == dtype
     np.testing.assert_allclose(block, X[:40] @ X.T, atol=tolerance)

@@ -70,7 +70,7 @@ def test_the_objective_equals_a_plain_loop_and_its_gradient_finite_differences(
 
 @pytest.mark.parametrize("n_components", [None, 14])
 @pytest.mark.parametrize(
-    "teach",
+    "fit",
     [
         lambda adapter, X, y: adapter.fit(X, y),
         lambda adapter, X, y: adapter.fit(X[:32], y[:32]),  # fewer rows than features
@@ -78,9 +78,9 @@ def test_the_objective_equals_a_plain_loop_and_its_gradient_finite_differences(
         lambda adapter, X, y: adapter.fit_triplets(X, draw_triplets(y, 2000)),
     ],
 )
-def test_it_removes_a_nuisance_from_new_rows(teach, n_components):
+def test_it_removes_a_nuisance_from_new_rows(fit, n_components):
     (X, y), (new, labels) = embeddings(), embeddings(seed=1)
-    embedded = teach(LinearAdapter(n_components=n_components), X, y).transform(new)
+    embedded = fit(LinearAdapter(n_components=n_components), X, y).transform(new)
     assert embedded.shape == (400, n_components or 40)
     np.testing.assert_allclose(np.linalg.norm(embedded, axis=1), 1)
     before, after = (retrieval_scores(each, labels)["map_at_r"] for each in (new, embedded))

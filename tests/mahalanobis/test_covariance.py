@@ -47,7 +47,7 @@ def test_fewer_components_within_classes_are_the_discriminant_directions():
     assert subspace_angles(ours, theirs).max() < 1e-6
 
 
-def test_a_diagonal_map_of_fewer_rows_keeps_the_widest_or_the_most_telling_feature():
+def test_a_diagonal_map_of_fewer_rows_keeps_the_widest_or_the_most_discriminative_feature():
     X, y = signal_among_noise(n_noise=1)
     for within_class, kept in [(False, 1), (True, 0)]:
         learner = Covariance(form="diagonal", n_components=1, within_class=within_class)

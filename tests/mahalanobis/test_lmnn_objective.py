@@ -13,8 +13,8 @@ from samples import blobs
 
 
 def scanned(problem, L, slack=1.25):
-    lots = np.random.default_rng(0).uniform(size=len(problem.points))
-    return scan_impostors(problem, L, problem.anchors, slack, lots)
+    uniforms = np.random.default_rng(0).uniform(size=len(problem.points))
+    return scan_impostors(problem, L, problem.anchors, slack, uniforms)
 
 
 @given(

@@ -9,7 +9,7 @@ from marginlearn import Verifier
 
 from samples import blobs
 
-judged = st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=2, max_size=20)
+labelled_pairs = st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=2, max_size=20)
 
 
 def calibrated(cases, **settings):
@@ -27,14 +27,14 @@ def test_scikit_learn_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize(("criterion", "score"), [("accuracy", accuracy_score), ("f1", f1_score)])
-@given(judged)
+@given(labelled_pairs)
 def test_no_threshold_scores_better(criterion, score, cases):
     similar, answers, rivals = calibrated(cases, criterion=criterion)
     assert score(similar, answers) == pytest.approx(max(score(similar, each) for each in rivals))
 
 
 @pytest.mark.filterwarnings("ignore:.*cannot show a false-accept rate")
-@given(judged, st.sampled_from([0, 0.1, 0.25, 0.5, 1]))
+@given(labelled_pairs, st.sampled_from([0, 0.1, 0.25, 0.5, 1]))
 def test_it_accepts_all_it_may_within_the_false_accept_rate(cases, rate):
     similar, answers, rivals = calibrated(cases, false_accept=rate)
     assert answers.sum() == max(each.sum() for each in rivals if each[~similar].mean() <= rate)

@@ -42,7 +42,7 @@ def test_hard_and_soft_margins_equal_cvxpys(C, seed):
 
 @pytest.mark.parametrize(("n", "d"), [(100, 2), (600, 10), (5000, 30)])
 @pytest.mark.parametrize("margin", [1e-2, 1e-4])
-def test_a_thin_margin_is_solved_and_not_refused(n, d, margin):
+def test_a_narrow_margin_is_solved_and_not_refused(n, d, margin):
     X, signs = slab(n, d, margin)
     svc = hard().fit(X, signs)
     assert svc.margin_ == pytest.approx(margin, rel=2e-3)

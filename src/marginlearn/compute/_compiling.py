@@ -22,7 +22,7 @@ from numba.core.registry import CPUDispatcher
 
 from marginlearn._base.errors import InputError
 from marginlearn._base.files import atomic_write, cache_folder
-from marginlearn.compute._progress import aside
+from marginlearn.compute._progress import temporary_task
 
 _IMPORT = re.compile(r"^from (marginlearn[\w.]*) import (\w*)", re.MULTILINE)
 
@@ -150,7 +150,7 @@ class _Notice(event.Listener):
     def on_start(self, started: Any) -> None:
         if self._outermost is None and isinstance(started.data["dispatcher"], _Kernel):
             self._outermost = started.data
-            self._showing.enter_context(aside("Compiling", "once, for this machine"))
+            self._showing.enter_context(temporary_task("Compiling", "once, for this machine"))
 
     def on_end(self, ended: Any) -> None:
         if ended.data is self._outermost:

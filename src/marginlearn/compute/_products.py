@@ -1,4 +1,4 @@
-"""Inner products of whatever a kernel compares: dense, thin or sparse rows, or any objects."""
+"""Inner products of whatever a kernel compares: dense, mostly zero or sparse rows, or any objects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from sklearn.utils import _safe_indexing
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
 from marginlearn.compute import _inverted as inverted
+from marginlearn.compute import _mostly_zero as mostly_zero
 from marginlearn.compute import _panels as panels
-from marginlearn.compute import _thin as thin
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._simd import full, lanes, load_some, total
 from marginlearn.compute._threads import Workers, even_blocks
@@ -71,13 +71,17 @@ class Items:
         return self.has_coordinates and isinstance(self.data, np.ndarray)
 
     @cached_property
-    def is_thin(self) -> bool:
-        return self.is_dense and len(self) >= thin.FEWEST_ROWS and thin.is_thin(self.data)
+    def is_mostly_zero(self) -> bool:
+        return (
+            self.is_dense
+            and len(self) >= mostly_zero.FEWEST_ROWS
+            and mostly_zero.is_mostly_zero(self.data)
+        )
 
     @property
     def product_cost(self) -> int:
         """About how many dense multiplications one inner product takes as long as."""
-        return self.data.shape[1] // (3 if self.is_thin else 1) if self.is_dense else 150
+        return self.data.shape[1] // (3 if self.is_mostly_zero else 1) if self.is_dense else 150
 
     def compact(self) -> Self:
         """Drop the columns that no sparse row uses. They then multiply only with each other."""
@@ -97,8 +101,8 @@ class Items:
         return np.ascontiguousarray(self.multiply(self.data, right.data), self.norms.dtype)
 
     @cached_property
-    def entries(self) -> thin.Entries:
-        return thin.entries(self.data)
+    def entries(self) -> mostly_zero.Entries:
+        return mostly_zero.entries(self.data)
 
     def astype(self, dtype: DTypeLike) -> Self:
         data = self.data.astype(dtype, copy=False) if self.has_coordinates else self.data
@@ -134,9 +138,9 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
         share = 0.999 if kernel == "linear" and X.shape[0] <= 500 else 0.2
         if centre @ centre < share * np.einsum("ij,ij", sample, sample) / len(sample):
             return np.zeros(X.shape[1])
-    if np.count_nonzero(sample) > thin.THIN * sample.size:
+    if np.count_nonzero(sample) > mostly_zero.MAX_DENSITY * sample.size:
         return centre
-    # A column that is often zero has little to gain, and thin rows would lose their zeros.
+    # A column that is often zero has little to gain, and mostly zero rows would lose their zeros.
     return centre * (np.count_nonzero(sample, axis=0) > 0.9 * len(sample))
 
 
@@ -173,9 +177,9 @@ def _lay_out(right: Items) -> Callable[[Items], Floats]:
     if not right.is_dense:
         index = inverted.invert(right.data)
         return lambda left: inverted.look_up(left.data, index)
-    if right.is_thin:
-        wide = thin.lay_out(right.data)
-        return lambda left: thin.multiply(left.entries, wide, size)
+    if right.is_mostly_zero:
+        wide = mostly_zero.lay_out(right.data)
+        return lambda left: mostly_zero.multiply(left.entries, wide, size)
     dense = panels.lay_out(right.data)
     return lambda left: panels.multiply(left.data, dense, size)
 

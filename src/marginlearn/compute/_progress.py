@@ -34,7 +34,7 @@ def progress(title: str, *, show: bool = False, total: int | None = None) -> Ite
 
 @contextmanager
 def watching() -> Iterator[Progress]:
-    """Let ``aside`` speak. The display shows nothing until it is started."""
+    """Let ``temporary_task`` speak. The display shows nothing until it is started."""
     _watched.append(display := _new_display())
     try:
         yield display
@@ -43,7 +43,7 @@ def watching() -> Iterator[Progress]:
 
 
 @contextmanager
-def aside(title: str, status: str) -> Iterator[None]:
+def temporary_task(title: str, status: str) -> Iterator[None]:
     """Name a wait that may come on any thread, if someone is watching on a terminal."""
     with ExitStack() as stack:
         for display in _watched[-1:]:

@@ -2,7 +2,7 @@
 
 `_screen_tile` finds, in float32, the pairs that *may* be near enough. Its two callers measure
 those few in float64 from the caller's own coordinates, so rounding never changes an answer.
-All distances here are squared, and in the sketch's scale.
+All distances here are squared, and in the transform's scale.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Block(NamedTuple):
     """Some queries that lie close together, and the order in which they visit the tiles."""
 
     points: Floats  # (n_queries, n_features), the caller's coordinates
-    sketched: Floats  # (n_queries, n_features)
+    transformed: Floats  # (n_queries, n_features)
     box_axes: Floats  # (n_box_axes, n_queries): the leading axes again, transposed
     norms: Floats  # (n_queries, n_stages)
     groups: Ints  # (n_queries,)
@@ -96,7 +96,7 @@ def _near_box(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int:
 def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int:
     """Write the pairs that pass the screen to the scratch's queries, rows and bounds."""
     _, live, masks, left, product, queries, rows, bounds = scratch
-    n_stages, n_features = len(tiles.stages) - 1, block.sketched.shape[1]
+    n_stages, n_features = len(tiles.stages) - 1, block.transformed.shape[1]
     n_live, n_found = _near_box(tiles, tile, block, scratch), 0
     for stage in range(n_stages):
         if n_live == 0:
@@ -106,7 +106,7 @@ def _screen_tile(tiles: Tiles, tile: int, block: Block, scratch: Scratch) -> int
             # Unsigned indices spare Numba's check for negative ones, which blocks vectorising.
             query, target = live[slot], slot * depth
             for axis in range(depth):
-                left[np.uint64(target + axis)] = block.sketched[query, np.uint64(start + axis)]
+                left[np.uint64(target + axis)] = block.transformed[query, np.uint64(start + axis)]
         right = (tile * n_features + start) * TILE
         gemm(product, left, tiles.coordinates, right, (n_live, depth, TILE), stage > 0)
 
@@ -167,16 +167,18 @@ def _partition(distances: Floats, rows: Ints, start: int, stop: int) -> int:
 
 
 @compiled
-def _settle(distances: Floats, rows: Ints, start: int, stop: int, first: int, last: int) -> None:
+def _partial_sort(
+    distances: Floats, rows: Ints, start: int, stop: int, first: int, last: int
+) -> None:
     """Quicksort a range just far enough that entries ``first`` to ``last`` are in their places."""
     while stop - start > 1 and start <= last and first < stop:
         split = _partition(distances, rows, start, stop)
         # Recursing into the shorter side keeps the stack shallow.
         if split - start < stop - split:
-            _settle(distances, rows, start, split, first, last)
+            _partial_sort(distances, rows, start, split, first, last)
             start = split + 1
         else:
-            _settle(distances, rows, split + 1, stop, first, last)
+            _partial_sort(distances, rows, split + 1, stop, first, last)
             stop = split
 
 
@@ -216,14 +218,14 @@ def scan_nearest(
             counts[query] += 1
             if counts[query] == share:
                 kth = start + k - 1
-                _settle(distances, rows, start, start + share, kth, kth)
+                _partial_sort(distances, rows, start, start + share, kth, kth)
                 counts[query] = k
                 block.limits[query] = float32_limit(
                     distances[kth], block.norms[query, -1], block.rounding
                 )
     for query in range(n_queries):
         start = query * share
-        _settle(distances, rows, start, start + counts[query], start, start + k - 1)
+        _partial_sort(distances, rows, start, start + counts[query], start, start + k - 1)
 
 
 @compiled

@@ -60,7 +60,7 @@ def leading_axes(rows: Floats, count: int) -> Floats:
     return np.linalg.eigh(rows.T @ rows)[1][:, ::-1].T[:count]
 
 
-def telling_axes(rows: Floats, classes: Ints, count: int) -> Floats:
+def discriminant_axes(rows: Floats, classes: Ints, count: int) -> Floats:
     """Those along which class means lie apart. Few classes give too few, so variance fills in."""
     means = class_means(rows, classes)[classes]
     return leading_axes(means + 0.1 * (rows - means), count)
@@ -70,7 +70,7 @@ def sphering(rows: Floats, diagonal: bool = False) -> Floats:
     """A map (n_features, rank) after which ``rowsᵀ rows / n`` is the identity.
 
     The diagonal form is a vector, which makes only the diagonal one.
-    Rank is judged on columns of equal size, or one in small units would look like noise.
+    Rank is estimated on columns of equal size, or one in small units would look like noise.
     """
     units = reciprocal(np.abs(rows).max(axis=0))
     if diagonal:

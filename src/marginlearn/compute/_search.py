@@ -20,8 +20,8 @@ from marginlearn.compute._sweep import sweep_rows, sweep_tiles
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
 from marginlearn.compute._tiles import (
     TILE,
-    Sketch,
     Tiles,
+    Transform,
     build_tiles,
     read_only,
     rotation_pays,
@@ -88,7 +88,7 @@ class NeighborSearch:
         widest = _TREE_FEATURES if p == 2 else _TREE_FEATURES_WITHOUT_SCAN
         self._is_narrow = points.shape[1] <= widest
         self._tree: Tree | None = None
-        self._layout: tuple[Sketch, Tiles] | None = None
+        self._layout: tuple[Transform, Tiles] | None = None
         self._n_scanned = 0
 
     def prepare(self) -> Self:
@@ -140,7 +140,7 @@ class NeighborSearch:
 
         The pairs strictly inside each query's radius arrive in batches of bounded size.
         """
-        sketch, tiles = self._laid_out(len(queries), workers)
+        transform, tiles = self._laid_out(len(queries), workers)
 
         def batches(members: Ints, block: Block, scratch: Scratch) -> Iterator[Matches]:
             radii = squared_radii[members].astype(np.float64) * block.scale * block.scale
@@ -157,7 +157,7 @@ class NeighborSearch:
         def search(members: Ints, block: Block, scratch: Scratch) -> Result:
             return reduce(members, batches(members, block, scratch))
 
-        return self._map_blocks(search, sketch, tiles, queries, groups, _BLOCK_QUERIES, workers)
+        return self._map_blocks(search, transform, tiles, queries, groups, _BLOCK_QUERIES, workers)
 
     def _search_tree(self, queries: Floats, groups: Ints, k: int, workers: Workers) -> Neighbors:
         tree, found = self.prepare()._tree, _room(len(queries), k)
@@ -187,9 +187,9 @@ class NeighborSearch:
         return Neighbors(*map(np.vstack, zip(*parts, strict=True)))
 
     def _sweep_tiles(self, queries: Floats, k: int, workers: Workers) -> Neighbors:
-        sketch, tiles = self._laid_out(0, workers)
-        axes = _NO_AXES if sketch.axes is None else sketch.axes
-        arguments = tiles, sketch.centre, axes, sketch.rounding, self._points, queries
+        transform, tiles = self._laid_out(0, workers)
+        axes = _NO_AXES if transform.axes is None else transform.axes
+        arguments = tiles, transform.centre, axes, transform.rounding, self._points, queries
         return self._in_parts(sweep_tiles, arguments, len(queries), k, workers)
 
     def _in_parts(
@@ -234,7 +234,7 @@ class NeighborSearch:
         most_queries: int,
         workers: Workers,
     ) -> list[Result]:
-        sketch, tiles = self._laid_out(len(queries), workers)
+        transform, tiles = self._laid_out(len(queries), workers)
 
         def search(members: Ints, block: Block, scratch: Scratch) -> Result:
             depth = int(k[members].max())
@@ -247,44 +247,44 @@ class NeighborSearch:
             return reduce(members, Neighbors(unsquared, rows[:, :depth]))
 
         size = max(16, min(_BLOCK_NEIGHBORS // int(k.max(initial=1)), most_queries))
-        return self._map_blocks(search, sketch, tiles, queries, groups, size, workers)
+        return self._map_blocks(search, transform, tiles, queries, groups, size, workers)
 
-    def _laid_out(self, n_queries: int, workers: Workers) -> tuple[Sketch, Tiles]:
+    def _laid_out(self, n_queries: int, workers: Workers) -> tuple[Transform, Tiles]:
         """The tiles, which are made once more when enough queries have come to pay for rotation."""
         before, layout = self._n_scanned, self._layout
         if layout is None or n_queries:
             self._n_scanned += n_queries
             rotate = rotation_pays(self._points.shape, before + n_queries)
             if layout is None or (rotate and not rotation_pays(self._points.shape, before)):
-                sketch = Sketch.fit(self._points, self._metric.scale, rotate)
-                if layout is None or sketch.axes is not None:
+                transform = Transform.fit(self._points, self._metric.scale, rotate)
+                if layout is None or transform.axes is not None:
                     layout = self._layout = None  # One layout in memory at a time.
-                    layout = sketch, build_tiles(self._points, sketch, self._groups, workers)
+                    layout = transform, build_tiles(self._points, transform, self._groups, workers)
                     self._layout = layout
         return layout
 
     def _map_blocks(
         self,
         search: Callable[[Ints, Block, Scratch], Result],
-        sketch: Sketch,
+        transform: Transform,
         tiles: Tiles,
         queries: Floats,
         groups: Ints | None,
         size: int,
         workers: Workers,
     ) -> list[Result]:
-        all_sketched = sketch.apply(queries, workers)
+        all_transformed = transform.apply(queries, workers)
         all_groups = np.full(len(queries), -1) if groups is None else groups
         are_own = len(queries) == len(self._points) and np.may_share_memory(queries, self._points)
         if are_own and size == TILE:
             order = tiles.rows.ravel().astype(np.intp)
         else:
-            order = spatial_order(all_sketched, size)
+            order = spatial_order(all_transformed, size)
 
         def search_block(part: slice) -> Result:
             members = order[part]
-            sketched = all_sketched[members]
-            box_axes = np.ascontiguousarray(sketched[:, : tiles.lower.shape[1]].T)
+            transformed = all_transformed[members]
+            box_axes = np.ascontiguousarray(transformed[:, : tiles.lower.shape[1]].T)
             lower, upper = box_axes.min(axis=1), box_axes.max(axis=1)
             gaps = np.maximum(np.maximum(tiles.lower - upper, lower - tiles.upper), 0)
             gaps = np.einsum("ij,ij->i", gaps, gaps)
@@ -292,17 +292,17 @@ class NeighborSearch:
             route = np.lexsort([np.einsum("ij,ij->i", offsets, offsets), gaps])
             block = Block(
                 points=np.ascontiguousarray(queries[members], np.float64),
-                sketched=sketched,
+                transformed=transformed,
                 box_axes=box_axes,
-                norms=stage_norms(sketched, tiles.stages),
+                norms=stage_norms(transformed, tiles.stages),
                 groups=all_groups[members].astype(np.int32),
                 limits=np.full(len(members), np.inf),
                 route=route,
                 route_gaps=gaps[route],
-                scale=sketch.scale,
-                rounding=sketch.rounding,
+                scale=transform.scale,
+                rounding=transform.rounding,
             )
-            return search(members, block, make_scratch(*sketched.shape))
+            return search(members, block, make_scratch(*transformed.shape))
 
         return workers.map(search_block, row_blocks(len(queries), size))
 

@@ -85,23 +85,27 @@ def sweep_tiles(
 ) -> None:
     """Write each query's nearest in order, screening in float32 as a scan does.
 
-    ``centre``, ``axes`` and ``rounding`` are the sketch's. Where it has no axes, they are empty.
+    ``centre``, ``axes`` and ``rounding`` are the transform's. Where it has no axes, they are empty.
     """
     coordinates, tile_norms, tile_rows, _, lower, upper, stages = tiles
     n_stages, n_tiles = len(stages) - 1, (len(tile_rows) - part + n_parts - 1) // n_parts
-    norms, gaps, sketched = np.empty(n_stages), np.empty(n_tiles), np.empty(len(centre), np.float32)
+    norms, gaps, transformed = (
+        np.empty(n_stages),
+        np.empty(n_tiles),
+        np.empty(len(centre), np.float32),
+    )
     turned = np.empty(len(centre))
     product, masks = np.empty(TILE, np.float32), np.empty(TILE // LANES, np.int64)
     clear(distances, rows)
     for query in range(len(queries)):
-        _sketch(queries, query, centre, metric.scale, axes, turned, sketched)
+        _transform(queries, query, centre, metric.scale, axes, turned, transformed)
         norm, nearest, limit = 0.0, 0, np.inf
         for stage in range(n_stages):
             for axis in range(stages[stage], stages[stage + 1]):
-                norm += np.float64(sketched[axis]) ** 2
+                norm += np.float64(transformed[axis]) ** 2
             norms[stage] = norm
         for slot in range(n_tiles):
-            gaps[slot] = _box_gap(sketched, lower, upper, part + slot * n_parts)
+            gaps[slot] = _box_gap(transformed, lower, upper, part + slot * n_parts)
             nearest = slot if gaps[slot] < gaps[nearest] else nearest
         # The nearest tile comes first, for a tight limit. The others follow in memory's order.
         for visit in range(n_tiles):
@@ -113,7 +117,7 @@ def sweep_tiles(
                 product[lane] = 0
             stage = 0
             for stage in range(n_stages):
-                _multiply(sketched, coordinates, tile, stages[stage], stages[stage + 1], product)
+                _multiply(transformed, coordinates, tile, stages[stage], stages[stage + 1], product)
                 offset, n_passed = (tile * n_stages + stage) * TILE, 0
                 for word in range(len(masks)):
                     lane = word * LANES
@@ -138,16 +142,16 @@ def sweep_tiles(
 
 
 @compiled(_nrt=False, fastmath={"contract", "nnan", "nsz"})
-def _sketch(
+def _transform(
     queries: Floats,
     query: int,
     centre: Floats,
     scale: float,
     axes: Floats,
     turned: Floats,
-    sketched: Floats,
+    transformed: Floats,
 ) -> None:
-    """As `Sketch.of` does, whose calls to NumPy would take as long as a small search."""
+    """As `Transform.of` does, whose calls to NumPy would take as long as a small search."""
     for axis in range(len(centre)):
         turned[axis] = 0.0 if len(axes) else centred(queries[query, axis], centre[axis], scale)
     for feature in range(len(axes)):
@@ -155,14 +159,14 @@ def _sketch(
         for axis in range(len(centre)):
             turned[axis] += value * axes[feature, axis]
     for axis in range(len(centre)):
-        sketched[axis] = turned[axis]
+        transformed[axis] = turned[axis]
 
 
 @compiled(_nrt=False, fastmath={"reassoc", "contract", "nnan", "nsz"})
-def _box_gap(sketched: Floats, lower: Floats, upper: Floats, tile: int) -> float:
+def _box_gap(transformed: Floats, lower: Floats, upper: Floats, tile: int) -> float:
     total = np.float32(0)
     for axis in range(lower.shape[1]):
-        own = sketched[axis]
+        own = transformed[axis]
         gap = own - min(max(own, lower[tile, axis]), upper[tile, axis])
         total += gap * gap
     return total  # type: ignore[return-value]
@@ -170,7 +174,7 @@ def _box_gap(sketched: Floats, lower: Floats, upper: Floats, tile: int) -> float
 
 @compiled(_nrt=False, fastmath={"contract"})
 def _multiply(
-    sketched: Floats,
+    transformed: Floats,
     coordinates: Floats,
     tile: int,
     start: int,
@@ -181,7 +185,7 @@ def _multiply(
     step = (stop - start) // 4
     for axis in range(start, start + step):
         second, third, fourth = axis + step, axis + 2 * step, axis + 3 * step
-        a, b, c, d = sketched[axis], sketched[second], sketched[third], sketched[fourth]
+        a, b, c, d = transformed[axis], transformed[second], transformed[third], transformed[fourth]
         for lane in range(TILE):
             product[lane] = (
                 product[lane]
@@ -191,6 +195,6 @@ def _multiply(
                 + d * coordinates[tile, fourth, lane]
             )
     for axis in range(start + 4 * step, stop):
-        a = sketched[axis]
+        a = transformed[axis]
         for lane in range(TILE):
             product[lane] += a * coordinates[tile, axis, lane]

@@ -1,12 +1,12 @@
 """Lay points out in float32 tiles, so that a search can skip most of them.
 
-The tiles hold a *sketch* of the points: centred, scaled and, where that pays, turned onto their
-principal axes. Distances in the sketch only screen candidates, and three things make that cheap:
+The tiles hold a transformed copy of the points: centred, scaled and, where that pays, rotated onto
+their principal axes. Distances there only screen candidates, and three things make that cheap:
 
 - A tile holds points that lie close together, so its bounding box rules it out for most queries.
 - The leading axes carry most of every distance, and any part of a sum of squares is a lower
   bound on it. So the product is taken in stages, and most pairs drop out after the first.
-- Centring keeps the rounding error small, and `Sketch.rounding` bounds what is left.
+- Centring keeps the rounding error small, and `Transform.rounding` bounds what is left.
 """
 
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Tiles(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Transform:
     """The map from the caller's coordinates to those of the tiles."""
 
     centre: Floats
@@ -80,13 +80,13 @@ class Sketch:
 
     def apply(self, points: Floats, workers: Workers, n_axes: int | None = None) -> Floats:
         """Onto the leading ``n_axes``, or onto all."""
-        points, sketched = read_only(points), np.empty(points[:, :n_axes].shape, np.float32)
+        points, transformed = read_only(points), np.empty(points[:, :n_axes].shape, np.float32)
 
-        def sketch_block(block: slice) -> None:
-            sketched[block] = self.of(points, np.arange(block.start, block.stop), n_axes)
+        def transform_block(block: slice) -> None:
+            transformed[block] = self.of(points, np.arange(block.start, block.stop), n_axes)
 
-        workers.map(sketch_block, row_blocks(len(points), 1 + _BLOCK_VALUES // points.shape[1]))
-        return sketched
+        workers.map(transform_block, row_blocks(len(points), 1 + _BLOCK_VALUES // points.shape[1]))
+        return transformed
 
     def of(self, points: Floats, rows: Ints, n_axes: int | None = None) -> Floats:
         width = n_axes if n_axes and self.axes is None else len(self.centre)
@@ -147,34 +147,34 @@ def _centre(points: Floats, rows: Ints, centre: Floats, scale: float, part: Floa
             part[slot, axis] = centred(points[row, axis], centre[axis], scale)
 
 
-def spatial_order(sketched: Floats, leaf_size: int) -> Ints:
+def spatial_order(transformed: Floats, leaf_size: int) -> Ints:
     """Order rows as the leaves of a k-d tree, each but the last of exactly ``leaf_size`` rows."""
-    order = np.arange(len(sketched))
+    order = np.arange(len(transformed))
     nodes = [order]
     while nodes:
         node = nodes.pop()
         if len(node) > leaf_size:
-            sample = sketched[node[:: 1 + len(node) // 64], :_BOX_AXES]
+            sample = transformed[node[:: 1 + len(node) // 64], :_BOX_AXES]
             sample -= sample.sum(axis=0) / len(sample)
             widest = np.einsum("ij,ij->j", sample, sample).argmax()
             middle = -(-len(node) // leaf_size) // 2 * leaf_size
-            node[:] = node[np.argpartition(sketched[node, widest], middle)]
+            node[:] = node[np.argpartition(transformed[node, widest], middle)]
             nodes += [node[:middle], node[middle:]]
     return order
 
 
-def stage_norms(sketched: Floats, stages: Ints) -> Floats:
+def stage_norms(transformed: Floats, stages: Ints) -> Floats:
     """Squared norms of shape (n_rows, n_stages), over the axes up to each stage's end."""
-    parts = (sketched[:, start:stop] for start, stop in pairwise(stages))
+    parts = (transformed[:, start:stop] for start, stop in pairwise(stages))
     squares = [np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts]
     return np.cumsum(np.column_stack(squares), axis=1)
 
 
-def build_tiles(points: Floats, sketch: Sketch, groups: Ints, workers: Workers) -> Tiles:
-    """Wide points are sketched tile by tile, so that the whole sketch is held only once."""
+def build_tiles(points: Floats, transform: Transform, groups: Ints, workers: Workers) -> Tiles:
+    """Wide points are transformed tile by tile, so that the whole transform is held only once."""
     points, (n_points, n_features) = read_only(points), points.shape
     n_tiles, n_box_axes = -(-n_points // TILE), min(n_features, _BOX_AXES)
-    stages, leading = _stages(n_features), sketch.apply(points, workers, n_box_axes)
+    stages, leading = _stages(n_features), transform.apply(points, workers, n_box_axes)
     rows = np.pad(spatial_order(leading, TILE), (0, -n_points % TILE), "edge").reshape(-1, TILE)
     tiles = Tiles(
         coordinates=np.empty((n_tiles, n_features, TILE), np.float32),
@@ -188,10 +188,10 @@ def build_tiles(points: Floats, sketch: Sketch, groups: Ints, workers: Workers) 
 
     def fill(some: slice) -> None:
         own = rows[some].ravel()
-        if sketch.axes is None:
-            _fill(tiles, some.start, points, own, sketch.centre, sketch.scale)
+        if transform.axes is None:
+            _fill(tiles, some.start, points, own, transform.centre, transform.scale)
         else:
-            turned = read_only(sketch.of(points, own))
+            turned = read_only(transform.of(points, own))
             _fill(tiles, some.start, turned, np.arange(len(own)), np.zeros(n_features), 1.0)
 
     workers.map(fill, row_blocks(n_tiles, 1 + 512 // n_features))

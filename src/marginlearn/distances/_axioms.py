@@ -78,11 +78,11 @@ def check_metric(f: Callable[[Any, Any], Any], samples: Any, *, tol: float = 1e-
     sign = refuted(-noise > D)
     zero = refuted(are_equal & ~are_at_zero, lambda i, j: ", though they are equal")
     apart = refuted(~are_equal & are_at_zero, lambda i, j: ", though they differ")
-    apart = apart and _unseen_direction(f, items, D, noise)
+    apart = apart and _check_null_space(f, items, D, noise)
     symmetry = refuted(
         ~np.isclose(D, D.T, rtol=tol, atol=noise), lambda i, j: f", but the reverse is {D[j, i]:g}"
     )
-    triangle = _shortcut(items, D * (1 - tol) - noise, D)
+    triangle = _check_triangles(items, D * (1 - tol) - noise, D)
     if not (sign and zero and symmetry and triangle):
         verdict = "Not a metric."
     elif not apart:
@@ -110,7 +110,7 @@ def _key(item: Any) -> Any:
     return repr(item) if item.__hash__ is None else item
 
 
-def _shortcut(items: list[Any], direct: Floats, D: Floats) -> Axiom:
+def _check_triangles(items: list[Any], direct: Floats, D: Floats) -> Axiom:
     for j in range(len(D)):
         if (is_shorter := D[:, j, None] + D[j] < direct).any():
             i, k = np.argwhere(is_shorter)[0]
@@ -121,7 +121,7 @@ def _shortcut(items: list[Any], direct: Floats, D: Floats) -> Axiom:
     return Axiom()
 
 
-def _unseen_direction(f: Any, items: list[Any], D: Floats, noise: float) -> Axiom:
+def _check_null_space(f: Any, items: list[Any], D: Floats, noise: float) -> Axiom:
     """Chance seldom puts two vectors along a direction that a low-rank map ignores.
 
     So look for a blend of the samples that moves them, but not their images in the Euclidean

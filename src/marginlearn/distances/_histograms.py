@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn.compute._compiling import compiled
-from marginlearn.distances._vectors import checked_sides
+from marginlearn.distances._vectors import checked_operands
 
 # Totals may differ by this share, as they do after dividing in float32.
 _ROUNDING = 1e-5
@@ -73,7 +73,7 @@ def kl_divergence(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
 
 def _checked_shares(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
     """The rows as shares of their totals, and the totals of ``A`` as a column."""
-    first, second = checked_sides(A, B)
+    first, second = checked_operands(A, B)
     expected = second[0].sum()
     for rows in (second, first):
         if rows.min() < 0:

@@ -22,7 +22,7 @@ def minkowski(A: ArrayLike, B: ArrayLike | None = None, *, p: float = 2) -> Floa
     array([[7., 2.]])
     """
     check_positive("p", p, may_be_infinite=True)
-    first, second = checked_sides(A, B)
+    first, second = checked_operands(A, B)
     if p not in (1, 2, np.inf):
         return _any_power(first, second, float(p))
     scale = power_of_two_scale(max(np.abs(first).max(), np.abs(second).max()))
@@ -34,7 +34,7 @@ def cosine(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
 
     A row of zeros is at distance 0 from another such row, and 1 from every other.
     """
-    return cdist(*map(directions, checked_sides(A, B)), "sqeuclidean") / 2
+    return cdist(*map(directions, checked_operands(A, B)), "sqeuclidean") / 2
 
 
 def mahalanobis(
@@ -45,12 +45,12 @@ def mahalanobis(
     ``matrix`` is ``M``, symmetric and with no negative eigenvalue. By default it is the inverse
     covariance of ``B``, or of ``A`` if that stands alone.
     """
-    first, second = checked_sides(A, B)
+    first, second = checked_operands(A, B)
     L = mahalanobis_map(second, matrix)
     return minkowski(*(map_rows(rows, second[0], L) for rows in (first, second)))
 
 
-def checked_sides(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
+def checked_operands(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
     first = check_array(A, dtype=np.float64, order="C", input_name="A")
     second = first if B is None else check_array(B, dtype=np.float64, order="C", input_name="B")
     if first.shape[1] != second.shape[1]:

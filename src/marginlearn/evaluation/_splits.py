@@ -85,34 +85,36 @@ def stratified_folds(classes: Ints, groups: Ints | None, n_folds: int, seed: int
     return splits
 
 
-def item_folds(judged: Ints, groups: Ints | None, n_folds: int, seed: int) -> list[Split]:
-    """Deal the items of pairs or triplets to folds, and split the judgements by them.
+def item_folds(constraints: Ints, groups: Ints | None, n_folds: int, seed: int) -> list[Split]:
+    """Assign the items of pairs or triplets to folds, and split the constraints by them.
 
-    A judgement with items on both sides is dropped. To keep those few, items that judgements
-    link go to one fold together, and a large web of them is cut into connected stretches. A
-    judgement with a group, and so its items, goes where the group does.
+    A constraint with items on both sides is dropped. To keep those few, linked items go to one
+    fold together, and a large connected component is cut into connected stretches. A constraint
+    with a group, and so its items, goes where the group does.
     """
-    random, n_items = np.random.default_rng(seed), int(judged.max()) + 1
+    random, n_items = np.random.default_rng(seed), int(constraints.max()) + 1
     if groups is None:
-        nodes = random.permutation(n_items)[judged]
+        nodes = random.permutation(n_items)[constraints]
         edges = np.repeat(nodes[:, 0], nodes.shape[1]), nodes.ravel()
         graph = sparse.csr_array((np.ones(nodes.size), edges), shape=(n_items, n_items))
-        n_webs, webs = csgraph.connected_components(graph, directed=False)
+        n_components, components = csgraph.connected_components(graph, directed=False)
         order = csgraph.reverse_cuthill_mckee(graph)  # breadth first
-        order = order[np.argsort(random.permutation(n_webs)[webs[order]], kind="stable")]
+        order = order[
+            np.argsort(random.permutation(n_components)[components[order]], kind="stable")
+        ]
         uses = np.bincount(nodes.ravel(), minlength=n_items)
         fold_of_node = np.empty(n_items, np.intp)
         fold_of_node[order] = (uses[order].cumsum() - uses[order]) * n_folds // nodes.size
-        # A web that fits within a fold is never cut.
-        is_small = np.bincount(webs, uses)[webs] <= nodes.size / n_folds
-        firsts = np.unique(webs, return_index=True)[1]
-        folds = np.where(is_small, fold_of_node[firsts][webs], fold_of_node)[nodes]
+        # A component that fits within a fold is never cut.
+        is_small = np.bincount(components, uses)[components] <= nodes.size / n_folds
+        firsts = np.unique(components, return_index=True)[1]
+        folds = np.where(is_small, fold_of_node[firsts][components], fold_of_node)[nodes]
     else:
         codes = np.unique(groups, return_inverse=True)[1]
         own = (random.permutation(codes.max() + 1) % n_folds)[codes]
         fold_of_item = np.empty(n_items, np.intp)
-        fold_of_item[judged] = own[:, None]
-        folds = np.column_stack([fold_of_item[judged], own])
+        fold_of_item[constraints] = own[:, None]
+        folds = np.column_stack([fold_of_item[constraints], own])
     splits = (
         Split(np.flatnonzero((folds != fold).all(1)), np.flatnonzero((folds == fold).all(1)))
         for fold in range(n_folds)

@@ -13,7 +13,7 @@ from marginlearn.constraints._checks import check_similar, check_triplets
 from marginlearn.distances._vectors import distances_between
 
 
-class Acceptances(NamedTuple):
+class RocCounts(NamedTuple):
     """How many pairs lie within each distinct distance, after a first entry that accepts none."""
 
     limits: Floats
@@ -21,7 +21,7 @@ class Acceptances(NamedTuple):
     false: Ints
 
     @classmethod
-    def of(cls, distances: Floats, similar: Bools) -> "Acceptances":
+    def of(cls, distances: Floats, similar: Bools) -> "RocCounts":
         if similar.all() or not similar.any():
             raise InputError(
                 f"All pairs are {'similar' if similar.any() else 'dissimilar'}; "
@@ -55,7 +55,7 @@ def verification_scores(
         raise InputError(f"distances has shape {values.shape}; give one for each pair.")
     if np.isnan(values).any():
         raise InputError(f"Distance {np.isnan(values).argmax()} is NaN; check its embeddings.")
-    counts = Acceptances.of(values, check_similar(similar, len(values)))
+    counts = RocCounts.of(values, check_similar(similar, len(values)))
     true, false = counts.true / counts.true[-1], counts.false / counts.false[-1]
     return {
         "roc_auc": float(np.trapezoid(true, false)),

@@ -41,7 +41,7 @@ class LinearAdapter(TransformerMixin, BaseEstimator):
     """`Model`'s method "adapter". It stops at ``max_iter`` without a word: stopping early is safe.
 
     ``adapter_loss`` is for classes; pairs and triplets have a ranking loss.
-    With fewer ``n_components`` than features, the leading principal axes stand in for ``I``.
+    With fewer ``n_components`` than features, the leading principal axes replace ``I``.
     """
 
     def __init__(

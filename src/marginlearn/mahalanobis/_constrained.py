@@ -85,7 +85,7 @@ class ConstrainedMetric(LinearMetric):
             scale = power_of_two_scale(largest)
             differences = differences.mapped(np.full(X.shape[1], scale))
             solution = self._solve(Constraints(differences, is_near, scale), advance)
-            self._adopt(solution, X)
+            self._store_solution(solution, X)
         return self
 
     def _keep_possible(self, is_impossible: Bools, noun: str, were_given: bool) -> Bools:

@@ -13,7 +13,7 @@ from marginlearn.compute._threads import Workers, even_blocks
 
 MOST_ROWS = 24_000
 _BLOCK_ROWS = 1024
-_CLASSMATES = 12
+_CHUNK_ROWS = 12
 _COMPARISONS = 200_000
 
 
@@ -28,10 +28,10 @@ class Loss(Protocol):
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ContrastiveLoss:
     """Each row shares a softmax among the others of its block.
 
-    Supervised contrastive loss is the mean of ``−log share`` over its classmates, and draws whole
+    Supervised contrastive loss is the mean of ``−log share`` over its positives, and draws whole
     classes together. NCA's is ``−log`` of their sum. It is content with some near ones, and so
     does not draw the rows of other classes in too.
     """
@@ -47,13 +47,13 @@ class Contrast:
 
         def within(block: slice) -> float:
             z, classes = points[block], self.classes[block]
-            anchors, mates = np.nonzero(classes[:, None] == classes)
-            anchors, mates = anchors[anchors != mates], mates[anchors != mates]
+            anchors, positives = np.nonzero(classes[:, None] == classes)
+            anchors, positives = anchors[anchors != positives], positives[anchors != positives]
             counts = np.bincount(anchors, minlength=len(z))
             logits = z @ (z.T / temperature)
             np.fill_diagonal(logits, -np.inf)
             logits -= logits.max(axis=1, keepdims=True)
-            pulls, attraction = 1 / counts[anchors], logits[anchors, mates].astype(np.float64)
+            pulls, attraction = 1 / counts[anchors], logits[anchors, positives].astype(np.float64)
             if self.is_nca:
                 nearest = np.full(len(z), -np.inf)
                 np.maximum.at(nearest, anchors, attraction)
@@ -63,7 +63,7 @@ class Contrast:
             shares = np.exp(logits, out=logits)
             totals = shares.sum(axis=1)
             shares *= ((counts > 0) / totals)[:, None]
-            shares[anchors, mates] -= pulls
+            shares[anchors, positives] -= pulls
             gradient[block] = (shares + shares.T) @ z / (temperature * len(points))
             return float(np.log(totals[counts > 0], dtype=np.float64).sum() - attraction @ pulls)
 
@@ -72,7 +72,7 @@ class Contrast:
 
 
 @dataclass(frozen=True)
-class Ranking:
+class RankingLoss:
     """The mean of ``log(1 + exp(cos(farther pair) − cos(closer pair)))``, over comparisons."""
 
     rows: Ints
@@ -94,17 +94,17 @@ class Ranking:
         return float(np.logaddexp(0, excess).mean()), (links + links.T) @ points
 
 
-def of_classes(classes: Ints, is_nca: bool, random: np.random.RandomState) -> Contrast:
+def of_classes(classes: Ints, is_nca: bool, random: np.random.RandomState) -> ContrastiveLoss:
     """Rows go to blocks with some of their classmates, so that any number of classes will do."""
     rows = random.permutation(len(classes))
     rows = rows[np.argsort(classes[rows], kind="stable")]
     ranks = np.arange(len(rows)) - np.searchsorted(classes[rows], classes[rows])
-    teams = np.cumsum(ranks % _CLASSMATES == 0) - 1
-    rows = rows[np.argsort(random.permutation(teams[-1] + 1)[teams], kind="stable")][:MOST_ROWS]
-    return Contrast(rows, classes[rows], is_nca)
+    chunks = np.cumsum(ranks % _CHUNK_ROWS == 0) - 1
+    rows = rows[np.argsort(random.permutation(chunks[-1] + 1)[chunks], kind="stable")][:MOST_ROWS]
+    return ContrastiveLoss(rows, classes[rows], is_nca)
 
 
-def of_pairs(pairs: Ints, grades: Floats, random: np.random.RandomState) -> Ranking:
+def of_pairs(pairs: Ints, grades: Floats, random: np.random.RandomState) -> RankingLoss:
     """Each pair is compared with some of a lower grade."""
     if grades.min() == grades.max():
         raise TooLittleDataError("All pairs are equally similar; add pairs of another kind.")
@@ -118,12 +118,12 @@ def of_pairs(pairs: Ints, grades: Floats, random: np.random.RandomState) -> Rank
     return _ranking(pairs[order], closer, random.randint(n_lower[closer]))
 
 
-def of_triplets(triplets: Ints, random: np.random.RandomState) -> Ranking:
+def of_triplets(triplets: Ints, random: np.random.RandomState) -> RankingLoss:
     kept = random.permutation(triplets)[:MOST_ROWS]
     numbers = np.arange(len(kept))
     return _ranking(np.vstack([kept[:, [0, 1]], kept[:, [0, 2]]]), numbers, numbers + len(kept))
 
 
-def _ranking(pairs: Ints, closer: Ints, farther: Ints) -> Ranking:
+def _ranking(pairs: Ints, closer: Ints, farther: Ints) -> RankingLoss:
     rows, places = np.unique(pairs, return_inverse=True)
-    return Ranking(rows, places.reshape(-1, 2), closer, farther)
+    return RankingLoss(rows, places.reshape(-1, 2), closer, farther)

@@ -101,7 +101,7 @@ class Covariance(LinearMetric):
             residuals = standardized * relative
             self.shrinkage_ = self._choose_shrinkage(residuals)
             L = self._whitener(standardized, relative)
-            L = self._most_telling(L, (points - points.mean(axis=0)) / unit, n_components)
+            L = self._leading_outputs(L, (points - points.mean(axis=0)) / unit, n_components)
             # Each mean that was subtracted costs the estimate one degree of freedom.
             L *= np.sqrt(1 - (classes.max() + 1) / len(points))
             freedom = len(points) - classes.max() - 1
@@ -121,15 +121,15 @@ class Covariance(LinearMetric):
         if self.form == "diagonal":
             return np.diag(reciprocal(np.hypot(np.sqrt(kept) * deviations, np.sqrt(ridge))))
         if not ridge:
-            # Rank is judged on standardised columns, or one in small units would look like noise.
+            # Rank is estimated on standardised columns, or one in small units would look like noise.
             variances, axes = principal_axes(standardized)
             return (axes / np.sqrt(variances)).T * reciprocal(deviations)
         variances, axes = principal_axes(standardized * deviations)
         excess = (kept * variances + ridge) ** -0.5 - ridge**-0.5
         return (axes * excess) @ axes.T + np.eye(len(axes)) * ridge**-0.5
 
-    def _most_telling(self, L: Floats, centred: Floats, count: int) -> Floats:
-        """Keep ``count`` outputs. Those of a full map are first turned, the most telling first."""
+    def _leading_outputs(self, L: Floats, centred: Floats, count: int) -> Floats:
+        """Keep ``count`` outputs. Those of a full map are first turned, the most discriminative first."""
         if self.form == "diagonal":
             spread = centred.std(axis=0)
             return L[strongest(spread * np.diag(L) if self.within_class else spread, count)]

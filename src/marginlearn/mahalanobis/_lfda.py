@@ -32,7 +32,7 @@ class LFDA(LinearMetric):
     Parameters
     ----------
     n_components : int, optional
-        Output dimensions, the most telling first. Unlike LDA's, they may outnumber the classes.
+        Output dimensions, the most discriminative first. Unlike LDA's, they may outnumber the classes.
     n_neighbors : int, default=7
         ``σᵢ`` is the distance to this neighbour in the class, or in a smaller class to the last.
     shrinkage : float, default=0.0
@@ -123,13 +123,13 @@ def _local_forces(own: Floats, k: int, workers: Workers) -> Floats:
     norms, ones = np.einsum("ij,ij->i", own, own), np.ones(len(own))
     left, right = np.column_stack([-2 * own, norms, ones]), np.column_stack([own, ones, norms])
 
-    def reach(tile: slice) -> Floats:
+    def kth_distances(tile: slice) -> Floats:
         distances = left[tile] @ right.T
         distances.partition(rank)
         return distances[:, rank, None].copy()
 
     # A row with k equal ones has σ = 0, and no affinity to any row that differs from it.
-    sharpness = np.maximum(np.concatenate(workers.map(reach, tiles)), 1e-150) ** -0.5
+    sharpness = np.maximum(np.concatenate(workers.map(kth_distances, tiles)), 1e-150) ** -0.5
     sharpened = -sharpness * right
 
     def forces(tile: slice) -> Floats:

@@ -76,7 +76,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_is_fitted(self)
         return checked_queries(self, X)
 
-    def _adopt(self, solution: Solution, X: Floats) -> None:
+    def _store_solution(self, solution: Solution, X: Floats) -> None:
         """Keep the ``n_components`` outputs that are widest on ``X``, a full map's widest first."""
         L, count = solution.L, self._output_size(X.shape[1])
         sample = X[:: 1 + len(X) // _SPREAD_SAMPLE]

@@ -17,7 +17,7 @@ from marginlearn._base.checks import check_integer, check_n_jobs, check_number, 
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Kernel, apply_kernel
 from marginlearn.compute._progress import progress
-from marginlearn.compute._scatter import reciprocal, standardize, telling_axes
+from marginlearn.compute._scatter import discriminant_axes, reciprocal, standardize
 from marginlearn.compute._threads import Workers, row_blocks, start_workers
 from marginlearn.mahalanobis._differences import apply_map, compose
 from marginlearn.mahalanobis._lbfgs import minimise
@@ -94,20 +94,22 @@ class NCA(LinearMetric):
 
             start = _start(points, classes, n_components, self.form == "diagonal")
             solution = minimise(loss_and_gradient, start, self.max_iter, self.tol, advance)
-            self._adopt(replace(solution, L=compose(solution.L, reciprocal(deviations))), rows)
+            self._store_solution(
+                replace(solution, L=compose(solution.L, reciprocal(deviations))), rows
+            )
             embedded = points @ (self.components_ * deviations).T
             self.objective_ = expected_hits(embedded, classes, workers, exact=True)[0]
         return self
 
 
 def _start(points: Floats, classes: Ints, n_components: int, diagonal: bool) -> Floats:
-    """Euclidean distance on the standardised columns, or on their most telling directions."""
+    """Euclidean distance on the standardised columns, or on their most discriminative directions."""
     L: Floats
     n_features = points.shape[1]
     if diagonal or n_components == n_features:
         L = np.ones(n_features) if diagonal else np.eye(n_features)
     else:
-        L = telling_axes(points, classes, n_components)
+        L = discriminant_axes(points, classes, n_components)
     return L * np.sqrt(_START * len(points)) / np.linalg.norm(apply_map(L, points))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers, row_blocks
-from marginlearn.compute._tiles import Sketch, scale_of
+from marginlearn.compute._tiles import Transform, scale_of
 
 _RECALL = 0.95
 _SAMPLE = 500
@@ -30,15 +30,15 @@ class ApproximateSearch:
 
     def __init__(self, points: Floats, workers: Workers) -> None:
         n_cells, width = isqrt(len(points)), points.shape[1]
-        self._points, self._sketch = points, Sketch.fit(points, scale_of(points, workers))
+        self._points, self._transform = points, Transform.fit(points, scale_of(points, workers))
         # Rows that have placed the cells are found too easily, so those to tune on place none.
         order = np.random.default_rng(0).permutation(len(points))
         self._spare, training = order[:_SAMPLE], order[_SAMPLE:][: _TRAINING_ROWS * n_cells]
         self._cells: Any = faiss.index_factory(width, f"IVF{n_cells},Flat")
         with _faiss_threads(workers):
-            self._cells.train(self._sketch.apply(points[training], workers))
+            self._cells.train(self._transform.apply(points[training], workers))
             for block in row_blocks(len(points), 1 + _BLOCK_VALUES // width):
-                self._cells.add(self._sketch.apply(points[block], workers))
+                self._cells.add(self._transform.apply(points[block], workers))
         self._exact: NeighborSearch | None = None
         self._tuned_k, self._n_probes, self.recall = 0, n_cells, 1.0
 
@@ -72,8 +72,8 @@ class ApproximateSearch:
         return self._probe(queries, k, self._n_probes, workers)
 
     def _probe(self, queries: Floats, k: int, n_probes: int, workers: Workers) -> Neighbors:
-        rows = self._proposals(self._sketch.apply(queries, workers), k, n_probes, workers)
-        distances, scale = np.empty(rows.shape), self._sketch.scale
+        rows = self._proposals(self._transform.apply(queries, workers), k, n_probes, workers)
+        distances, scale = np.empty(rows.shape), self._transform.scale
 
         def measure(block: slice) -> None:
             differences = (self._points[rows[block]] - queries[block, None]) * scale
@@ -83,14 +83,14 @@ class ApproximateSearch:
         order = np.arange(len(rows))[:, None], np.lexsort([rows, distances])
         return Neighbors(distances[order], rows[order])
 
-    def _proposals(self, sketched: Floats, k: int, n_probes: int, workers: Workers) -> Ints:
+    def _proposals(self, transformed: Floats, k: int, n_probes: int, workers: Workers) -> Ints:
         settings = faiss.SearchParametersIVF()
         settings.nprobe = n_probes
         with _faiss_threads(workers):
-            _, rows = self._cells.search(sketched, k, params=settings)
+            _, rows = self._cells.search(transformed, k, params=settings)
         if (is_short := rows[:, -1] < 0).any() and n_probes < self._cells.nlist:
             # Their cells hold fewer than k rows.
-            rows[is_short] = self._proposals(sketched[is_short], k, 2 * n_probes, workers)
+            rows[is_short] = self._proposals(transformed[is_short], k, 2 * n_probes, workers)
         return rows
 
 

@@ -23,10 +23,10 @@ def cluster_within(points: Floats, threshold: float) -> Ints:
     """Merge clusters for as long as their mean distance is at most ``threshold``."""
     if len(points) <= _LINKED_AT_ONCE:
         return _in_order(_cut(points, threshold))
-    # Two clusters merge only if some two of their rows are that close, so islands stay apart.
-    islands, clusters = _islands(points, threshold), np.empty(len(points), np.intp)
-    _check_size(int(np.bincount(islands).max()), "rows lie in one chain of near neighbours")
-    for rows in members_of(islands):
+    # Two clusters merge only if some two of their rows are that close, so components stay apart.
+    components, clusters = _components(points, threshold), np.empty(len(points), np.intp)
+    _check_size(int(np.bincount(components).max()), "rows lie in one chain of near neighbours")
+    for rows in members_of(components):
         clusters[rows] = rows[0] * len(points) + _cut(points[rows], threshold)
     return _in_order(clusters)
 
@@ -102,7 +102,7 @@ def _tree(points: Floats) -> Floats:
     return linkage(distances, "average")
 
 
-def _islands(points: Floats, threshold: float) -> Ints:
+def _components(points: Floats, threshold: float) -> Ints:
     """Number the connected parts of the graph of all pairs within ``threshold``."""
 
     def links(members: Ints, batches: Iterator[Matches]) -> Ints:

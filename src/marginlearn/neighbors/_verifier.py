@@ -14,14 +14,14 @@ from marginlearn._base.checks import check_choice, checked_queries, checked_rows
 from marginlearn.constraints import draw_pairs
 from marginlearn.constraints._checks import check_pairs
 from marginlearn.distances._vectors import distances_between, lengths
-from marginlearn.evaluation._verification import Acceptances
+from marginlearn.evaluation._verification import RocCounts
 
 
 class Verifier(BaseEstimator):
     """Call two embeddings the same if they are within a calibrated Euclidean distance.
 
     Calibrate on rows that the metric was not trained on. Training rows lie closer to their
-    classmates than new ones will.
+    own class than new ones will.
 
     Parameters
     ----------
@@ -98,7 +98,7 @@ def choose_threshold(
     distances: Floats, similar: Bools, criterion: str, false_accept: float | None
 ) -> float:
     """``criterion`` may also be "balanced": accuracy as if both kinds were equally common."""
-    limits, true, false = counts = Acceptances.of(distances, similar)
+    limits, true, false = counts = RocCounts.of(distances, similar)
     if false_accept is not None:
         last = counts.last_within(false_accept)
         if 0 < false_accept * false[-1] < 1:

@@ -93,19 +93,19 @@ def class_weights(class_weight: Any, labels: Labels, codes: Ints, weights: Float
     return found
 
 
-def weighed_rows(weights: Floats) -> Ints:
+def weighted_rows(weights: Floats) -> Ints:
     """The rows that have any weight."""
     if not len(rows := np.flatnonzero(weights)):
         raise InputError("Every row's weight is zero; give some rows a weight above zero.")
     return rows
 
 
-def weighed_classes(labels: Labels, codes: Ints, shares: Floats) -> tuple[Ints, list[Ints]]:
+def weighted_classes(labels: Labels, codes: Ints, shares: Floats) -> tuple[Ints, list[Ints]]:
     """The classes that have any weight, and the rows of each that do."""
-    rows = weighed_rows(shares)
+    rows = weighted_rows(shares)
     sizes = np.bincount(codes[rows])
-    weighed = np.flatnonzero(sizes)
-    check_several_classes(labels[weighed])
+    weighted = np.flatnonzero(sizes)
+    check_several_classes(labels[weighted])
     by_class = rows[np.argsort(codes[rows], kind="stable")]
-    edges = [0, *sizes[weighed].cumsum().tolist()]
-    return weighed, [by_class[start:stop] for start, stop in pairwise(edges)]
+    edges = [0, *sizes[weighted].cumsum().tolist()]
+    return weighted, [by_class[start:stop] for start, stop in pairwise(edges)]

@@ -108,27 +108,27 @@ class EnergyClassifier(ClassifierMixin, BaseEstimator):
 
 @compiled(fastmath={"reassoc"})
 def _energies(
-    D: Floats, ordered: Floats, ends: Ints, reaches: Floats, push_weight: float
+    D: Floats, ordered: Floats, ends: Ints, perimeters: Floats, push_weight: float
 ) -> Floats:
-    """The columns of ``D`` and of ``reaches`` are sorted by class, which stop at ``ends``."""
-    k, energies, invasions = len(reaches), np.zeros((len(D), len(ends))), np.empty(len(ends))
+    """The columns of ``D`` and of ``perimeters`` are sorted by class, which stop at ``ends``."""
+    k, energies, invasions = len(perimeters), np.zeros((len(D), len(ends))), np.empty(len(ends))
     for query in range(len(D)):
         sums = ordered[query].cumsum()
         for c in range(len(ends)):
             start = ends[c - 1] if c else 0
             own, invasion = D[query, start : ends[c]], 0.0
             for slot in range(k):
-                radii = reaches[slot, start : ends[c]]
+                radii = perimeters[slot, start : ends[c]]
                 for i in range(len(own)):
                     invasion += max(radii[i] - own[i], 0.0)
             invasions[c] = invasion
             pulls = _smallest(own, min(k, len(own)))
             for pull in pulls:
-                reach = MARGIN + pull
-                inside = np.searchsorted(ordered[query], reach, side="right")
-                push = inside * reach - sums[inside - 1]
+                perimeter = MARGIN + pull
+                inside = np.searchsorted(ordered[query], perimeter, side="right")
+                push = inside * perimeter - sums[inside - 1]
                 for i in range(len(own)):
-                    push -= max(reach - own[i], 0.0)
+                    push -= max(perimeter - own[i], 0.0)
                 energies[query, c] += (
                     ((1 - push_weight) * pull + push_weight * push) * k / len(pulls)
                 )

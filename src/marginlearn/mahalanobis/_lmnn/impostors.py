@@ -26,7 +26,7 @@ _PAIRS_PER_ANCHOR = 128
 _PAIRS_IN_ALL = 2**19
 # Ranks are counted in this many shells of squared distance, so that nothing needs sorting.
 _SHELLS = 64
-# More slack is asked for when far rows matter, so the sentinels grow with its square.
+# The solver takes more slack when far rows matter, so the sentinels grow with its square.
 _SENTINELS = 2
 
 
@@ -43,24 +43,26 @@ class _Pairs(NamedTuple):
     multiplicities: Floats
 
 
-def scan_impostors(problem: Problem, L: Floats, anchors: Ints, slack: float, lots: Floats) -> Scan:
+def scan_impostors(
+    problem: Problem, L: Floats, anchors: Ints, slack: float, uniforms: Floats
+) -> Scan:
     """Gather the impostors within ``slack`` times each anchor's squared radius.
 
-    ``lots`` holds a uniform number for each row. It makes the random choices, so that they come
+    ``uniforms`` holds a uniform number for each row. It makes the random choices, so that they come
     out the same in every scan and the solver can settle.
     """
     embedded = problem.embed(L)
     target_distances = problem.target_distances(embedded, anchors)
-    reaches = target_distances + MARGIN
-    radii, n_sentinels = slack * reaches.max(axis=1), round(_SENTINELS * slack**2)
+    perimeters = target_distances + MARGIN
+    radii, n_sentinels = slack * perimeters.max(axis=1), round(_SENTINELS * slack**2)
 
     def gather(members: Ints, batches: Iterator[Matches]) -> tuple[float, WorkingSet]:
         own = anchors[members]
-        hinge_sum, near = _sample_near(batches, reaches[members], lots[own], lots)
+        hinge_sum, near = _sample_near(batches, perimeters[members], uniforms[own], uniforms)
         room = len(near.owners) + n_sentinels * len(own)
         ends = np.bincount(near.owners, minlength=len(own))
         found = WorkingSet(own, ends, np.empty(room, np.int32), np.empty(room, np.float32))
-        count = _fill(found, near, embedded, problem.classes, radii[members], lots, n_sentinels)
+        count = _fill(found, near, embedded, problem.classes, radii[members], uniforms, n_sentinels)
         return hinge_sum, WorkingSet(
             own, ends, found.impostors[:count], found.multiplicities[:count]
         )
@@ -79,17 +81,19 @@ def pairs_per_row(n_rows: int) -> int:
 
 
 def _sample_near(
-    batches: Iterator[Matches], reaches: Floats, own_lots: Floats, lots: Floats
+    batches: Iterator[Matches], perimeters: Floats, own_uniforms: Floats, uniforms: Floats
 ) -> tuple[float, _Pairs]:
     """Sum the hinges of every pair found, and keep as many as there is room for."""
-    budget = len(reaches) * pairs_per_row(len(lots))
-    hinge_sum, cap = 0.0, float(len(lots))
-    histogram = np.zeros((len(reaches), _SHELLS), np.int64)
+    budget = len(perimeters) * pairs_per_row(len(uniforms))
+    hinge_sum, cap = 0.0, float(len(uniforms))
+    histogram = np.zeros((len(perimeters), _SHELLS), np.int64)
     shares = np.ones(histogram.size)
     cells = impostors = np.empty(0, np.int32)
     for batch in batches:
         new_cells = np.empty_like(batch.rows)
-        hinge_sum += _tally(batch.queries, batch.squared_distances, reaches, histogram, new_cells)
+        hinge_sum += _tally(
+            batch.queries, batch.squared_distances, perimeters, histogram, new_cells
+        )
         cells = np.concatenate([cells, new_cells])
         impostors = np.concatenate([impostors, batch.rows])
         if histogram.sum() > budget:
@@ -97,7 +101,7 @@ def _sample_near(
             ranks = np.maximum(1, histogram.cumsum(axis=1)).ravel()
             while histogram.ravel() @ (shares := np.minimum(1, cap / ranks)) > budget:
                 cap = 0.8 * min(cap, ranks.max())
-            n_kept = _thin(cells, impostors, shares, own_lots, lots)
+            n_kept = _subsample(cells, impostors, shares, own_uniforms, uniforms)
             cells, impostors = cells[:n_kept], impostors[:n_kept]
     return hinge_sum, _Pairs(cells // _SHELLS, impostors, 1 / shares[cells])
 
@@ -111,17 +115,19 @@ def _join(parts: list[WorkingSet]) -> WorkingSet:
 
 
 @compiled
-def _tally(owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, cells: Ints) -> float:
+def _tally(
+    owners: Ints, distances: Floats, perimeters: Floats, histogram: Ints, cells: Ints
+) -> float:
     """Count each pair in its owner's shell, note that cell, and return the sum of the hinges."""
     total = 0.0
     for pair in range(len(owners)):
-        owner, distance, hinges, reach = owners[pair], distances[pair], 0.0, MARGIN
-        for slot in range(reaches.shape[1]):
-            hinges += max(reaches[owner, slot] - distance, 0.0)
-            reach = max(reach, reaches[owner, slot])
+        owner, distance, hinges, perimeter = owners[pair], distances[pair], 0.0, MARGIN
+        for slot in range(perimeters.shape[1]):
+            hinges += max(perimeters[owner, slot] - distance, 0.0)
+            perimeter = max(perimeter, perimeters[owner, slot])
         total += hinges
-        # Shells are thinnest at the reach, where a whole class lies once classes are well apart.
-        beyond = distance / reach - 1
+        # Shells are narrowest at the perimeter, where a whole class lies once classes separate.
+        beyond = distance / perimeter - 1
         shell = min(
             int(_SHELLS // 3 * (1 + np.copysign(np.sqrt(abs(beyond)), beyond))), _SHELLS - 1
         )
@@ -131,12 +137,14 @@ def _tally(owners: Ints, distances: Floats, reaches: Floats, histogram: Ints, ce
 
 
 @compiled
-def _thin(cells: Ints, impostors: Ints, shares: Floats, own_lots: Floats, lots: Floats) -> int:
+def _subsample(
+    cells: Ints, impostors: Ints, shares: Floats, own_uniforms: Floats, uniforms: Floats
+) -> int:
     """Move the pairs whose draw falls within their cell's share to the front, and count them."""
     n_kept = 0
     for pair in range(len(cells)):
         cell, impostor = cells[pair], impostors[pair]
-        draw = own_lots[cell // _SHELLS] + lots[impostor]
+        draw = own_uniforms[cell // _SHELLS] + uniforms[impostor]
         cells[n_kept], impostors[n_kept] = cell, impostor
         n_kept += draw - np.floor(draw) < shares[cell]
     return n_kept
@@ -149,7 +157,7 @@ def _fill(
     embedded: Floats,
     classes: Ints,
     radii: Floats,
-    lots: Floats,
+    uniforms: Floats,
     n_sentinels: int,
 ) -> int:
     """List each anchor's sentinels and near pairs, which ``ends`` comes counting. Return how many.
@@ -161,7 +169,7 @@ def _fill(
     for a in range(len(anchors)):
         anchor = anchors[a]
         for draw in range(n_sentinels):
-            row = min(int((lots[anchor] + draw) * stride), len(embedded) - 1)
+            row = min(int((uniforms[anchor] + draw) * stride), len(embedded) - 1)
             is_far = squared_distance(embedded, anchor, row) >= radii[a]
             impostors[count], multiplicities[count] = row, stride
             count += is_far & (classes[row] != classes[anchor])

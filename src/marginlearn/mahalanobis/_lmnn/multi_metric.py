@@ -169,7 +169,7 @@ def _rounds(
     """The maps of the features and their objective, first as ``lmnn`` left them."""
     points = (X - X.mean(axis=0)) @ lmnn.components_.T
     problem = Problem(points, classes, lmnn.target_neighbors_, float(lmnn.push_weight), workers)
-    lots = seeded(lmnn.random_state).uniform(size=len(X))
-    for number, (maps, objective) in enumerate(MultiProblem(problem, lots).descend()):
+    uniforms = seeded(lmnn.random_state).uniform(size=len(X))
+    for number, (maps, objective) in enumerate(MultiProblem(problem, uniforms).descend()):
         advance(f"round {number}, loss {objective / len(X):.5g} a row")
         yield maps @ lmnn.components_, objective

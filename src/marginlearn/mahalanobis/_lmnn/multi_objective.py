@@ -26,13 +26,13 @@ class _Sample:
     share: float  # of all such pairs
 
     @classmethod
-    def join(cls, samples: list[Self], lots: Floats, room: int) -> Self:
+    def join(cls, samples: list[Self], uniforms: Floats, room: int) -> Self:
         """The pairs with the lowest draws, so that every scan chooses much the same ones."""
         pairs = np.concatenate([sample.pairs for sample in samples])
         share = min(sample.share for sample in samples)
         if share == 1 and len(pairs) <= room:
             return cls(pairs, share)
-        draws = (lots[pairs[:, 0]] + lots[pairs[:, 1]]) % 1
+        draws = (uniforms[pairs[:, 0]] + uniforms[pairs[:, 1]]) % 1
         share = min(share, np.partition(draws, room)[room]) if len(pairs) > room else share
         return cls(pairs[draws < share], share)
 
@@ -51,7 +51,7 @@ class MultiProblem:
     """``maps`` has the shape (n_classes, d, d) throughout."""
 
     problem: Problem
-    lots: Floats  # a uniform number for each row
+    uniforms: Floats  # a uniform number for each row
 
     def descend(self) -> Iterator[tuple[Floats, float]]:
         """From the identity, yield the maps and their objective after each round of steps."""
@@ -77,12 +77,12 @@ class MultiProblem:
 
     def loss_and_gradient(self, maps: Floats, impostors: list[_Impostors]) -> tuple[float, Floats]:
         pulls, mu = self._target_distances(maps), self.problem.push_weight
-        reaches = np.ascontiguousarray(MARGIN + pulls.T)
+        perimeters = np.ascontiguousarray(MARGIN + pulls.T)
 
         def push(c: int) -> tuple[float, Floats, Floats]:
             near, weight = impostors[c], mu * impostors[c].multiplicity
             embedded = near.differences.mapped(maps[c])
-            hinges = np.maximum(reaches.take(near.anchors, axis=1) - embedded.squared(), 0)
+            hinges = np.maximum(perimeters.take(near.anchors, axis=1) - embedded.squared(), 0)
             weights = weight * (hinges > 0)
             gradient = -embedded.cross(near.differences, weights.sum(axis=0), False)
             return weight * hinges.sum(), gradient, weights
@@ -118,7 +118,7 @@ class MultiProblem:
             pulls[members[owners], slots] = near.mapped(L).squared()
         return pulls
 
-    def _scan_class(self, members: Ints, L: Floats, reaches: Floats) -> tuple[float, _Impostors]:
+    def _scan_class(self, members: Ints, L: Floats, perimeters: Floats) -> tuple[float, _Impostors]:
         points, classes, workers = self.problem.points, self.problem.classes, self.problem.workers
         anchors = np.flatnonzero(classes != classes[members[0]])
         per_row = pairs_per_row(len(points))
@@ -127,16 +127,16 @@ class MultiProblem:
             push, sample = 0.0, _Sample(np.empty((0, 2), np.intp), 1.0)
             for batch in batches:
                 owners = anchors[block][batch.queries]
-                push += np.maximum(reaches[owners] - batch.squared_distances[:, None], 0).sum()
+                push += np.maximum(perimeters[owners] - batch.squared_distances[:, None], 0).sum()
                 found = _Sample(np.column_stack([owners, members[batch.rows]]), 1.0)
-                sample = _Sample.join([sample, found], self.lots, per_row * len(block))
+                sample = _Sample.join([sample, found], self.uniforms, per_row * len(block))
             return push, sample
 
-        embedded, radii = points @ L.T, _SLACK * np.maximum(reaches[anchors].max(axis=1), 0)
+        embedded, radii = points @ L.T, _SLACK * np.maximum(perimeters[anchors].max(axis=1), 0)
         search = NeighborSearch(embedded[members], workers)
         pushes, samples = zip(
             *search.map_within(gather, embedded[anchors], radii, workers), strict=True
         )
-        sample = _Sample.join(list(samples), self.lots, per_row * len(members))
+        sample = _Sample.join(list(samples), self.uniforms, per_row * len(members))
         differences = Differences.between(points, sample.pairs)
         return sum(pushes), _Impostors(sample.pairs[:, 0], differences, 1 / sample.share)

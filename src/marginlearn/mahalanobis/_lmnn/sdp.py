@@ -29,22 +29,22 @@ def solve_convex(
     advance: Advance,
 ) -> Solution:
     """Return the best map that a full scan has seen, which is never worse than ``start``."""
-    lots, slack, n_steps, converged = random.uniform(size=len(problem.points)), _SLACK, 0, False
-    best = scan_impostors(problem, start.L, problem.anchors, slack, lots)
+    uniforms, slack, n_steps, converged = random.uniform(size=len(problem.points)), _SLACK, 0, False
+    best = scan_impostors(problem, start.L, problem.anchors, slack, uniforms)
     idle_rounds = 0
     while not converged and n_steps < max_iter:
         L, program = best.L, _program(problem, best.working_set, best.L)
         M = L * L if L.ndim == 1 else L.T @ L
         found = solve(program, M, max_iter - n_steps, tol, advance, _LEAST_OBJECTIVE)
         n_steps, slack = n_steps + found.n_steps, slack * _SLACK
-        scan = scan_impostors(problem, found.L, problem.anchors, slack, lots)
+        scan = scan_impostors(problem, found.L, problem.anchors, slack, uniforms)
         at_start = program.regulariser(M) + program.costs @ np.maximum(program.excesses(M), 0)
         promised, gained = float(at_start) - found.objective, best.objective - scan.objective
         negligible = tol * max(best.objective, _LEAST_OBJECTIVE)
         # A sampled working set promises gains that are not there. Then idle rounds mark the end.
         idle_rounds = idle_rounds + 1 if gained <= negligible else 0
         converged = found.converged and (promised <= negligible or idle_rounds >= _PATIENCE)
-        best = scan if gained > 0 else scan_impostors(problem, L, problem.anchors, slack, lots)
+        best = scan if gained > 0 else scan_impostors(problem, L, problem.anchors, slack, uniforms)
     return Solution(best.L, best.objective, start.n_steps + n_steps, converged)
 
 

@@ -27,7 +27,7 @@ _ROUND_STEPS = 12
 _SMALLEST_SAMPLE = 500
 _SAMPLE_ROUNDS = 8
 _SAMPLE_STEPS = 4
-# Progress is judged over this many steps at least, or this many rounds.
+# Progress is measured over this many steps at least, or this many rounds.
 _PATIENCE = 5
 # Below this loss an anchor the classes are well apart, and the tolerance stops shrinking with it.
 # Problems of fewer rows than _SMALL_PROBLEM are cheap, so they are held to a lower floor.
@@ -57,7 +57,7 @@ class Solver:
     advance: Advance
 
     def __post_init__(self) -> None:
-        self._lots = self.random.uniform(size=len(self.problem.points))
+        self._uniforms = self.random.uniform(size=len(self.problem.points))
         self._lbfgs = LBFGS()
         self._gains: list[float] = []
         self.losses: list[float] = []  # a row, on the working set of each step
@@ -168,7 +168,9 @@ class Solver:
 
     def _scan(self, L: Floats, anchors: Ints, slack: float) -> Scan:
         no_step_follows = self._n_steps == self.max_iter
-        return scan_impostors(self.problem, L, anchors, 1 if no_step_follows else slack, self._lots)
+        return scan_impostors(
+            self.problem, L, anchors, 1 if no_step_follows else slack, self._uniforms
+        )
 
     def _descend(self, scan: Scan, most_steps: int) -> _Round:
         objective = partial(self.problem.loss_and_gradient, working_set=scan.working_set)
@@ -190,7 +192,7 @@ class Solver:
             self.losses.append(after.loss)
             point = after
             self.advance(f"step {self._n_steps}, loss {point.loss:.5g} a row")
-            # Steps along hinges gain in fits and starts, so a long run is judged over longer.
+            # Steps along hinges gain in fits and starts, so a long run is measured over longer.
             recent = self._gains[-max(_PATIENCE, self._n_steps // 4) :]
             if self._n_steps >= _PATIENCE and sum(recent) <= self._negligible(point.loss, 1):
                 break

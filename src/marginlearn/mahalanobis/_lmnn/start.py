@@ -14,11 +14,11 @@ from scipy.optimize import minimize
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._scatter import (
     class_means,
+    discriminant_axes,
     leading_axes,
     principal_axes,
     reciprocal,
     standardize,
-    telling_axes,
 )
 from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.mahalanobis._lmnn.objective import MARGIN, Problem, product
@@ -107,7 +107,7 @@ def initial_map(
     elif n_rows == rank:
         L = np.eye(rank)
     else:
-        L = telling_axes(points, problem.classes, n_rows)
+        L = discriminant_axes(points, problem.classes, n_rows)
     distances = problem.target_distances(problem.embed(L), problem.anchors)
     typical = distances[distances >= 0].mean()
     return L * np.sqrt(_START_DISTANCE / max(typical, _RIDGE * np.vdot(L, L)))
@@ -141,9 +141,9 @@ def _tuned_start(problem: Problem, random: np.random.RandomState) -> Floats:
     def loss(logs: Floats) -> float:
         first, second = weights_of(logs)
         pulls, D = (first * parts[0][side] + second * parts[1][side] for side in (0, 1))
-        reaches = np.where(targets >= 0, MARGIN + pulls, 0)
-        owners, rows = np.nonzero(is_impostor & (reaches.max(axis=1, keepdims=True) > D))
-        pushes = np.maximum(reaches[owners] - D[owners, rows, None], 0).sum()
+        perimeters = np.where(targets >= 0, MARGIN + pulls, 0)
+        owners, rows = np.nonzero(is_impostor & (perimeters.max(axis=1, keepdims=True) > D))
+        pushes = np.maximum(perimeters[owners] - D[owners, rows, None], 0).sum()
         return np.log((1 - push_weight) * pulls[targets >= 0].sum() + push_weight * pushes + 1e-12)
 
     options = {

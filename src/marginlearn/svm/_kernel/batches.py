@@ -17,7 +17,7 @@ from marginlearn.compute._threads import even_blocks
 from marginlearn.svm._kernel.dual import Job
 from marginlearn.svm._kernel.problems import UNSOLVED
 from marginlearn.svm._kernel.rows import AS_GIVEN, POINTS, PRODUCTS, WHOLE, Source
-from marginlearn.svm._kernel.shrinking import Room, solve_problems
+from marginlearn.svm._kernel.shrinking import Workspace, solve_problems
 
 # Past this many rows, working sets take less time than steps over them all.
 _MOST_ROWS = 8000
@@ -86,10 +86,10 @@ def _solve(
     queue = iter(batches)
 
     def drain(lane: int) -> None:
-        rooms = Room.for_both(source, largest, job.problems.twins, n_rows or largest)
+        workspaces = Workspace.for_both(source, largest, job.problems.twins, n_rows or largest)
         for batch in queue:
             job.workers.check()
-            given = batch, positions, job.sensitivities, rooms, limits
+            given = batch, positions, job.sensitivities, workspaces, limits
             solve_problems(job.problems, *given, job.outcomes)
             job.report(batch[-1])
 

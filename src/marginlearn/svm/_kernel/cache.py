@@ -73,10 +73,10 @@ class RowCache:
         is_cached = slots >= 0
         offsets, weights = slots[is_cached] * n, -changes[is_cached]
         kept = np.flatnonzero(keep & ~is_cached)
-        homes = self._make_room(rows[kept], slots[is_cached], keep[is_cached])
+        new_slots = self._make_room(rows[kept], slots[is_cached], keep[is_cached])
         fresh = np.concatenate([kept, np.flatnonzero(~(keep | is_cached))])
         batches = [
-            (self.items[rows[fresh[batch]]], -changes[fresh[batch]], homes[batch])
+            (self.items[rows[fresh[batch]]], -changes[fresh[batch]], new_slots[batch])
             for batch in even_blocks(len(fresh), _PRODUCT_ROWS)
         ]
         total, stored = np.zeros(n), self._rows.reshape(-1)
@@ -85,12 +85,12 @@ class RowCache:
             part, right = task
             if len(offsets):
                 subtract_rows(total[part], stored[part.start :], offsets, weights)
-            for left, own_weights, own_homes in batches:
+            for left, own_weights, own_slots in batches:
                 values = self._kernel.block(left, right)
                 starts = np.arange(0, values.size, len(right))
                 subtract_rows(total[part], values.reshape(-1), starts, own_weights)
-                if len(own_homes):
-                    self._rows[own_homes, part] = values[: len(own_homes)]
+                if len(own_slots):
+                    self._rows[own_slots, part] = values[: len(own_slots)]
 
         self._run(update, self._columns, n * (len(fresh) * self._value_cost + 15 * len(offsets)))
         return total
@@ -100,13 +100,13 @@ class RowCache:
         self._now += 1
         self._last_used[used] = self._now
         count = min(len(rows), np.count_nonzero(self._last_used < self._now))
-        homes = np.argsort(self._last_used, kind="stable")[:count] if count else used[:0]
-        self._slot_of[self._row_in[homes]] = -1
-        self._slot_of[rows[:count]], self._row_in[homes] = homes, rows[:count]
-        self._last_used[homes] = self._now
+        new_slots = np.argsort(self._last_used, kind="stable")[:count] if count else used[:0]
+        self._slot_of[self._row_in[new_slots]] = -1
+        self._slot_of[rows[:count]], self._row_in[new_slots] = new_slots, rows[:count]
+        self._last_used[new_slots] = self._now
         # Reuse these slots even before empty ones, whose memory is slow to touch at first.
         self._last_used[used[~is_still_wanted]] = -1
-        return homes
+        return new_slots
 
     def _run(self, function: Callable[[Any], None], tasks: list[Any], work: float) -> None:
         if work > _WORTH_A_THREAD:

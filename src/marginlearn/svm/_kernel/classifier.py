@@ -13,8 +13,8 @@ from marginlearn._base.errors import NotSeparableError, quoted
 from marginlearn.compute._products import Items, stored_products
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel import platt
-from marginlearn.svm._kernel.decision import Decider
-from marginlearn.svm._kernel.dual import THINNEST_MARGIN
+from marginlearn.svm._kernel.decision import Predictor
+from marginlearn.svm._kernel.dual import SMALLEST_MARGIN
 from marginlearn.svm._kernel.machine import KernelMachine
 from marginlearn.svm._kernel.problems import Outcomes, Problems, class_pairs
 from marginlearn.svm._kernel.solving import solve
@@ -23,7 +23,7 @@ from marginlearn.svm._shared import (
     MarginClassifier,
     checked_weights,
     class_weights,
-    weighed_classes,
+    weighted_classes,
 )
 
 # With more columns than this, the folds share the rows' inner products.
@@ -44,12 +44,14 @@ class KernelClassifier(KernelMachine, MarginClassifier):
         labels, codes = encode_classes(y)
         by_class = class_weights(self.class_weight, labels, codes, None)
         shares = self._shares(weights, by_class, codes)
-        weighed, members = weighed_classes(labels, codes, shares)
-        self._check_classes(labels[weighed], members, shares)
+        weighted, members = weighted_classes(labels, codes, shares)
+        self._check_classes(labels[weighted], members, shares)
         folds = platt.folds(members) if self._wants_proba() else []
-        items, outcomes = self._solve(X, problems := self._pose(members, shares), labels[weighed])
+        items, outcomes = self._solve(
+            X, problems := self._build_problems(members, shares), labels[weighted]
+        )
         intercepts, squared_norms, gaps = self._read(problems, outcomes)
-        self.classes_, self.class_weight_ = labels[weighed], by_class[weighed]
+        self.classes_, self.class_weight_ = labels[weighted], by_class[weighted]
         self._keep(X, problems.rows, problems.starts, problems.coefficients, intercepts)
         self._set_margins(squared_norms, gaps)
         self.n_iter_, self._sigmoids = outcomes.n_steps.astype(np.int32), None
@@ -62,7 +64,7 @@ class KernelClassifier(KernelMachine, MarginClassifier):
 
     def decision_function(self, X: Any) -> Floats:
         """Positive for the second of two classes. With more, see ``decision_function_shape``."""
-        if self.decision_function_shape == "ovo" and self._decider().n_classes > 2:
+        if self.decision_function_shape == "ovo" and self._predictor().n_classes > 2:
             return self._problem_values(X)
         return self._decide(X, _scores)
 
@@ -70,7 +72,7 @@ class KernelClassifier(KernelMachine, MarginClassifier):
         """Return the class that wins against the most others."""
         break_ties = bool(self.break_ties)
         winners = self._decide(
-            X, lambda decider, *given: decider.winners(*given, break_ties), may_screen=True
+            X, lambda predictor, *given: predictor.winners(*given, break_ties), may_screen=True
         )
         return self.classes_[winners]
 
@@ -105,7 +107,7 @@ class KernelClassifier(KernelMachine, MarginClassifier):
     def _check_classes(self, classes: Labels, members: list[Ints], shares: Floats) -> None:
         """Refuse classes that the settings do not suit."""
 
-    def _pose(self, members: list[Ints], shares: Floats) -> Problems:
+    def _build_problems(self, members: list[Ints], shares: Floats) -> Problems:
         raise NotImplementedError
 
     def _read(self, problems: Problems, outcomes: Outcomes) -> tuple[Floats, Floats, Floats]:
@@ -124,24 +126,24 @@ class KernelClassifier(KernelMachine, MarginClassifier):
                 items = stored_products(items, items, np.float64, workers)
             kernel = self._kernel_with(self._gamma)
             for members, test in folds:
-                problems = self._pose(members, shares)
+                problems = self._build_problems(members, shares)
                 kernel = self._kernel_for(X[problems.rows]) if has_own_gamma else kernel
                 outcomes = solve(kernel, items, problems, settings, workers, lambda status: None)
                 intercepts = self._read(problems, outcomes)[0]
-                decider = Decider.of(kernel, items, problems)
-                found = decider.ask(_scores, items[test], intercepts, self._threads)
+                predictor = Predictor.of(kernel, items, problems)
+                found = predictor.apply(_scores, items[test], intercepts, self._threads)
                 scores[test] = found.reshape(len(test), -1)
         return scores
 
     def _infeasible(self, classes: Any, pair: Ints) -> Exception:
         return NotSeparableError(
             f"Classes {quoted(classes[pair[0]])} and {quoted(classes[pair[1]])} cannot "
-            f"be separated with this kernel, by even {THINNEST_MARGIN:g} of the data's radius; "
+            f"be separated with this kernel, by even {SMALLEST_MARGIN:g} of the data's radius; "
             "use a finite C, such as C=1."
         )
 
     def _problem_values(self, X: Any) -> Floats:
-        values = self._decide(X, lambda decider, *given: decider.values(*given))
+        values = self._decide(X, lambda predictor, *given: predictor.values(*given))
         return -values if self._sign < 0 else values
 
     def _problem_signs(self, codes: Ints) -> Floats:
@@ -157,9 +159,11 @@ class KernelClassifier(KernelMachine, MarginClassifier):
             check_flag("probability", self.probability)
 
 
-def _scores(decider: Decider, queries: Items, intercepts: Floats) -> Floats:
+def _scores(predictor: Predictor, queries: Items, intercepts: Floats) -> Floats:
     """A score for each class, or with two classes one value, positive for the second."""
-    values = decider.values(queries, intercepts)
+    values = predictor.values(queries, intercepts)
     return (
-        -values[:, 0] if decider.n_classes == 2 else class_scores(values, decider.n_classes, True)
+        -values[:, 0]
+        if predictor.n_classes == 2
+        else class_scores(values, predictor.n_classes, True)
     )

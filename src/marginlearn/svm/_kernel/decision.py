@@ -22,18 +22,18 @@ from marginlearn.svm._kernel.sums import (
 )
 
 _TILE_VECTORS = 1024
-# Thin products gain from long blocks of queries, which narrow tiles make room for.
-_TILE_THIN_VECTORS = 320
+# Mostly zero rows gain from long blocks of queries, which narrow tiles make room for.
+_TILE_MOSTLY_ZERO_VECTORS = 320
 # A block of queries has about this many kernel values at a time, which stay in the cache.
 _BLOCK_VALUES = 2**17
 # Less work than this, in multiplications, does not pay for screening, or for a second thread.
 _WORTH_SCREENING = 2e6
 _WORTH_A_THREAD = 6e6
 
-Answer: TypeAlias = Callable[["Decider", Items, Floats], Any]  # of queries, given the intercepts
+Answer: TypeAlias = Callable[["Predictor", Items, Floats], Any]  # of queries, given the intercepts
 
 
-class Decider:
+class Predictor:
     """Support vectors and their coefficients, in LIBSVM's layout, made ready for queries.
 
     Values are positive for the first class of a pair. Regression counts as one class, with one
@@ -46,7 +46,7 @@ class Decider:
         self.n_values = max(1, self.n_classes * (self.n_classes - 1) // 2)
         # One value can be summed tile by tile. An inverted index is long, so there is only one.
         is_tiled = self.n_values == 1 and (vectors.is_dense or not vectors.has_coordinates)
-        tile = _TILE_THIN_VECTORS if vectors.is_thin else _TILE_VECTORS
+        tile = _TILE_MOSTLY_ZERO_VECTORS if vectors.is_mostly_zero else _TILE_VECTORS
         self._parts = even_blocks(len(vectors), tile if is_tiled else len(vectors))
         self._layouts: dict[Any, tuple[list[Items], Floats]] = {}
         depth = vectors.data.shape[1] if vectors.is_dense else 100
@@ -62,7 +62,7 @@ class Decider:
         kept, n_support, coefficients = support_of(problems.coefficients, problems.starts)
         return cls(kernel, items[problems.rows[kept]], n_support, coefficients)
 
-    def ask(self, answer: Answer, queries: Items, intercepts: Floats, n_jobs: int | None) -> Any:
+    def apply(self, answer: Answer, queries: Items, intercepts: Floats, n_jobs: int | None) -> Any:
         """Join the answers for blocks of items."""
         return self.in_blocks(
             lambda rows: answer(self, queries[rows], intercepts), np.arange(len(queries)), n_jobs
@@ -180,7 +180,7 @@ class Decider:
         return self._layouts[dtype]
 
 
-class LinearDecider(Decider):
+class LinearPredictor(Predictor):
     """Each pair's ``w`` takes the place of the support vectors."""
 
     def __init__(self, weights: Items, n_classes: int) -> None:

@@ -33,7 +33,7 @@ from marginlearn.svm._kernel.smo import STEPS_PER_VARIABLE, minimise
 from marginlearn.svm._kernel.working_set import choose_working_set
 
 # A hard margin below this share of the data's radius is lost in float64's rounding: it is none.
-THINNEST_MARGIN = 1e-6
+SMALLEST_MARGIN = 1e-6
 
 _WHOLE_PROBLEM = 300
 # A working set is solved until its violation is this share of the worst.
@@ -58,7 +58,7 @@ class Job(NamedTuple):
     def report(self, number: int) -> None:
         self.advance(f"pair of classes {number + 1:,} of {len(self.sizes):,}")
 
-    def blurs(self, noise: Any) -> Any:
+    def needs_float64(self, noise: Any) -> Any:
         """Whether float32's rounding, at this noise, is too large for the tolerance."""
         return noise * 2.0**-23 > self.tol / 4
 
@@ -94,7 +94,11 @@ class DualSolver:
             violation, first, second = measure_violation(variables)
             errors = variables.beta * self._sensitivities
             noise = np.sqrt(errors @ errors)
-            if self._is_single and job.blurs(noise) and not violation > max(tol, noise * 2.0**-21):
+            if (
+                self._is_single
+                and job.needs_float64(noise)
+                and not violation > max(tol, noise * 2.0**-21)
+            ):
                 self._start(is_single=False)
             elif violation <= tol:
                 status = CONVERGED
@@ -168,4 +172,4 @@ class DualSolver:
         beta, residual = self._variables[:2]
         total, squared_norm = np.abs(beta).sum(), beta @ (self._targets - residual)
         squared_radius = 1 if self._job.kernel.name == "rbf" else self._sensitivities.max()
-        return bool(total > 0 and squared_norm <= (THINNEST_MARGIN * total) ** 2 * squared_radius)
+        return bool(total > 0 and squared_norm <= (SMALLEST_MARGIN * total) ** 2 * squared_radius)

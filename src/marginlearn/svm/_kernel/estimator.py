@@ -111,7 +111,7 @@ class SVC(KernelClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _pose(self, members: list[Ints], shares: Floats) -> Problems:
+    def _build_problems(self, members: list[Ints], shares: Floats) -> Problems:
         return Problems.between(members, np.where(shares > 0, self.C, 0) * shares, reward=1)
 
     def _read(self, problems: Problems, outcomes: Outcomes) -> tuple[Floats, Floats, Floats]:
@@ -200,7 +200,7 @@ class NuSVC(KernelClassifier):
                 f"nu={self.nu}; use a nu below {most:.3g}, or SVC."
             )
 
-    def _pose(self, members: list[Ints], shares: Floats) -> Problems:
+    def _build_problems(self, members: list[Ints], shares: Floats) -> Problems:
         return Problems.between(members, shares, share=self.nu / 2)
 
     def _read(self, problems: Problems, outcomes: Outcomes) -> tuple[Floats, Floats, Floats]:

@@ -15,8 +15,8 @@ from marginlearn.compute._products import Items, as_items, count_rows
 from marginlearn.neighbors._derived import derived_from
 from marginlearn.svm._kernel.decision import (
     Answer,
-    Decider,
-    LinearDecider,
+    LinearPredictor,
+    Predictor,
     linear_weights,
 )
 
@@ -49,14 +49,14 @@ class FittedMachine(KernelMixin):
         return 1
 
     def _decide(self, X: Any, answer: Answer, may_screen: bool = False) -> Any:
-        """Join the decider's answers for blocks of rows.
+        """Join the predictor's answers for blocks of rows.
 
         With ``may_screen`` they are winners, and only rows that float32 leaves in doubt need them.
         """
-        decider = self._decider()
+        predictor = self._predictor()
         X, centre = self._checked(X, reset=False, finite=False), self._centre
         intercepts = np.multiply(self.intercept_, self._sign, dtype=float)
-        if intercepts.shape != (decider.n_values,):
+        if intercepts.shape != (predictor.n_values,):
             raise self._altered()
         if self.kernel == "linear" and centre is not None:
             centre = np.zeros(len(centre))  # Its intercepts are those of rows as they come.
@@ -67,21 +67,21 @@ class FittedMachine(KernelMixin):
             sums = rows if self.kernel == "precomputed" else queries.norms
             if not math.isfinite(np.einsum("i->", sums.reshape(-1))):
                 assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
-            return answer(decider, queries, intercepts)
+            return answer(predictor, queries, intercepts)
 
         exact = partial(answer_block, answer)
-        if not (may_screen and decider.screens(count_rows(X))):
-            return decider.in_blocks(exact, X, self._threads)
-        found = decider.in_blocks(partial(answer_block, Decider.screen), X, self._threads)
+        if not (may_screen and predictor.screens(count_rows(X))):
+            return predictor.in_blocks(exact, X, self._threads)
+        found = predictor.in_blocks(partial(answer_block, Predictor.screen), X, self._threads)
         if len(doubtful := np.flatnonzero(found < 0)):
-            found[doubtful] = decider.in_blocks(exact, X[doubtful], self._threads)
+            found[doubtful] = predictor.in_blocks(exact, X[doubtful], self._threads)
         return found
 
     def _single_values(self, X: Any) -> Floats:
         """The solver's ``f(x)``, for a machine with only one."""
-        return self._decide(X, lambda decider, *given: decider.values(*given)[:, 0])
+        return self._decide(X, lambda predictor, *given: predictor.values(*given)[:, 0])
 
-    def _decider(self) -> Decider:
+    def _predictor(self) -> Predictor:
         if not hasattr(self, "support_"):
             check_is_fitted(self)
         return self._laid_out()
@@ -89,7 +89,7 @@ class FittedMachine(KernelMixin):
     @derived_from(
         "dual_coef_", "support_vectors_", "support_", "n_support_", "kernel", "degree", "coef0"
     )
-    def _laid_out(self) -> Decider:
+    def _laid_out(self) -> Predictor:
         if not self._is_consistent():
             raise self._altered()
         n_classes, centre = len(self.n_support_), self._centre
@@ -97,14 +97,14 @@ class FittedMachine(KernelMixin):
         most = _MOST_SPARSE_CLASSES if centre is None else (len(self.support_) / 2 + 9) ** 0.5
         if self.kernel == "linear" and n_classes <= most:
             origin = None if centre is None else np.zeros(len(centre))
-            return LinearDecider(Items.vectors(self._linear_weights(), origin), n_classes)
+            return LinearPredictor(Items.vectors(self._linear_weights(), origin), n_classes)
         if self.kernel == "precomputed":
             vectors = Items.stored(np.empty((0, 0)), self.support_.astype(np.int64))
         else:
             rows = self._support_objects if callable(self.kernel) else self.support_vectors_
             vectors = as_items(self.kernel, rows, centre)
         kernel = self._kernel_with(self._gamma)
-        return Decider(kernel, vectors, self.n_support_, self._coefficients())
+        return Predictor(kernel, vectors, self.n_support_, self._coefficients())
 
     def _is_consistent(self) -> bool:
         """The compiled loops check no index, and attributes may have been edited or damaged."""

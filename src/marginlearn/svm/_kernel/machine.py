@@ -22,7 +22,7 @@ from marginlearn.compute._products import Items, as_items, choose_centre, count_
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel.decision import (
-    Decider,
+    Predictor,
     support_of,
 )
 from marginlearn.svm._kernel.definiteness import is_indefinite
@@ -103,8 +103,8 @@ class KernelMachine(FittedMachine):
             # The intercepts were those of the centred rows.
             vectors = Items.vectors(self.support_vectors_, self._centre)
             far = Items.vectors(-self._centre[None], 0 * self._centre)
-            decider = Decider(self._kernel_with(1.0), vectors, self.n_support_, dual)
-            intercepts = decider.values(far, intercepts)[0]
+            predictor = Predictor(self._kernel_with(1.0), vectors, self.n_support_, dual)
+            intercepts = predictor.values(far, intercepts)[0]
         dual, self.intercept_ = -dual if self._sign < 0 else dual, intercepts * self._sign
         self.dual_coef_ = type(X)(dual) if sparse.issparse(self.support_vectors_) else dual
         self.shape_fit_ = getattr(X, "shape", (count_rows(X),))

@@ -11,7 +11,7 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._products import count_rows
 from marginlearn.svm._kernel.machine import KernelMachine, check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import Problems
-from marginlearn.svm._shared import checked_weights, weighed_rows
+from marginlearn.svm._shared import checked_weights, weighted_rows
 
 
 class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
@@ -73,7 +73,7 @@ class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
         self._check_settings()
         X = self._checked(X, reset=True)
         weights = checked_weights(sample_weight, count_rows(X))
-        rows = weighed_rows(weights)
+        rows = weighted_rows(weights)
         problems = Problems.between([rows, rows[:0]], weights, share=self.nu)
         _, outcomes = self._solve(X, problems)
         self._keep(X, rows, problems.starts[:2], problems.coefficients, outcomes.intercepts[:, 0])

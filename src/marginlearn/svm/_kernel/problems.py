@@ -153,7 +153,7 @@ def load_problem(problems: Problems, number: int, members: Ints, room: Floats) -
         for k in range(size):
             left = total if k == split else left
             alpha = min(left, room[3, k] - room[2, k])
-            # A sum of many equal costs leaves a crumb, which would be a support vector.
+            # A sum of many equal costs leaves a tiny remainder, which would be a support vector.
             alpha = alpha if alpha > 1e-12 * total else 0.0
             room[0, k], left = alpha if k < split else -alpha, left - alpha
     return size, split

@@ -13,7 +13,7 @@ from marginlearn._base.checks import check_number, check_positive
 from marginlearn._base.errors import InputError
 from marginlearn.svm._kernel.machine import KernelMachine, check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import Problems
-from marginlearn.svm._shared import checked_weights, weighed_rows
+from marginlearn.svm._shared import checked_weights, weighted_rows
 
 _LARGEST_TARGET = 1e100
 
@@ -30,12 +30,14 @@ class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
         if y.dtype != np.float64:
             y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         weights = checked_weights(sample_weight, len(y))
-        rows = weighed_rows(weights)
+        rows = weighted_rows(weights)
         if np.abs(y[rows]).max() > _LARGEST_TARGET:
             raise InputError(f"y has values above {_LARGEST_TARGET:g}; give it in larger units.")
         # The intercept takes up any shift, and a large one would cost the residuals their digits.
         middle = y[rows].sum() / len(rows)
-        problems = self._pose(rows, y - middle, np.where(weights > 0, self.C, 0) * weights)
+        problems = self._build_problems(
+            rows, y - middle, np.where(weights > 0, self.C, 0) * weights
+        )
         _, outcomes = self._solve(X, problems)
         coefficients = problems.coefficients.reshape(2, -1).sum(axis=0, keepdims=True)
         intercepts = outcomes.intercepts.sum(axis=1) / 2 + middle
@@ -50,7 +52,7 @@ class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
         """Return a number for each row."""
         return self._single_values(X)
 
-    def _pose(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
+    def _build_problems(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
         raise NotImplementedError
 
     def _infeasible(self, classes: Any, pair: Ints) -> Exception:
@@ -119,7 +121,7 @@ class SVR(KernelRegressor):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
-    def _pose(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
+    def _build_problems(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
         return Problems.between([rows, rows], costs, targets=targets, reward=-self.epsilon)
 
     def _check_settings(self) -> None:
@@ -180,7 +182,7 @@ class NuSVR(KernelRegressor):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
-    def _pose(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
+    def _build_problems(self, rows: Ints, targets: Floats, costs: Floats) -> Problems:
         return Problems.between([rows, rows], costs, targets=targets, share=self.nu / 4)
 
     def _check_settings(self) -> None:

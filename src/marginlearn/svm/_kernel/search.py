@@ -8,11 +8,11 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items, choose_centre, stored_products
 from marginlearn.compute._threads import Workers
-from marginlearn.svm._kernel.decision import Decider
+from marginlearn.svm._kernel.decision import Predictor
 from marginlearn.svm._kernel.estimator import SVC
 from marginlearn.svm._kernel.problems import Problems
 from marginlearn.svm._kernel.solving import Settings, solve
-from marginlearn.svm._shared import class_weights, weighed_classes
+from marginlearn.svm._shared import class_weights, weighted_classes
 
 # Ranking settings needs no exact optimum, and a hopeless one should not hold up the rest.
 _TOL = 1e-2
@@ -30,7 +30,7 @@ class SplitScorer:
         order = np.argsort(codes, kind="stable")
         X, codes, labels = X[order], codes[order], np.arange(codes.max() + 1)
         self._shares = class_weights(svc.class_weight, labels, codes, None)[codes]
-        self._classes, self._members = weighed_classes(labels, codes, self._shares)
+        self._classes, self._members = weighted_classes(labels, codes, self._shares)
         centre = choose_centre(str(svc.kernel), X)
         rows, held = Items.vectors(X, centre), Items.vectors(X_held, centre)
         is_single = Kernel().suits_float32(max(rows.norms.max(), held.norms.max()))
@@ -47,11 +47,13 @@ class SplitScorer:
         settings = Settings(_TOL, _STEPS_PER_ROW * n_rows, svc.cache_size * 2**20)
         problems, found = Problems.between(self._members, self._shares, reward=1), []
         for C in Cs:
-            posed = problems._replace(costs=C * problems.costs)
-            outcomes = solve(kernel, self._rows, posed, settings, self._workers, lambda _: None)
+            with_costs = problems._replace(costs=C * problems.costs)
+            outcomes = solve(
+                kernel, self._rows, with_costs, settings, self._workers, lambda _: None
+            )
             intercepts = outcomes.intercepts[:, 0].copy()
-            winners = Decider.of(kernel, self._rows, posed).ask(
-                lambda decider, *given: decider.winners(*given, True),
+            winners = Predictor.of(kernel, self._rows, with_costs).apply(
+                lambda predictor, *given: predictor.winners(*given, True),
                 self._held,
                 intercepts,
                 self._workers.n_threads,

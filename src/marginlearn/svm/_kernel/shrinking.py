@@ -31,7 +31,7 @@ _VALUE_COST = 20
 _REDUCTION = 0.1
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """For a problem's variables and matrix, or for those of its active ones."""
 
     members: Ints
@@ -42,15 +42,15 @@ class Room(NamedTuple):
     def for_both(cls, source: Source, size: int, twins: int, n_rows: int) -> tuple[Self, Self]:
         """For problems up to a size, of whose kernel ``n_rows`` can be held."""
 
-        def room(source: Source, n_variables: int, size: int, n_rows: int) -> Any:
+        def allocate(source: Source, n_variables: int, size: int, n_rows: int) -> Any:
             matrix = Matrix.with_room(source, size, n_rows)
             return cls(np.empty(n_variables, np.int64), np.empty((4, n_variables)), matrix)
 
-        whole, most = room(source, size * twins, size, n_rows), int((size * n_rows) ** 0.5 / 2)
+        whole, most = allocate(source, size * twins, size, n_rows), int((size * n_rows) ** 0.5 / 2)
         if size <= _STEP_COST:
             return whole, cls(whole.members[:0], whole.floats, whole.matrix)
         own = source._replace(kind=PRODUCTS) if source.kind == WHOLE else source
-        return whole, room(own, most, most, most)
+        return whole, allocate(own, most, most, most)
 
 
 @compiled(_nrt=False)
@@ -59,7 +59,7 @@ def solve_problems(
     numbers: Ints,
     positions: Ints,
     sensitivities: Floats,
-    rooms: tuple[Room, Room],
+    workspaces: tuple[Workspace, Workspace],
     limits: tuple[float, int],
     outcomes: Outcomes,
 ) -> None:
@@ -69,7 +69,7 @@ def solve_problems(
     ``positions`` are the variables' rows in the matrices' source.
     """
     as_written()
-    ((members, floats, matrix), active), tol = rooms, limits[0]
+    ((members, floats, matrix), active), tol = workspaces, limits[0]
     for number in numbers:
         size, split = load_problem(problems, number, members, floats)
         beta, residual = floats[0, :size], floats[1, :size]
@@ -86,21 +86,23 @@ def solve_problems(
         prepare(matrix, n_rows)
         work = (STEPS_PER_VARIABLE * n_rows + _SPARE_STEPS) * (n_rows + _STEP_COST)
         # Steps on all variables until the next look at the active ones, and such steps so far.
-        stint, n_whole = n_rows if n_rows > _STEP_COST else work // (n_rows + _STEP_COST), 0
+        next_run, n_whole = n_rows if n_rows > _STEP_COST else work // (n_rows + _STEP_COST), 0
         while True:
-            allowed = min(stint, limits[1] - n_steps)
+            allowed = min(next_run, limits[1] - n_steps)
             taken, violation, first, second = minimise(variables, matrix, n_rows, tol, allowed)
             n_steps, work = n_steps + taken, work - taken * (n_rows + _STEP_COST)
             if not violation > tol or taken < allowed or work <= 0 or n_steps >= limits[1]:
                 break
             # The active variables' own matrix may cost as much as those steps have.
-            stint = n_whole = n_whole + taken
+            next_run = n_whole = n_whole + taken
             most = min(
                 len(active.members), n_rows // 2, int((n_whole * n_rows / _VALUE_COST) ** 0.5)
             )
             if capacity < n_rows:  # Each active variable that moves may need a new row.
                 most = min(most, capacity - matrix.offsets[n_rows] // stride)
-            count, own_split = _shrink(variables, n_rows, (first, second, violation), most, rooms)
+            count, own_split = _shrink(
+                variables, n_rows, (first, second, violation), most, workspaces
+            )
             if count:
                 own, goal = active.floats, max(tol, _REDUCTION * violation)
                 some = Variables(
@@ -112,7 +114,7 @@ def solve_problems(
                 n_steps, work = n_steps + taken, work - taken * (count + _STEP_COST) - 20 * size
                 for k in range(count):
                     beta[active.members[k]] = own[0, k]
-                stint = 0
+                next_run = 0
         outcomes.n_steps[number] = n_steps
         outcomes.intercepts[number, 0], outcomes.intercepts[number, 1] = first, second
         if violation <= tol:
@@ -126,7 +128,7 @@ def _shrink(
     n_rows: int,
     state: tuple[float, float, float],
     most: int,
-    rooms: tuple[Room, Room],
+    workspaces: tuple[Workspace, Workspace],
 ) -> tuple[int, int]:
     """Copy the active variables to the second room. Return their number, or 0, and their split.
 
@@ -135,7 +137,7 @@ def _shrink(
     """
     as_written()
     (beta, residual, lower, upper, split), (first, second, violation) = variables, state
-    (members, floats, matrix), positions = rooms[1], rooms[0].matrix.positions
+    (members, floats, matrix), positions = workspaces[1], workspaces[0].matrix.positions
     count = own_split = 0
     for k in range(len(beta)):
         excess = residual[k] - (second if k >= split else first)

@@ -56,7 +56,9 @@ def solve(
     numbers = np.arange(count)
     if single is not None:
         solve_small(job, single, numbers, settings.cache_bytes)
-        numbers = np.flatnonzero((outcomes.statuses == CONVERGED) & job.blurs(outcomes.noises))
+        numbers = np.flatnonzero(
+            (outcomes.statuses == CONVERGED) & job.needs_float64(outcomes.noises)
+        )
         outcomes.statuses[numbers] = UNSOLVED
     if len(numbers):
         solve_small(job, items, numbers, settings.cache_bytes)
@@ -89,8 +91,8 @@ def _solve_large(job: Job, numbers: Ints, settings: Settings) -> None:
     def drain(lane: int) -> None:
         for number in queue:
             is_hard = job.outcomes.n_steps[number] > 10 * job.sizes[number]
-            is_blurred = job.blurs(job.outcomes.noises[number])
-            DualSolver(job, number, share, not (is_linear or is_hard or is_blurred)).solve()
+            needs_float64 = job.needs_float64(job.outcomes.noises[number])
+            DualSolver(job, number, share, not (is_linear or is_hard or needs_float64)).solve()
             job.report(number)
             if statuses[number] == UNBOUNDED:
                 deque(queue, maxlen=0)  # The fit has failed, so no lane need go on.

@@ -19,7 +19,7 @@ from marginlearn.svm._linear.rows import Rows, add_row, add_rows, dot, fetch_row
 _REDUCTION = 0.003  # of the gap, that a round aims for
 _FIRST_SWEEPS = 2
 PLAIN_SWEEPS = 4  # that a round makes before it gathers momentum
-# A row leaves when it is held at a bound by this share of the last sweep's strongest pull.
+# A row leaves when it is held at a bound by this share of the last sweep's worst violation.
 _SHRINKING = 0.3
 # Newton's method takes over once descent has had this share of the time that it would need.
 _PATIENCE = 0.2
@@ -50,11 +50,11 @@ def descend(
     each_visit, ratio, goal, most_visits = visit_time(X), 1.0, 0.0, _FIRST_SWEEPS * n
     while True:
         tick()
-        visits, reach = _sweep(
+        visits, last_worst = _sweep(
             *(X, norms, problem, w, beta, previous, active[:n_active]),
             *(goal, most_visits, seed + n_visits),
         )
-        n_active, n_free, gap, primal = _select(X, problem, w, beta, reach, active)
+        n_active, n_free, gap, primal = _select(X, problem, w, beta, last_worst, active)
         n_visits += visits + n // 2
         solution.n_steps, solution.duality_gap = -(-n_visits // n), gap
         solution.converged = gap <= most_gap
@@ -85,9 +85,9 @@ def _sweep(
     most_visits: int,
     seed: int,
 ) -> tuple[int, float]:
-    """Sweep until the active rows' gap is ``goal``. Return the visits and the last worst pull."""
+    """Sweep until the active rows' gap is ``goal``. Return the visits and the last worst violation."""
     lower, upper, costs, squared = problem
-    n_active, n_visits, n_sweeps, run, reach = len(active), 0, 0, 0, np.inf
+    n_active, n_visits, n_sweeps, run, last_worst = len(active), 0, 0, 0, np.inf
     while n_visits < most_visits and n_active:
         # Nesterov's momentum carries on along the flat valleys that similar rows make.
         momentum = (run - 1) / (run + 2) if n_sweeps > PLAIN_SWEEPS else 0.0
@@ -101,7 +101,7 @@ def _sweep(
             previous[i] = old
         n_visits += n_active + (n_active // 3 if momentum > 0 else 0)
         shuffle(active, n_active, seed + n_visits)
-        n_kept, total_gap, worst_pull, agreement = 0, 0.0, 0.0, 0.0
+        n_kept, total_gap, worst, agreement = 0, 0.0, 0.0, 0.0
         for position in range(n_active):
             i = np.uint64(active[position])
             if position + 4 < n_active:
@@ -112,29 +112,29 @@ def _sweep(
             score, old, cost = dot(X, i, w), beta[i], costs[i]
             ridge, bound = (0.5 / cost, np.inf) if squared else (0.0, cost)
             to_lower, to_upper = lower[i] - score - ridge * old, upper[i] - score - ridge * old
-            pull = _pull(to_lower, to_upper, old, bound)
-            if pull < -_SHRINKING * reach:
+            violation = _violation(to_lower, to_upper, old, bound)
+            if violation < -_SHRINKING * last_worst:
                 continue
             active[n_kept] = i
             n_kept += 1
-            if pull > 0:
-                worst_pull = pull if pull > worst_pull else worst_pull
+            if violation > 0:
+                worst = violation if violation > worst else worst
                 total_gap += loss_and_gap(score, old, lower[i], upper[i], cost, squared)[1]
                 inverse = 1 / (norms[i] + ridge + 1e-300)
                 beta[i] = new = shrink(old + to_lower * inverse, old + to_upper * inverse, bound)
                 add_row(X, i, new - old, w)
                 agreement += (new - old) * (new - previous[i]) * norms[i] if momentum > 0 else 0.0
-        n_active, n_sweeps, reach = n_kept, n_sweeps + 1, worst_pull
+        n_active, n_sweeps, last_worst = n_kept, n_sweeps + 1, worst
         # The momentum starts again once a sweep turns against it.
         run = run + 1 if agreement >= 0 and n_sweeps > PLAIN_SWEEPS else 1
         if total_gap <= goal:
             break
-    return n_visits, reach
+    return n_visits, last_worst
 
 
 @loop
 def _select(
-    X: Rows, problem: Problem, w: Floats, beta: Floats, reach: float, active: Ints
+    X: Rows, problem: Problem, w: Floats, beta: Floats, last_worst: float, active: Ints
 ) -> tuple[int, int, float, float]:
     """List the active rows. Return their number, that of the free rows, the gap and the primal."""
     lower, upper, costs, squared = problem
@@ -142,18 +142,20 @@ def _select(
     for i in range(np.uint64(len(beta))):
         score, old, cost = dot(X, i, w), beta[i], costs[i]
         ridge, bound = (0.5 / cost, np.inf) if squared else (0.0, cost)
-        pull = _pull(lower[i] - score - ridge * old, upper[i] - score - ridge * old, old, bound)
+        violation = _violation(
+            lower[i] - score - ridge * old, upper[i] - score - ridge * old, old, bound
+        )
         loss, gap = loss_and_gap(score, old, lower[i], upper[i], cost, squared)
         total_loss, total_gap = total_loss + loss, total_gap + gap
         active[n_active] = i
-        n_active += pull >= -reach
+        n_active += violation >= -last_worst
         n_free += (old != 0) & (abs(old) < bound)
     primal = inner(w, w) / 2 + total_loss
     return n_active, n_free, abs(total_gap) / (primal + 1e-300), primal
 
 
 @subroutine
-def _pull(to_lower: float, to_upper: float, beta: float, bound: float) -> float:
+def _violation(to_lower: float, to_upper: float, beta: float, bound: float) -> float:
     """The dual's steepest slope in a direction that ``beta`` may take; negative if it is held."""
     up = (to_lower if beta >= 0 else to_upper) if beta < bound else -np.inf
     down = -(to_upper if beta <= 0 else to_lower) if beta > -bound else -np.inf

@@ -53,12 +53,12 @@ def minimise(
     classes, counts = np.empty(beta.shape, np.int32), np.empty(len(beta), np.int64)
     dual, matrix = _Dual(codes, costs, beta, classes, counts, np.empty(len(w))), as_matrix(X)
     most_products = max(beta.size, min(_ROUND_PASSES * beta.size, int(_ROUND_TIME / X.row_time)))
-    reach = np.inf
+    last_worst = np.inf
     while True:
         tick()
         weights = w[:, :-1] if X.is_dense else np.asfortranarray(w[:, :-1])
         scores, _ = linear_scores(matrix, weights, X.constant * w[:, -1], workers)
-        loss, gap = _select(dual, scores, reach)
+        loss, gap = _select(dual, scores, last_worst)
         primal = float(np.vdot(w, w)) / 2 + loss
         solution.duality_gap = gap / primal
         solution.converged = gap <= primal * max(most_gap, _ROUNDING)
@@ -68,11 +68,11 @@ def minimise(
         goal = max(_REDUCTION * min(gap, primal), primal * most_gap / 2)
         seed, active = solver.seed + solution.n_steps * most_products, np.flatnonzero(counts > 1)
         # The scores have been used, so their memory can hold the last sweep's ``beta``.
-        reach = _sweep(X, solver.norms, dual, w, scores, active, goal, most_products, seed)
+        last_worst = _sweep(X, solver.norms, dual, w, scores, active, goal, most_products, seed)
 
 
 @loop
-def _select(dual: _Dual, scores: Floats, reach: float) -> tuple[float, float]:
+def _select(dual: _Dual, scores: Floats, last_worst: float) -> tuple[float, float]:
     """List each row's active classes. Return the loss, and primal − dual."""
     codes, costs, _, classes, counts, slopes = dual
     total_loss = total_gap = 0.0
@@ -80,7 +80,7 @@ def _select(dual: _Dual, scores: Floats, reach: float) -> tuple[float, float]:
         for code in range(len(slopes)):
             classes[i, code], slopes[code] = code, scores[i, code] + (code != codes[i])
         counts[i] = len(slopes)
-        highest, _, gap = _shrink(dual, i, reach)
+        highest, _, gap = _shrink(dual, i, last_worst)
         total_loss += costs[i] * (highest - scores[i, codes[i]])
         total_gap += gap
     return total_loss, total_gap
@@ -100,7 +100,7 @@ def _sweep(
 ) -> float:
     """Sweep until the active rows' gap is ``goal``, and return the last sweep's worst violation."""
     codes, _, beta, classes, counts, scratch = dual
-    n_active, n_products, n_sweeps, run, reach = len(active), 0, 0, 1, np.inf
+    n_active, n_products, n_sweeps, run, last_worst = len(active), 0, 0, 1, np.inf
     while n_active and n_products < most_products:
         momentum = (run - 1) / (run + 2)
         for position in range(n_active if n_sweeps >= PLAIN_SWEEPS else 0):
@@ -119,7 +119,7 @@ def _sweep(
             for a in range(counts[i]):
                 scratch[a] = dot(X, i, w[classes[i, a]]) + (classes[i, a] != codes[i])
             n_products += counts[i]
-            _, violation, gap = _shrink(dual, i, reach)
+            _, violation, gap = _shrink(dual, i, last_worst)
             active[n_kept] = i
             n_kept, total_gap = n_kept + (counts[i] > 1), total_gap + gap
             worst = violation if violation > worst else worst
@@ -128,11 +128,11 @@ def _sweep(
                 for a in range(counts[i] if run > 1 else 0):
                     lead = beta[i, classes[i, a]] - previous[i, classes[i, a]]
                     agreement += scratch[a] * lead * norms[i]
-        n_active, n_sweeps, reach = n_kept, n_sweeps + 1, worst
+        n_active, n_sweeps, last_worst = n_kept, n_sweeps + 1, worst
         run = run + 1 if agreement >= 0 and n_sweeps > PLAIN_SWEEPS else 1
         if total_gap <= goal:
             break
-    return reach
+    return last_worst
 
 
 @subroutine
@@ -141,8 +141,8 @@ def _room(dual: _Dual, i: int, code: int) -> float:
 
 
 @subroutine
-def _shrink(dual: _Dual, i: int, reach: float) -> tuple[float, float, float]:
-    """Drop the classes that have no room and a slope, in ``scratch``, over ``reach`` too low.
+def _shrink(dual: _Dual, i: int, last_worst: float) -> tuple[float, float, float]:
+    """Drop the classes that have no room and a slope, in ``scratch``, over ``last_worst`` too low.
 
     Return the highest slope, the row's violation of optimality, and its term of the gap.
     """
@@ -154,7 +154,7 @@ def _shrink(dual: _Dual, i: int, reach: float) -> tuple[float, float, float]:
             lowest = slopes[a]
     for a in range(dual.counts[i]):
         gap += _room(dual, i, classes[i, a]) * (highest - slopes[a])
-        is_kept = slopes[a] >= lowest - _SHRINKING * reach
+        is_kept = slopes[a] >= lowest - _SHRINKING * last_worst
         classes[i, n_kept], slopes[n_kept] = classes[i, a], slopes[a] - highest
         n_kept += is_kept
     dual.counts[i] = n_kept

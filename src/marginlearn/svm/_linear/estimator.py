@@ -19,7 +19,7 @@ from marginlearn.svm._shared import (
     MarginClassifier,
     checked_weights,
     class_weights,
-    weighed_rows,
+    weighted_rows,
 )
 
 _NO_WEIGHT = 1e-100  # The solvers divide by costs.
@@ -125,19 +125,19 @@ class LinearSVC(MarginClassifier, LinearMachine):
         by_class = class_weights(self.class_weight, labels, codes, weights)
         is_joint = self.multi_class == "crammer_singer"
         shares = weights * by_class[codes]
-        rows, weighed = _weighed(labels, codes, shares)
+        rows, weighted = _weighted(labels, codes, shares)
         if not is_joint and not by_class.all():
             # Among three classes or more, one without a class weight is still a part of the rest.
-            all_rows, all_weighed = _weighed(labels, codes, weights)
-            if len(all_weighed) > 2:
-                rows, weighed, shares = all_rows, all_weighed, np.maximum(shares, _NO_WEIGHT)
+            all_rows, all_weighted = _weighted(labels, codes, weights)
+            if len(all_weighted) > 2:
+                rows, weighted, shares = all_rows, all_weighted, np.maximum(shares, _NO_WEIGHT)
         if len(rows) < len(codes):
-            codes, weights, shares = weighed.searchsorted(codes[rows]), weights[rows], shares[rows]
+            codes, weights, shares = weighted.searchsorted(codes[rows]), weights[rows], shares[rows]
         costs, class_costs = float(self.C) * weights, float(self.C) * shares
         solver = self._solver(X, rows, self.penalty == "l1" and not is_joint)
-        is_binary = len(weighed) == 2
+        is_binary = len(weighted) == 2
         # In Fortran order, the weights that a sparse query needs lie together.
-        coef = np.zeros((1 if is_binary else len(weighed), X.shape[1]), order="F")
+        coef = np.zeros((1 if is_binary else len(weighted), X.shape[1]), order="F")
         starts, alphas = self._warm_start(len(coef), solver)
         if is_joint and is_binary:
             class_costs *= 2  # Crammer and Singer's problem is then the hinge's, at twice the cost.
@@ -160,7 +160,7 @@ class LinearSVC(MarginClassifier, LinearMachine):
                 outcomes = job.one_against_rest(class_costs if is_binary else costs, squared)
 
         constant_weights, n_steps, gaps, converged = zip(*outcomes, strict=True)
-        self.classes_, self.coef_ = labels[weighed], coef
+        self.classes_, self.coef_ = labels[weighted], coef
         intercepts = np.multiply(constant_weights, self.intercept_scaling)
         self.intercept_ = intercepts if self.fit_intercept else 0.0
         self._alphas = alphas
@@ -243,9 +243,9 @@ class LinearSVC(MarginClassifier, LinearMachine):
         super()._check_settings()
 
 
-def _weighed(labels: Labels, codes: Ints, weights: Floats) -> tuple[Ints, Ints]:
+def _weighted(labels: Labels, codes: Ints, weights: Floats) -> tuple[Ints, Ints]:
     """Return the rows that have any weight, and their classes."""
-    rows = weighed_rows(weights)
+    rows = weighted_rows(weights)
     classes = np.flatnonzero(np.bincount(codes[rows]))
     check_several_classes(labels[classes])
     return rows, classes

@@ -1,6 +1,6 @@
 """The l1 penalty, ``‖w‖₁ + Σ Cᵢrᵢ²``, by a proximal Newton method on a working set of features.
 
-Each step takes the rows that have a loss, and the features that are not 0 or are most pulled away.
+Each step takes the rows that have a loss, and the features that are not 0 or correlate most with the loss.
 On that block the loss is quadratic, which leaves a small lasso; a line search follows.
 """
 
@@ -78,7 +78,7 @@ def _take_steps(
     """
     n, time, is_stuck, (damping, share, may_ease, is_hard) = len(beta), 0.0, False, state
     scores, gains, no_anchor = np.zeros(n), np.zeros(n), np.zeros(n)
-    pulls, direction, lossy = np.zeros(X.size), np.zeros(X.size), np.zeros(n + 1, np.int64)
+    correlations, direction, lossy = np.zeros(X.size), np.zeros(X.size), np.zeros(n + 1, np.int64)
     multiply(X, w, scores)
     while True:
         n_lossy = 0
@@ -86,16 +86,16 @@ def _take_steps(
             distance = shrink(problem.lower[i] - scores[i], problem.upper[i] - scores[i], np.inf)
             beta[i], lossy[n_lossy] = 2 * share * problem.costs[i] * distance, i
             n_lossy += distance != 0
-        mix(0.0, pulls, 0.0, pulls)
-        add_rows(X, beta, pulls)
-        gap, primal = _duality_gap(problem, scores, beta, w, pulls)
+        mix(0.0, correlations, 0.0, correlations)
+        add_rows(X, beta, correlations)
+        gap, primal = _duality_gap(problem, scores, beta, w, correlations)
         if gap <= tol or is_stuck or n_steps >= max_iter or time > _CALL_TIME:
             return (damping, share, may_ease, is_hard), n_steps, gap, primal, is_stuck
 
-        features = _working_set(w, pulls)
+        features = _working_set(w, correlations)
         moved, slopes = np.zeros(len(features)), np.zeros(len(features))
         for a, j in enumerate(features):
-            moved[a], slopes[a] = w[j], pulls[j]
+            moved[a], slopes[a] = w[j], correlations[j]
         block, weights = _block(X, lossy[:n_lossy], features, problem.costs, 2 * share)
         spent, is_hard = quadratic.minimise(block, weights, slopes, moved, damping, is_hard)
 
@@ -125,30 +125,30 @@ def _take_steps(
 
 @subroutine
 def _duality_gap(
-    problem: Problem, scores: Floats, beta: Floats, w: Floats, pulls: Floats
+    problem: Problem, scores: Floats, beta: Floats, w: Floats, correlations: Floats
 ) -> tuple[float, float]:
-    """Scale ``beta`` into the dual's domain, where no feature's pull is above 1.
+    """Scale ``beta`` into the dual's domain, where no feature's correlation is above 1.
 
     Return the gap and the primal.
     """
     strongest, norm, aligned = 1.0, 0.0, 0.0
     for j in range(len(w)):
-        norm, aligned = norm + abs(w[j]), aligned + w[j] * pulls[j]
+        norm, aligned = norm + abs(w[j]), aligned + w[j] * correlations[j]
     for j in range(len(w)):
-        if abs(pulls[j]) > strongest:
-            strongest = abs(pulls[j])
+        if abs(correlations[j]) > strongest:
+            strongest = abs(correlations[j])
     mix(1 / strongest, beta, 0.0, beta)
     loss, gap = total_loss_and_gap(problem, scores, beta)
     return max(gap + norm - aligned / strongest, 0.0) / (norm + loss), norm + loss
 
 
 @part
-def _working_set(w: Floats, pulls: Floats) -> Ints:
-    """The features that are not 0, about as many of the most pulled others, and the constant."""
+def _working_set(w: Floats, correlations: Floats) -> Ints:
+    """The features that are not 0, about as many of the most correlated others, and the constant."""
     features, count, n_nonzero, high = np.zeros(len(w), np.int64), 0, 0, 1.0
     for j in range(len(w) - 1):
-        if w[j] != 0 or abs(pulls[j]) > 1:
-            features[count], high = j, max(high, abs(pulls[j]))
+        if w[j] != 0 or abs(correlations[j]) > 1:
+            features[count], high = j, max(high, abs(correlations[j]))
             count, n_nonzero = count + 1, n_nonzero + (w[j] != 0)
     wanted, low = n_nonzero + max(n_nonzero, _FEWEST_NEW_FEATURES), 1.0
     for _ in range(30):
@@ -156,14 +156,14 @@ def _working_set(w: Floats, pulls: Floats) -> Ints:
             break
         middle, n_above = np.sqrt(low * high), 0
         for j in features[:count]:
-            n_above += (w[j] != 0) | (abs(pulls[j]) > middle)
+            n_above += (w[j] != 0) | (abs(correlations[j]) > middle)
         if n_above < wanted:
             high = middle
             continue
         low, n_above = middle, 0
         for j in features[:count]:
             features[n_above] = j
-            n_above += (w[j] != 0) | (abs(pulls[j]) > middle)
+            n_above += (w[j] != 0) | (abs(correlations[j]) > middle)
         count = n_above
     features[count] = len(w) - 1
     return features[: count + 1]

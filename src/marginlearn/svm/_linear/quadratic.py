@@ -68,7 +68,7 @@ def minimise(
 
 @subroutine
 def _violation(w: float, slope: float) -> float:
-    """The distance from a feature's pull to the penalty's subgradient."""
+    """The distance from a feature's slope to the penalty's subgradient."""
     return max(abs(slope) - 1, 0.0) if w == 0 else abs(slope - (1.0 if w > 0 else -1.0))
 
 

@@ -14,7 +14,7 @@ from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.base import LARGEST_VALUE, LinearMachine
 from marginlearn.svm._linear.problem import Problem, Solution
-from marginlearn.svm._shared import checked_weights, weighed_rows
+from marginlearn.svm._shared import checked_weights, weighted_rows
 
 
 class LinearSVR(RegressorMixin, LinearMachine):
@@ -95,7 +95,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         if targets.dtype.kind not in "biuf":
             targets = check_array(targets, ensure_2d=False, dtype=np.float64, input_name="y")
         weights = checked_weights(sample_weight, len(targets))
-        rows = weighed_rows(weights)
+        rows = weighted_rows(weights)
         targets = targets[rows].astype(np.float64)
         if np.abs(targets).max() > LARGEST_VALUE:
             raise InputError(f"y has values above {LARGEST_VALUE:g}; scale it.")

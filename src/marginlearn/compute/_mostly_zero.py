@@ -1,4 +1,4 @@
-"""Products of *thin* rows: those that are mostly zero, yet too full for a sparse matrix to pay.
+"""Products of dense rows that are mostly zero, yet too full for a sparse matrix to pay.
 
 One-hot tables and line drawings are such. A row's products with 64 others are the sum of a few
 rows of their transpose, a *panel*, which stays in the nearest cache while all rows pass by.
@@ -14,7 +14,7 @@ from marginlearn.compute._intrinsics import LANES, sum_rows
 from marginlearn.compute._simd import aligned
 
 # Up to this share of entries that are not zero, skipping the others beats BLAS.
-THIN = 0.25
+MAX_DENSITY = 0.25
 FEWEST_ROWS = 2 * LANES
 
 
@@ -26,10 +26,10 @@ class Entries(NamedTuple):
     weights: Floats
 
 
-def is_thin(rows: Floats) -> bool:
+def is_mostly_zero(rows: Floats) -> bool:
     """Judged by a sample."""
     sample = rows[:: 1 + len(rows) // 32]
-    return bool(np.count_nonzero(sample) <= THIN * sample.size)
+    return bool(np.count_nonzero(sample) <= MAX_DENSITY * sample.size)
 
 
 def entries(rows: Floats) -> Entries:
