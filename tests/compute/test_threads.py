@@ -20,7 +20,10 @@ from samples import blobs
 
 @cache
 def used_blas():
-    """NumPy's and SciPy's. FAISS and torch may bring their own, which no kernel calls."""
+    """Return NumPy's and SciPy's BLAS.
+
+    FAISS and torch may bring their own, which no kernel calls.
+    """
     listed = subprocess.check_output([sys.executable, "-m", "threadpoolctl", "-i", "scipy.linalg"])
     return {each["filepath"] for each in json.loads(listed) if each["user_api"] == "blas"}
 

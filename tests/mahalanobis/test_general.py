@@ -16,7 +16,10 @@ REGULARIZERS = ["identity", "frobenius", "trace"]
 
 
 def solved(kind, X, y, count, seed=0, **settings):
-    """The fitted learner, and its constraints' excesses as a function of squared distances."""
+    """Fit the learner, and return it with its constraints' excesses as a function of distances.
+
+    Those distances are squared.
+    """
     if kind is PairMetric:
         pairs, similar = draw_pairs(y, count, random_state=seed)
         learner = PairMetric(**settings).fit_pairs(X, pairs, similar)

@@ -13,7 +13,10 @@ labelled_pairs = st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=
 
 
 def calibrated(cases, **settings):
-    """Row k lies at k, so a pair of it and row 0 is k apart. Also return every possible answer."""
+    """Calibrate a verifier on the pairs, and also return every possible answer.
+
+    Row k lies at k, so a pair of it and row 0 is k apart.
+    """
     distances, similar = map(np.array, zip(*cases, strict=True))
     assume(0 < similar.sum() < len(similar))
     X, pairs = np.arange(7.0)[:, None], np.column_stack([0 * distances, distances])

@@ -26,7 +26,10 @@ EXACT = [
 
 
 def excused(estimator):
-    """scikit-learn's own SVMs are excused from these too; the next test replaces them."""
+    """Name the checks that are expected to fail.
+
+    scikit-learn's own SVMs are excused from these too; the next test replaces them.
+    """
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ["dense", "sparse"]]
     reasons = dict.fromkeys(names * hasattr(estimator, "gamma"), "holds to tol, at a fixed gamma")
     if isinstance(estimator, NuSVC):

@@ -42,7 +42,7 @@ def dense(array):
 
 
 def primal_optimum(machine, X, y, weights):
-    """The primal's least value and its f(X), by CVXPY, for a linear kernel."""
+    """Return the primal's least value and its f(X), by CVXPY, for a linear kernel."""
     w, b, width, total = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(), weights.sum()
     f = X @ w + b
     match machine:
@@ -118,7 +118,7 @@ def test_attributes_have_scikit_learns_layouts_signs_and_values(name, settings, 
 
 
 def check_optimality(machine, K, y, weights):
-    """Each coefficient is zero, at its bound or between, as its row's place asks."""
+    """Check that each coefficient is zero, at its bound or between, as its margin requires."""
     beta, slack = np.zeros(len(K)), 1.5 * machine.tol
     beta[machine.support_] = dense(machine.dual_coef_)[0]
     f, alpha, total = K @ beta + machine.intercept_, np.abs(beta), weights.sum()

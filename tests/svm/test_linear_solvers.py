@@ -1,6 +1,6 @@
 """Each solver alone, on shapes that lead it down each of its paths.
 
-Weak duality is the reference: any ``β`` within its bounds gives a lower bound on the optimum, which is
+Weak duality is the check: any ``β`` within its bounds gives a lower bound on the optimum, which is
 worked out here with plain NumPy.
 """
 

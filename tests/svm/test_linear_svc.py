@@ -193,7 +193,7 @@ def test_the_number_of_threads_changes_nothing(settings):
 
 
 def split_in_two(X):
-    """Each entry as two halves, with each row's columns in reverse."""
+    """Store each entry as two halves, with each row's columns in reverse."""
     X = sparse.csr_array(X[:, ::-1])
     parts = np.repeat(X.data / 2, 2), np.repeat(X.shape[1] - 1 - X.indices, 2), 2 * X.indptr
     return sparse.csr_array(parts, shape=X.shape)

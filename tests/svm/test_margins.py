@@ -19,7 +19,7 @@ def hard(**settings):
 
 
 def slab(n, d, margin, seed=0):
-    """Two classes in a box, with rows on both faces of an empty slab, so its margin is known."""
+    """Draw two classes in a box, with rows on both faces of an empty slab of known margin."""
     random = np.random.default_rng(seed)
     X, signs = random.uniform(-1, 1, (n, d)), np.tile([1, -1], n // 2)
     X[:, 0] = signs * (margin + np.abs(X[:, 0]))

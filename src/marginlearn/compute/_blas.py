@@ -11,7 +11,9 @@ Limits = list[tuple[Any, int]]
 
 
 class _Guard:
-    """MKL and OpenMP builds keep a limit for each thread. Others share one, so it is counted.
+    """A counted limit of one thread on every BLAS library in the process.
+
+    MKL and OpenMP builds keep a limit for each thread. Others share one, so it is counted.
 
     It calls each library's controller itself, because threadpoolctl's ``limit`` describes every
     library first, which takes longer than a prediction for one row.
@@ -53,7 +55,7 @@ class _Guard:
             self._restore_if_free()
 
     def hold_helper(self) -> None:
-        """For a thread that works only within another's hold."""
+        """Lower the per-thread limits for a thread that works only within another's hold."""
         _lower(self._per_thread)
 
     def after_fork(self) -> None:
@@ -70,7 +72,10 @@ class _Guard:
             self._give_up_control()
 
     def _give_up_control(self) -> None:
-        """threadpoolctl ignores other threads until the one that set a limit leaves a ``with``."""
+        """Let other threads set limits again.
+
+        threadpoolctl ignores other threads until the one that set a limit leaves a ``with``.
+        """
         with self._no_limit:
             pass
 

@@ -28,7 +28,7 @@ _IMPORT = re.compile(r"^from (marginlearn[\w.]*) import (\w*)", re.MULTILINE)
 
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Numba's ``njit`` with its ``options``, free of the GIL and cached on disk."""
+    """Compile a function as Numba's ``njit`` does, free of the GIL and cached on disk."""
     if function is None:
         return partial(compiled, **options)
     if numba.config.DISABLE_JIT:
@@ -57,13 +57,16 @@ class _Kernel(CPUDispatcher):
             return super().compile(signature)
 
     def __reduce__(self) -> str:
-        """Another process finds a kernel by name, as it does any function, and so its cache too."""
+        """Pickle the kernel by name, so that another process finds it and its cache too."""
         return self.__qualname__
 
 
 @contextmanager
 def _ctrl_c_put_off() -> Iterator[None]:
-    """Interrupted, Numba may keep one of its locks, for which other threads then wait for ever."""
+    """Defer Ctrl-C until the block ends.
+
+    Interrupted, Numba may keep one of its locks, for which other threads then wait for ever.
+    """
     usual, pressed = signal.getsignal(signal.SIGINT), []
     if threading.current_thread() is not threading.main_thread() or not callable(usual):
         yield
@@ -78,7 +81,9 @@ def _ctrl_c_put_off() -> Iterator[None]:
 
 
 class _DiskCache(NullCache):
-    """A file for each signature, sealed with a digest. Whatever befalls it costs only time.
+    """A cache of compiled kernels: a file for each signature, sealed with a digest.
+
+    Whatever befalls it costs only time.
 
     Numba's own cache fails where no folder is writable and when the disk is full, runs damaged
     machine code, and misses a change in a file that a kernel calls into.
@@ -115,7 +120,10 @@ class _DiskCache(NullCache):
         )
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        """A folder that is no longer writable is still read, as in an image built by root."""
+        """List the files in which a signature's code may be cached.
+
+        A folder that is no longer writable is still read, as in an image built by root.
+        """
         target = (str(signature), codegen.magic_tuple(), sys.implementation.cache_tag)
         name = f"{self._name}-{hashlib.sha256(repr(target).encode()).hexdigest()[:16]}.kernel"
         if numba.config.CACHE_DIR:
@@ -128,7 +136,7 @@ class _DiskCache(NullCache):
 
 @cache
 def _digest_of_sources(module: str) -> bytes:
-    """Of Numba's version, the module, and all of ours that it imports, directly or not."""
+    """Hash Numba's version, the module, and all of ours that it imports, directly or not."""
     names, digest = [module], hashlib.sha256(numba.__version__.encode())
     for name in names:
         namespace = vars(sys.modules[name])
@@ -141,7 +149,10 @@ def _digest_of_sources(module: str) -> bytes:
 
 
 class _Notice(event.Listener):
-    """Numba's lock lets one thread compile at a time, so the outermost kernel stands for all."""
+    """A listener that shows a notice while a kernel compiles.
+
+    Numba's lock lets one thread compile at a time, so the outermost kernel stands for all.
+    """
 
     def __init__(self) -> None:
         self._outermost: Any = None

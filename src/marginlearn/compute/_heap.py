@@ -45,7 +45,10 @@ def squared_distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> floa
 
 @compiled(_nrt=False)
 def _other_distance(a: Floats, i: int, b: Floats, j: int, scale: float, p: float) -> float:
-    """Rounded as `marginlearn.distances.minkowski` rounds it, so that the same rows tie."""
+    """Compute a Minkowski distance other than the Euclidean one.
+
+    It is rounded as `marginlearn.distances.minkowski` rounds it, so that the same rows tie.
+    """
     widest, total = 0.0, 0.0
     for axis in range(a.shape[1]):
         gap = abs(a[i, axis] - b[j, axis]) * scale
@@ -62,7 +65,7 @@ def _other_distance(a: Floats, i: int, b: Floats, j: int, scale: float, p: float
 
 @compiled(_nrt=False)
 def screen_limit(worst: float, metric: Metric) -> float:
-    """The most that a row no farther than ``worst`` can be screened at."""
+    """Return the most that a row no farther than ``worst`` can be screened at."""
     limit = worst * metric.stretch
     if metric.norm == 2 and metric.p != 2:
         limit *= limit

@@ -23,7 +23,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 def gemm(
     typing_context: Any, out: Any, a: Any, b: Any, b_offset: Any, shape: Any, keep: Any
 ) -> Any:
-    """``out = a @ b + keep * out`` in float32, for ``shape = (rows, depth, columns)``.
+    """Compute ``out = a @ b + keep * out`` in float32, for ``shape = (rows, depth, columns)``.
 
     Each matrix is packed by rows at the start of its array, ``b`` from ``b_offset`` on.
     """
@@ -68,7 +68,7 @@ def _broadcast(builder: Any, value: Any) -> Any:
 def sums_at_most(
     typing_context: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, limit: Any
 ) -> Any:
-    """A mask whose bit i says ``a.flat[a_offset + i] + b.flat[b_offset + i] <= limit``."""
+    """Return a mask whose bit i says ``a.flat[a_offset + i] + b.flat[b_offset + i] <= limit``."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums = builder.fadd(
@@ -83,7 +83,7 @@ def sums_at_most(
 
 @intrinsic
 def different_from(typing_context: Any, a: Any, offset: Any, value: Any) -> Any:
-    """A mask whose bit i says ``a.flat[offset + i] != value``, for int32."""
+    """Return a mask whose bit i says ``a.flat[offset + i] != value``, for int32."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes = _load_lanes(context, builder, signature.args[0], *arguments[0:2])
@@ -97,7 +97,7 @@ def different_from(typing_context: Any, a: Any, offset: Any, value: Any) -> Any:
 def sum_rows(
     typing_context: Any, out: Any, out_offset: Any, panel: Any, rows: Any, weights: Any, span: Any
 ) -> Any:
-    """``out.flat[out_offset:][:LANES] = Σ weights[i] · panel[rows[i]]``, for i in ``range(*span)``.
+    """Write ``Σ weights[i] · panel[rows[i]]``, for i in ``range(*span)``, at ``out_offset``.
 
     The sum stays in registers. A row of ``panel`` has ``LANES`` entries.
     """
@@ -124,7 +124,7 @@ def sum_rows(
 
 @intrinsic
 def count_bits(typing_context: Any, mask: Any) -> Any:
-    """How many bits of the mask are set."""
+    """Return how many bits of the mask are set."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -134,7 +134,7 @@ def count_bits(typing_context: Any, mask: Any) -> Any:
 
 @intrinsic
 def lowest_bit(typing_context: Any, mask: Any) -> Any:
-    """The position of the lowest set bit."""
+    """Return the position of the lowest set bit."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))

@@ -35,7 +35,10 @@ class Rows:
 
 
 class Index(NamedTuple):
-    """Column c's entries are those from ``starts[c]`` to ``starts[c + 1]``."""
+    """An inverted index: a sparse matrix's entries, sorted by column.
+
+    Column c's entries are those from ``starts[c]`` to ``starts[c + 1]``.
+    """
 
     starts: Ints
     rows: Ints
@@ -44,7 +47,7 @@ class Index(NamedTuple):
 
 
 def canonical(X: Any) -> Any:
-    """``X``, or if it is a CSR matrix that lists an entry twice, a copy that does not."""
+    """Return ``X``, or if it is a CSR matrix that lists an entry twice, a copy that does not."""
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -97,7 +100,7 @@ def _add_squares(norms: Floats, starts: Ints, stops: Ints, values: Floats) -> No
 
 @compiled(_nrt=False)
 def _extent(starts: Ints, stops: Ints, columns: Ints) -> tuple[int, int]:
-    """The number of columns up to the last that is used, and the number of entries."""
+    """Count the columns up to the last that is used, and the entries."""
     width, size = 0, 0
     for row in range(len(starts)):
         size += stops[row] - starts[row]
@@ -108,7 +111,10 @@ def _extent(starts: Ints, stops: Ints, columns: Ints) -> tuple[int, int]:
 
 @compiled(_nrt=False)
 def _sort_by_column(index: Index, starts: Ints, stops: Ints, columns: Ints, values: Floats) -> None:
-    """A counting sort. As a column fills, its place moves on to the next one's start."""
+    """Fill the index by a counting sort.
+
+    As a column fills, its place moves on to the next one's start.
+    """
     places = index.starts
     for row in range(len(starts)):
         for entry in range(starts[row], stops[row]):

@@ -34,7 +34,10 @@ class KernelMixin:
 
     @property
     def _threads(self) -> int | None:
-        """A user's function may not be safe to call from several threads."""
+        """The number of threads for computing the kernel.
+
+        A user's function may not be safe to call from several threads.
+        """
         return 1 if callable(self.kernel) else self.n_jobs
 
     def _kernel_with(self, gamma: float) -> Kernel:

@@ -58,7 +58,7 @@ class Kernel:
         return values
 
     def sensitivity(self, norm: Any) -> Any:
-        """How far a value may move for a unit relative error, among items up to this norm²."""
+        """Bound a value's change for a unit relative error, among items up to this norm²."""
         if self.name == "rbf":
             return 1 + 2 * self.gamma * norm
         if self.name == "linear":
@@ -70,7 +70,7 @@ class Kernel:
             return (1 + self.degree) * np.power(inner, self.degree)
 
     def suits_float32(self, norm: float) -> bool:
-        """Whether nothing on the way to a value would overflow or vanish."""
+        """Return whether nothing on the way to a value would overflow or vanish."""
         return all(1e-15 < size < 1e15 for size in (norm, self.gamma, self.sensitivity(norm)))
 
 
@@ -87,7 +87,10 @@ def resolve_gamma(gamma: float | str, X: Any) -> float:
 
 
 def _variance(X: Any) -> float:
-    """Of all entries, without a copy of them where their mean is small enough to cost no digits."""
+    """Compute the variance of all entries.
+
+    It makes no copy of them where their mean is small enough to cost no digits.
+    """
     size, values = X.shape[0] * X.shape[1], X.data if sparse.issparse(X) else X.ravel("K")
     mean, square = values.sum(dtype=float) / size, np.einsum("i,i", values, values) / size
     if values.dtype == np.float64 and mean * mean < 0.999 * square < np.inf:

@@ -19,7 +19,10 @@ FEWEST_ROWS = 2 * LANES
 
 
 class Entries(NamedTuple):
-    """Those that are not zero. Row i has those from ``starts[i]`` to ``starts[i + 1]``."""
+    """The non-zero entries of some rows.
+
+    Row i has those from ``starts[i]`` to ``starts[i + 1]``.
+    """
 
     starts: Ints
     axes: Ints
@@ -27,7 +30,7 @@ class Entries(NamedTuple):
 
 
 def is_mostly_zero(rows: Floats) -> bool:
-    """Judged by a sample."""
+    """Estimate from a sample whether the rows are at most ``MAX_DENSITY`` full."""
     sample = rows[:: 1 + len(rows) // 32]
     return bool(np.count_nonzero(sample) <= MAX_DENSITY * sample.size)
 
@@ -39,7 +42,7 @@ def entries(rows: Floats) -> Entries:
 
 
 def lay_out(rows: Floats) -> Floats:
-    """Panels of shape (n_panels, n_features, LANES). The last overlaps the one before it."""
+    """Return panels of shape (n_panels, n_features, LANES). The last overlaps the one before it."""
     firsts = np.minimum(np.arange(0, len(rows), LANES), len(rows) - LANES)
     panels = aligned(len(firsts) * rows.shape[1] * LANES, rows.dtype).reshape(
         len(firsts), -1, LANES

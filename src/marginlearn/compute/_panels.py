@@ -45,7 +45,7 @@ def multiply(left: Floats, panels: Floats, n_columns: int) -> Floats:
 
 
 def read_only(array: Floats) -> Floats:
-    """A view, so that memory maps and ordinary arrays share one compiled kernel."""
+    """Return a read-only view, so that memory maps and ordinary arrays share one kernel."""
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
@@ -90,7 +90,10 @@ def multiply_row(values: Floats, points: Floats, row: int, panels: Floats) -> No
 
 @compiled(_nrt=False, forceinline=True)
 def six_rows(first: int, n_rows: int) -> Any:
-    """Six row numbers. Near the end the last repeats, which costs less than a loop for the rest."""
+    """Return six row numbers.
+
+    Near the end the last repeats, which costs less than a loop for the rest.
+    """
     last = n_rows - 1
     two, three, four = min(first + 1, last), min(first + 2, last), min(first + 3, last)
     return first, two, three, four, min(first + 4, last), min(first + 5, last)
@@ -98,7 +101,10 @@ def six_rows(first: int, n_rows: int) -> Any:
 
 @compiled(_nrt=False, forceinline=True)
 def times_panel(left: Floats, rows: Any, start: int, stop: int, panels: Floats, offset: int) -> Any:
-    """Six rows of ``left``, from column ``start`` to ``stop``, times the panel at an offset."""
+    """Multiply six rows of ``left``, from column ``start`` to ``stop``, by one panel.
+
+    The panel begins at ``offset``.
+    """
     width = left.shape[1]
     a = b = c = d = e = f = full(panels, 0)
     for axis in range(start, stop):

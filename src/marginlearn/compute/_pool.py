@@ -11,7 +11,7 @@ _IDLE_SECONDS = 0.5
 
 
 class Job:
-    """Runs a function on a helper thread, unless ``finish`` is called before one takes it up."""
+    """A function call that a helper thread runs, unless ``finish`` withdraws it first."""
 
     __slots__ = ("_claim", "_error", "_function", "_running")
 
@@ -23,7 +23,7 @@ class Job:
         _POOL.submit(self)
 
     def run(self) -> None:
-        """The helper's side."""
+        """Call the function on the helper's thread, unless the job has been withdrawn."""
         with self._running:
             if self._claim.acquire(False):
                 try:
@@ -48,7 +48,10 @@ class Job:
 
 
 class _Pool:
-    """Has a thread for each unfinished job, so that none waits for another. Idle threads end."""
+    """A pool with a thread for each unfinished job, so that none waits for another.
+
+    Idle threads end.
+    """
 
     def __init__(self) -> None:
         self.reset()

@@ -1,4 +1,4 @@
-"""Inner products of whatever a kernel compares: dense, mostly zero or sparse rows, or any objects."""
+"""Inner products of what a kernel compares: dense, mostly zero or sparse rows, or any objects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ _DENSE_ENOUGH = 0.03
 
 @dataclass(frozen=True)
 class Items:
-    """Whatever a kernel compares, with the way to take their inner products."""
+    """The objects that a kernel compares, with the way to take their inner products."""
 
     data: Any
     norms: Floats  # squared; zero where they are unknown
@@ -37,7 +37,7 @@ class Items:
 
     @classmethod
     def vectors(cls, X: Any, centre: Floats | None) -> Self:
-        """Rows less ``centre``, as a dense array. Without one they are held sparse."""
+        """Wrap rows less ``centre``, as a dense array. Without one they are held sparse."""
         if centre is None:
             held = inverted.as_rows(X)
             return cls(held, inverted.squared_norms(held), inverted.multiply, True)
@@ -48,7 +48,7 @@ class Items:
 
     @classmethod
     def stored(cls, products: Floats, positions: Ints, norms: Floats | None = None) -> Self:
-        """Rows or columns of a matrix of inner products that has been computed already."""
+        """Wrap rows or columns of a matrix of inner products that has been computed already."""
         norms = np.zeros(len(positions)) if norms is None else norms
         products = panels.read_only(products)
         return cls(positions, norms, partial(look_up, products), products=products)
@@ -80,7 +80,7 @@ class Items:
 
     @property
     def product_cost(self) -> int:
-        """About how many dense multiplications one inner product takes as long as."""
+        """The cost of one inner product, in dense multiplications, roughly."""
         return self.data.shape[1] // (3 if self.is_mostly_zero else 1) if self.is_dense else 150
 
     def compact(self) -> Self:
@@ -89,13 +89,13 @@ class Items:
         return replace(self, data=inverted.compact(self.data)) if is_sparse else self
 
     def as_columns(self) -> Self:
-        """Laid out to be the right side of many blocks, in their present precision."""
+        """Lay the items out as the right side of many blocks, in their present precision."""
         if not self.has_coordinates:
             return self
         return type(self)(self.data, self.norms, self.multiply, True, None, _lay_out(self))
 
     def times(self, right: "Items") -> Floats:
-        """The inner products of all pairs, in the precision of these items."""
+        """Return the inner products of all pairs, in the precision of these items."""
         if right.multiplied_by is not None:
             return right.multiplied_by(self)
         return np.ascontiguousarray(self.multiply(self.data, right.data), self.norms.dtype)
@@ -124,7 +124,10 @@ def is_dense_enough(X: Any) -> bool:
 
 
 def choose_centre(kernel: str, X: Any) -> Floats | None:
-    """None keeps rows sparse. Where a shift changes nothing, centring saves digits."""
+    """Choose the point to subtract from the rows, or None to keep them sparse.
+
+    Where a shift changes nothing, centring saves digits.
+    """
     if not is_dense_enough(X):
         return None
     if kernel not in ("rbf", "linear"):
@@ -153,7 +156,7 @@ def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:
 
 
 def stored_products(left: Items, right: Items, dtype: DTypeLike, workers: Workers) -> Items:
-    """``left`` as stored items, whose products with ``right`` are then only looked up."""
+    """Compute all products of ``left`` with ``right``, and return ``left`` as stored items."""
     products, rows = np.empty((len(left), len(right)), dtype), left.astype(dtype)
     columns = right.astype(dtype).as_columns()
 
@@ -165,7 +168,10 @@ def stored_products(left: Items, right: Items, dtype: DTypeLike, workers: Worker
 
 
 def squared_distances(left: Items, right: Items) -> Floats:
-    """Exact to the rounding of the items' norms, so centre them first."""
+    """Compute the squared distances of all pairs.
+
+    They are exact to the rounding of the items' norms, so centre the items first.
+    """
     values = left.multiply(-2 * left.data, right.data)
     values += left.norms[:, None]
     values += right.norms

@@ -34,7 +34,7 @@ def progress(title: str, *, show: bool = False, total: int | None = None) -> Ite
 
 @contextmanager
 def watching() -> Iterator[Progress]:
-    """Let ``temporary_task`` speak. The display shows nothing until it is started."""
+    """Provide a display for ``temporary_task``. It shows nothing until it is started."""
     _watched.append(display := _new_display())
     try:
         yield display
@@ -44,7 +44,7 @@ def watching() -> Iterator[Progress]:
 
 @contextmanager
 def temporary_task(title: str, status: str) -> Iterator[None]:
-    """Name a wait that may come on any thread, if someone is watching on a terminal."""
+    """Show a task from any thread while the block runs, if a display is on a terminal."""
     with ExitStack() as stack:
         for display in _watched[-1:]:
             if display.console.file.isatty():

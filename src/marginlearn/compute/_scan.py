@@ -2,7 +2,7 @@
 
 `_screen_tile` finds, in float32, the pairs that *may* be near enough. Its two callers measure
 those few in float64 from the caller's own coordinates, so rounding never changes an answer.
-All distances here are squared, and in the transform's scale.
+All distances here are squared, and in the scale of the tiles' `Transform`.
 """
 
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class Block(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for one tile's work."""
+    """Scratch arrays for one tile's work."""
 
     gaps: Floats
     live: Ints
@@ -70,7 +70,7 @@ def make_scratch(n_queries: int, n_features: int) -> Scratch:
 
 @compiled(inline="always")
 def float32_limit(distance: float, norm: float, rounding: float) -> float:
-    """The most that a pair at this distance can be screened at. 1e-30 covers underflow."""
+    """Return the most that a pair at this distance can be screened at. 1e-30 covers underflow."""
     return distance + rounding * (distance + norm) + 1e-30
 
 

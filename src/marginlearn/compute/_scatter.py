@@ -32,7 +32,7 @@ def standardize(X: Floats, classes: Ints | None = None) -> tuple[Floats, Floats]
 
 
 def reciprocal(values: Floats) -> Floats:
-    """``1 / values``, with zero for zero."""
+    """Return ``1 / values``, with zero for zero."""
     return np.divide(1, values, out=np.zeros_like(values), where=values != 0)
 
 
@@ -43,7 +43,7 @@ def class_means(X: Floats, classes: Ints) -> Floats:
 
 
 def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues of ``rowsᵀ rows / n`` that are not zero, largest first, and their vectors.
+    """Return the non-zero eigenvalues of ``rowsᵀ rows / n``, largest first, and their vectors.
 
     The vectors are columns. Work grows with the smaller side of ``rows``.
     """
@@ -56,18 +56,24 @@ def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
 
 
 def leading_axes(rows: Floats, count: int) -> Floats:
-    """Unit rows along which ``rows`` vary most, completed with any others if too few do."""
+    """Return the unit axes along which ``rows`` vary most, as rows.
+
+    If too few vary, any others complete them.
+    """
     return np.linalg.eigh(rows.T @ rows)[1][:, ::-1].T[:count]
 
 
 def discriminant_axes(rows: Floats, classes: Ints, count: int) -> Floats:
-    """Those along which class means lie apart. Few classes give too few, so variance fills in."""
+    """Return the axes along which the class means lie farthest apart.
+
+    Few classes give too few, so the axes of most variance fill in.
+    """
     means = class_means(rows, classes)[classes]
     return leading_axes(means + 0.1 * (rows - means), count)
 
 
 def sphering(rows: Floats, diagonal: bool = False) -> Floats:
-    """A map (n_features, rank) after which ``rowsᵀ rows / n`` is the identity.
+    """Return a map (n_features, rank) after which ``rowsᵀ rows / n`` is the identity.
 
     The diagonal form is a vector, which makes only the diagonal one.
     Rank is estimated on columns of equal size, or one in small units would look like noise.
@@ -80,7 +86,7 @@ def sphering(rows: Floats, diagonal: bool = False) -> Floats:
 
 
 def inverse_covariance_factor(X: Floats) -> Floats:
-    """``L`` with ``LᵀL = Σ⁻¹``. Directions without variance get no weight."""
+    """Return ``L`` with ``LᵀL = Σ⁻¹``. Directions without variance get no weight."""
     standardized, deviations = standardize(X)
     if not deviations.any():
         raise TooLittleDataError(
@@ -91,7 +97,7 @@ def inverse_covariance_factor(X: Floats) -> Floats:
 
 
 def psd_factor(matrix: ArrayLike, n_features: int, name: str) -> Floats:
-    """``L`` with ``LᵀL`` equal to a caller's matrix, which is checked."""
+    """Return ``L`` with ``LᵀL`` equal to a caller's matrix, which is checked."""
     M = check_array(matrix, dtype=np.float64, input_name=name)
     if M.shape != (n_features, n_features):
         raise InputError(f"{name} has shape {M.shape}; give one of {n_features} × {n_features}.")

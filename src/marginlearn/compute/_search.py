@@ -250,7 +250,10 @@ class NeighborSearch:
         return self._map_blocks(search, transform, tiles, queries, groups, size, workers)
 
     def _laid_out(self, n_queries: int, workers: Workers) -> tuple[Transform, Tiles]:
-        """The tiles, which are made once more when enough queries have come to pay for rotation."""
+        """Return the transform and the tiles, building them on first use.
+
+        They are built once more when enough queries have come to pay for rotation.
+        """
         before, layout = self._n_scanned, self._layout
         if layout is None or n_queries:
             self._n_scanned += n_queries

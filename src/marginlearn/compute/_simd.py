@@ -42,14 +42,17 @@ def padded(count: int, dtype: Any) -> int:
 
 
 def aligned(size: int, dtype: Any) -> Any:
-    """An empty array whose vectors straddle no cache line, which would halve their speed."""
+    """Allocate an empty array whose vectors straddle no cache line.
+
+    Straddling one would halve their speed.
+    """
     memory = np.empty(size + VECTOR_BYTES, dtype)
     skipped = -memory.ctypes.data % VECTOR_BYTES // memory.itemsize
     return memory[skipped : skipped + size]
 
 
 def _pick(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
-    """Some lanes of ``a`` and then ``b``."""
+    """Select some lanes of ``a`` and then ``b``."""
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(picks)), [*picks]))
 
 
@@ -60,7 +63,7 @@ def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
 
 
 def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """The arguments, with each number spread over a vector of the result's type."""
+    """Convert the arguments to vectors of the result's type, broadcasting each number."""
     result = signature.return_type
     return [
         value
@@ -91,7 +94,7 @@ _define_operator([operator.truediv], "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
-    """Of the vector at the second argument's offset in the first."""
+    """Return the address of the vector at the second argument's offset in the first."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     entries = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
     return builder.bitcast(builder.gep(data, [arguments[1]]), entries.as_pointer()), entries
@@ -120,20 +123,20 @@ def as_written(typing_context: Any) -> Any:
 
 @intrinsic
 def lanes(typing_context: Any, array: Any) -> Any:
-    """How many of the array's entries a vector holds."""
+    """Return how many of the array's entries a vector holds."""
     count = Vector(array.dtype).lanes
     return types.int64(array), lambda context, *_: context.get_constant(types.int64, count)
 
 
 @intrinsic
 def load(typing_context: Any, array: Any, offset: Any) -> Any:
-    """The vector that starts at an offset."""
+    """Load the vector that starts at an offset."""
     return Vector(array.dtype)(array, types.int64), _load
 
 
 @intrinsic
 def load_float64(typing_context: Any, array: Any, offset: Any) -> Any:
-    """Eight entries as float64, whatever the array's precision."""
+    """Load eight entries as float64, whatever the array's precision."""
     return Vector(types.float64)(array, types.int64), _load
 
 
@@ -163,7 +166,7 @@ def _masked(builder: Any, verb: str, entries: Any, count: Any, operands: list[An
 
 @intrinsic
 def load_some(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
-    """`load`, for a row that has only ``count`` entries left. Lanes past them are zero."""
+    """Load a vector from a row that has only ``count`` entries left. Lanes past them are zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         width = signature.return_type.lanes
@@ -182,7 +185,7 @@ def load_some(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
 
 @intrinsic
 def store_some(typing_context: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
-    """`store`, for a row that has only ``count`` entries left."""
+    """Store a vector in a row that has only ``count`` entries left."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, entries = _address(context, builder, signature, arguments, vector.lanes)
@@ -199,7 +202,7 @@ def store_some(typing_context: Any, array: Any, offset: Any, count: Any, vector:
 
 @intrinsic
 def broadcast(typing_context: Any, array: Any, offset: Any) -> Any:
-    """The entry at an offset, in every lane."""
+    """Return the entry at an offset, in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -211,7 +214,7 @@ def broadcast(typing_context: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def full(typing_context: Any, array: Any, number: Any) -> Any:
-    """A number in every lane, in the array's precision."""
+    """Return a number in every lane, in the array's precision."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         entry = context.cast(builder, arguments[1], number, array.dtype)
@@ -222,7 +225,7 @@ def full(typing_context: Any, array: Any, number: Any) -> Any:
 
 @intrinsic
 def lane_numbers(typing_context: Any, array: Any) -> Any:
-    """0, 1, 2 and so on, in the array's precision."""
+    """Return 0, 1, 2 and so on, in the array's precision."""
     vector = Vector(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -237,7 +240,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def maximum(typing_context: Any, a: Any, b: Any) -> Any:
-    """The larger in each lane, or ``b`` beside a NaN."""
+    """Return the larger in each lane, or ``b`` beside a NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _larger(builder, *_as_vectors(context, builder, signature, arguments))
@@ -247,7 +250,7 @@ def maximum(typing_context: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def where_at_least(typing_context: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """``then if a >= b else otherwise``, in each lane."""
+    """Return ``then if a >= b else otherwise``, in each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         left, right, *choices = _as_vectors(context, builder, signature, arguments)
@@ -269,19 +272,19 @@ def _reduction(vector: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
 
 @intrinsic
 def largest(typing_context: Any, vector: Any) -> Any:
-    """The largest lane."""
+    """Return the largest lane."""
     return _reduction(vector, _larger)
 
 
 @intrinsic
 def total(typing_context: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+    """Return the sum of the lanes."""
     return _reduction(vector, lambda builder, a, b: builder.fadd(a, b))
 
 
 @intrinsic
 def exp_negative(typing_context: Any, vector: Any, other: Any) -> Any:
-    """``exp(min(x, 0))`` in each lane of two vectors, good to a few bits.
+    """Compute ``exp(min(x, 0))`` in each lane of two vectors, good to a few bits.
 
     It splits off a power of two, which is put together from its bits, and sums the Taylor series
     of what is left. Adding 1.5 · 2^(mantissa bits) rounds to a whole number and leaves it in the

@@ -151,7 +151,10 @@ def _transform(
     turned: Floats,
     transformed: Floats,
 ) -> None:
-    """As `Transform.of` does, whose calls to NumPy would take as long as a small search."""
+    """Transform one query as `Transform.of` does.
+
+    That method's calls to NumPy would take as long as a small search.
+    """
     for axis in range(len(centre)):
         turned[axis] = 0.0 if len(axes) else centred(queries[query, axis], centre[axis], scale)
     for feature in range(len(axes)):

@@ -21,7 +21,7 @@ _enclosing_threads: ContextVar[int | None] = ContextVar("enclosing_threads", def
 
 
 class Workers:
-    """Runs tasks on the calling thread and ``n_threads - 1`` helpers."""
+    """A group of threads that runs tasks: the calling one and ``n_threads - 1`` helpers."""
 
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
@@ -107,7 +107,10 @@ def start_workers(n_jobs: int | None) -> "_Started":
 
 
 class _Started:
-    """A class, because a generator would double the cost of a call that needs no helper."""
+    """The context manager that `start_workers` returns.
+
+    It is a class, because a generator would double the cost of a call that needs no helper.
+    """
 
     def __init__(self, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
@@ -140,12 +143,12 @@ def row_blocks(n_rows: int, block_rows: int) -> list[slice]:
 
 
 def even_blocks(n_rows: int, most_rows: int) -> list[slice]:
-    """As few blocks as ``row_blocks`` gives, but of about one size."""
+    """Cut ``range(n_rows)`` into as few blocks as ``row_blocks`` does, but of about one size."""
     return row_blocks(n_rows, -(-n_rows // -(-n_rows // most_rows))) if n_rows else []
 
 
 def _unseen_limit() -> int:
-    """The limit of a BLAS that threadpoolctl cannot see, such as Apple's Accelerate."""
+    """Guess the thread limit of a BLAS that threadpoolctl cannot see, such as Accelerate."""
     for name in ["VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"]:
         outermost = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP allows a list.
         if outermost.isdecimal() and int(outermost):

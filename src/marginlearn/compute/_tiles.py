@@ -52,7 +52,10 @@ class Transform:
 
     @classmethod
     def fit(cls, points: Floats, scale: float, rotate: bool = False) -> Self:
-        """``scale`` comes from `scale_of`. Axes that would gain nothing are left as they are."""
+        """Choose the centre and, with ``rotate``, the principal axes.
+
+        ``scale`` comes from `scale_of`. Axes that would gain nothing are left as they are.
+        """
         n_points, n_features = points.shape
         sample = points[:: -(-n_points // _AXES_SAMPLE)]
         # The median of a few rows: one outlier would drag the mean far from all the others.
@@ -79,7 +82,7 @@ class Transform:
         return 3 * (len(self.centre) + 16) * 2.0**-24
 
     def apply(self, points: Floats, workers: Workers, n_axes: int | None = None) -> Floats:
-        """Onto the leading ``n_axes``, or onto all."""
+        """Transform the points, keeping the leading ``n_axes`` or by default all."""
         points, transformed = read_only(points), np.empty(points[:, :n_axes].shape, np.float32)
 
         def transform_block(block: slice) -> None:
@@ -96,14 +99,17 @@ class Transform:
 
 
 def read_only(points: Floats) -> Floats:
-    """A view in float64 and C order, so that memory maps need no kernels of their own."""
+    """Return a read-only view in float64 and C order.
+
+    Memory maps then need no kernels of their own.
+    """
     view = np.ascontiguousarray(points, np.float64).view()
     view.setflags(write=False)
     return view
 
 
 def scale_of(points: Floats, workers: Workers) -> float:
-    """The power of two that brings the differences between points to about 1."""
+    """Return the power of two that brings the differences between points to about 1."""
     points = read_only(points)
     blocks = row_blocks(len(points), 1 + 8 * _BLOCK_VALUES // points.shape[1])
     gaps = workers.map(lambda block: _widest_gap(points[block], points[0]), blocks)
@@ -111,7 +117,7 @@ def scale_of(points: Floats, workers: Workers) -> float:
 
 
 def rotation_pays(shape: tuple[int, ...], n_queries: int) -> bool:
-    """Whether finding the principal axes and turning onto them costs less than it may save."""
+    """Return whether rotating onto the principal axes costs less than it may save."""
     n_points, n_features = shape
     if n_points <= max(4 * TILE, n_features) or n_features > _MAX_ROTATED_FEATURES:
         return False
@@ -135,7 +141,10 @@ def _widest_gap(points: Floats, origin: Floats) -> float:
 
 @compiled(inline="always")
 def centred(value: float, centre: float, scale: float) -> float:
-    """Drawing a remote query nearer keeps float32 finite, and a lower bound a lower bound."""
+    """Centre, scale and clip one coordinate.
+
+    Drawing a remote query nearer keeps float32 finite, and a lower bound a lower bound.
+    """
     return min(max((value - centre) * scale, -_FARTHEST), _FARTHEST)
 
 
@@ -164,14 +173,17 @@ def spatial_order(transformed: Floats, leaf_size: int) -> Ints:
 
 
 def stage_norms(transformed: Floats, stages: Ints) -> Floats:
-    """Squared norms of shape (n_rows, n_stages), over the axes up to each stage's end."""
+    """Return squared norms of shape (n_rows, n_stages), over the axes up to each stage's end."""
     parts = (transformed[:, start:stop] for start, stop in pairwise(stages))
     squares = [np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts]
     return np.cumsum(np.column_stack(squares), axis=1)
 
 
 def build_tiles(points: Floats, transform: Transform, groups: Ints, workers: Workers) -> Tiles:
-    """Wide points are transformed tile by tile, so that the whole transform is held only once."""
+    """Lay the points out in tiles, each of points that lie close together.
+
+    Wide points are transformed tile by tile, so that the transformed copy is held only once.
+    """
     points, (n_points, n_features) = read_only(points), points.shape
     n_tiles, n_box_axes = -(-n_points // TILE), min(n_features, _BOX_AXES)
     stages, leading = _stages(n_features), transform.apply(points, workers, n_box_axes)
@@ -232,7 +244,10 @@ def _fill(
 
 
 def _stages(n_features: int) -> Ints:
-    """Stages double in depth, so that looking between them costs little when nothing drops out."""
+    """Return the first axis of each stage, and then ``n_features``.
+
+    Stages double in depth, so that looking between them costs little when nothing drops out.
+    """
     stages, stop = [0], _FIRST_STAGE
     while 1.5 * stop < n_features:
         stages.append(stop)

@@ -18,7 +18,10 @@ _PIVOT_SAMPLE = 15
 
 
 class Tree(NamedTuple):
-    """Node 0 is the root. A leaf of more than ``_LEAF_ROWS`` holds copies of one point."""
+    """A k-d tree in flat arrays.
+
+    Node 0 is the root. A leaf of more than ``_LEAF_ROWS`` holds copies of one point.
+    """
 
     coordinates: Floats  # (n_features, n_points + _LEAF_ROWS), so that any leaf reads as full
     rows: Ints  # (n_points,): the caller's row numbers
@@ -123,7 +126,7 @@ def _move(values: np.ndarray, places: Ints, spare: np.ndarray) -> None:
 
 @compiled(inline="always")
 def _add_gap(total: float, gap: float, norm: float) -> float:
-    """One more axis of a screened distance, which stays squared if the norm is 2."""
+    """Add one more axis to a screened distance, which stays squared if the norm is 2."""
     if norm == 2:
         return total + gap * gap
     return total + abs(gap) if norm == 1 else max(total, abs(gap))
@@ -133,7 +136,7 @@ def _add_gap(total: float, gap: float, norm: float) -> float:
 def _box_gaps(
     queries: Floats, query: int, boxes: Floats, node: int, metric: Metric
 ) -> tuple[float, float]:
-    """Screened distances to the boxes of a node and of its sibling."""
+    """Return screened distances to the boxes of a node and of its sibling."""
     first = second = 0.0
     for axis in range(queries.shape[1]):
         own = queries[query, axis]

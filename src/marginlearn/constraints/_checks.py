@@ -23,7 +23,10 @@ def check_graded_pairs(pairs: ArrayLike, grades: ArrayLike, n_rows: int) -> tupl
 
 
 def check_similar(similar: ArrayLike, n_pairs: int) -> Bools:
-    """``similar`` holds booleans, or 1 for similar with either 0 or -1 for dissimilar."""
+    """Check the labels of pairs, and return them as booleans.
+
+    ``similar`` holds booleans, or 1 for similar with either 0 or -1 for dissimilar.
+    """
     if (flags := np.asarray(similar)).shape != (n_pairs,):
         raise InputError(
             f"similar has shape {flags.shape}; give True or False for each of {n_pairs} pairs."

@@ -76,7 +76,10 @@ def _by_class(y: ArrayLike) -> _ByClass:
 
 
 def _draw(counts: Ints, size: int, random: np.random.RandomState) -> tuple[Ints, Ints]:
-    """Row i owns ``counts[i]`` constraints. Return the owners of some, and their numbers there."""
+    """Draw distinct constraints, and return their owning rows and their numbers there.
+
+    Row i owns ``counts[i]`` constraints.
+    """
     generator, total = np.random.default_rng(random.randint(2**31)), counts.sum(dtype=float)
     if total > 2**62:  # Too many to number, and far too many for one to come up twice.
         owners = generator.choice(len(counts), size, p=counts / total)

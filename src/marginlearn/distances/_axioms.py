@@ -16,7 +16,7 @@ _MOST_SAMPLES = 1000  # a billion triangles
 
 @dataclass(frozen=True)
 class Axiom:
-    """``holds`` means only that no counterexample was found."""
+    """The result of testing one axiom. ``holds`` means only that no counterexample was found."""
 
     counterexample: tuple[Any, ...] | None = None
     evidence: str = "no counterexample found"
@@ -122,10 +122,11 @@ def _check_triangles(items: list[Any], direct: Floats, D: Floats) -> Axiom:
 
 
 def _check_null_space(f: Any, items: list[Any], D: Floats, noise: float) -> Axiom:
-    """Chance seldom puts two vectors along a direction that a low-rank map ignores.
+    """Look for two different vectors at distance zero.
 
-    So look for a blend of the samples that moves them, but not their images in the Euclidean
-    space that ``D`` implies. Only ``f`` itself can confirm it.
+    Chance seldom puts two samples along a direction that a low-rank map ignores. So it seeks a
+    blend of the samples that moves them, but not their images in the Euclidean space that ``D``
+    implies. Only ``f`` itself can confirm it.
     """
     if len({np.shape(item) for item in items}) > 1 or not 0 < D.max() < np.inf:
         return Axiom()

@@ -72,7 +72,7 @@ def kl_divergence(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
 
 
 def _checked_shares(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
-    """The rows as shares of their totals, and the totals of ``A`` as a column."""
+    """Check the histograms, and return both normalised, and the totals of ``A`` as a column."""
     first, second = checked_operands(A, B)
     expected = second[0].sum()
     for rows in (second, first):

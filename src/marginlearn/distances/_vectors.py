@@ -72,7 +72,7 @@ def distances_between(points: Floats, pairs: Ints) -> Floats:
 
 
 def directions(rows: Floats) -> Floats:
-    """Unit vectors, with one more axis for the rows of zeros to point along."""
+    """Return unit vectors, with one more axis for the rows of zeros to point along."""
     largest = np.abs(rows).max(axis=1, keepdims=True)
     extended = np.hstack([rows / np.where(largest > 0, largest, 1), largest == 0])
     return extended / np.linalg.norm(extended, axis=1, keepdims=True)
@@ -85,13 +85,19 @@ def mahalanobis_map(references: Floats, matrix: ArrayLike | None) -> Floats:
 
 
 def map_rows(rows: Floats, origin: Floats, L: Floats) -> Floats:
-    """Unlike BLAS, einsum rounds a row in the same way whatever batch it is in."""
+    """Subtract the origin from the rows, and apply ``L``.
+
+    Unlike BLAS, einsum rounds a row in the same way whatever batch it is in.
+    """
     return np.einsum("ij,kj->ik", rows - origin, L)
 
 
 @compiled
 def _any_power(first: Floats, second: Floats, p: float) -> Floats:
-    """In units of each pair's widest gap, so that a high power neither overflows nor vanishes."""
+    """Compute the Minkowski distances of all pairs for any ``p``.
+
+    It sums in units of each pair's widest gap, so that a high power neither overflows nor vanishes.
+    """
     distances = np.empty((len(first), len(second)))
     for i in range(len(first)):
         for j in range(len(second)):

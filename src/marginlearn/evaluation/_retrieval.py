@@ -95,7 +95,10 @@ def scores_by_query(
     cutoffs: Sequence[int] = (),
     n_jobs: int | None = None,
 ) -> Floats:
-    """Columns of precision at 1, R-precision, MAP@R and recalls; NaN for a query left out."""
+    """Score each query: precision at 1, R-precision, MAP@R and the recalls, in columns.
+
+    A query that is left out has NaN.
+    """
     references, reference_classes = gallery or (queries, classes)
     n_selves = int(gallery is None)
     n_relevant = np.bincount(reference_classes, minlength=classes.max() + 1)[classes] - n_selves

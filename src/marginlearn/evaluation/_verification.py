@@ -14,7 +14,10 @@ from marginlearn.distances._vectors import distances_between
 
 
 class RocCounts(NamedTuple):
-    """How many pairs lie within each distinct distance, after a first entry that accepts none."""
+    """The numbers of similar and dissimilar pairs within each distinct distance.
+
+    A first entry accepts none.
+    """
 
     limits: Floats
     true: Ints

@@ -38,7 +38,9 @@ _TOLERANCE = 3e-3
 
 
 class LinearAdapter(TransformerMixin, BaseEstimator):
-    """`Model`'s method "adapter". It stops at ``max_iter`` without a word: stopping early is safe.
+    """A linear map onto the unit sphere: `Model`'s method "adapter".
+
+    It stops at ``max_iter`` without a warning: stopping early is safe.
 
     ``adapter_loss`` is for classes; pairs and triplets have a ranking loss.
     With fewer ``n_components`` than features, the leading principal axes replace ``I``.
@@ -133,7 +135,7 @@ def objective(
     temperature: float,
     workers: Workers,
 ) -> tuple[float, Floats]:
-    """The value and its gradient by ``W``."""
+    """Return the value and its gradient by ``W``."""
     blocks = even_blocks(len(rows), _BLOCK_ROWS)
     points = np.concatenate(workers.map(lambda block: rows[block] @ W.T, blocks))
     shrink = reciprocal(np.sqrt(np.einsum("ij,ij->i", points, points)))[:, None]

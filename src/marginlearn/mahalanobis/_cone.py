@@ -27,12 +27,12 @@ class Spectrum:
 
     @property
     def negative_factor(self) -> Floats:
-        """``L`` such that the matrix is its positive part less ``LᵀL``."""
+        """The factor ``L`` such that the matrix is its positive part less ``LᵀL``."""
         roots = np.sqrt(np.maximum(-self.values, 0))
         return roots if self.vectors is None else (self.vectors * roots).T
 
     def derivative(self, change: Floats) -> Floats:
-        """How the positive part moves when the matrix moves by ``change``."""
+        """Return how the positive part moves when the matrix moves by ``change``."""
         if self.vectors is None:
             return self._slopes * change
         turned = self.vectors.T @ change @ self.vectors
@@ -40,7 +40,7 @@ class Spectrum:
 
     @property
     def derivative_diagonal(self) -> Floats:
-        """About how far each entry of the positive part moves with the same entry of the matrix."""
+        """The approximate slope of each entry of the positive part in the matrix's same entry."""
         if self.vectors is None:
             return self._slopes
         return self.vectors**2 @ self._slopes @ self.vectors.T**2
@@ -55,5 +55,5 @@ class Spectrum:
 
 
 def outer(vector: Floats, ndim: int) -> Floats:
-    """``vector vectorᵀ``, or only its diagonal."""
+    """Return ``vector vectorᵀ``, or only its diagonal."""
     return vector * vector if ndim == 1 else np.outer(vector, vector)

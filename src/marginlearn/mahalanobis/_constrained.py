@@ -89,7 +89,10 @@ class ConstrainedMetric(LinearMetric):
         return self
 
     def _keep_possible(self, is_impossible: Bools, noun: str, were_given: bool) -> Bools:
-        """No metric tells equal rows apart. Only the caller's own constraints are worth a word."""
+        """Return a mask of the constraints that some metric can meet.
+
+        No metric tells equal rows apart. It warns only of constraints that the caller gave.
+        """
         if were_given and is_impossible.any():
             cause = (
                 f"No metric can meet {counted(int(is_impossible.sum()), noun)} that would set "
@@ -166,7 +169,10 @@ def check_slack_cost(cost: float | str, may_be_infinite: bool = False) -> None:
 
 
 def _are_equal(X: Floats, pairs: Ints) -> Bools:
-    """Column by column, since most pairs differ in the first few."""
+    """Return whether each pair's two rows are equal.
+
+    It goes column by column, since most pairs differ in the first few.
+    """
     left = np.arange(len(pairs))
     for column in X.T:
         left = left[column[pairs[left, 0]] == column[pairs[left, 1]]]

@@ -38,7 +38,10 @@ _CG_TOL = 0.05
 
 @dataclass(frozen=True)
 class Program:
-    """The differences should be roughly white, and the offsets about 1 in size."""
+    """One instance of the convex problem.
+
+    The differences should be roughly white, and the offsets about 1 in size.
+    """
 
     differences: Differences
     signs: Any  # sparse, (n_constraints, n_pairs)
@@ -65,7 +68,7 @@ class Program:
 def solve(
     program: Program, M: Floats, max_iter: int, tol: float, advance: Advance, least: float = 0.0
 ) -> Solution:
-    """From ``M``, until the duality gap is ``tol`` times the objective, or times ``least``."""
+    """Minimise from ``M`` until the duality gap is ``tol`` times the objective or ``least``."""
     weights = np.ones(len(program.costs)) if program.is_hard else program.costs
     size = program.regulariser(M) + np.vdot(program.curvature * M, M)
     stiffness = weights * min(size / weights.sum() or 1, np.inf if program.is_hard else 1)
@@ -106,7 +109,10 @@ def solve(
 
 
 def _proves_infeasible(program: Program, multipliers: Floats) -> bool:
-    """Any feasible ``M`` has ``⟨scatter, M⟩ ≤ −multipliers · offsets``, which bounds its trace."""
+    """Return whether the multipliers prove that the hard constraints cannot be met.
+
+    Any feasible ``M`` has ``⟨scatter, M⟩ ≤ −multipliers · offsets``, which bounds its trace.
+    """
     lowest = Spectrum.of(program.scatter(multipliers)).values.min()
     return bool(multipliers @ program.offsets > _OUT_OF_REACH * max(-lowest, 0))
 
@@ -156,7 +162,7 @@ class _Lagrangian:
             yield point
 
     def assess(self, point: _Point) -> tuple[Floats, float, float, bool]:
-        """The nearby valid map, its objective and gap, and whether it meets hard constraints."""
+        """Return the nearby valid map, its objective and gap, and whether it is feasible."""
         program, L = self._program, point.spectrum.negative_factor / self._units
         M = L * L if L.ndim == 1 else L.T @ L
         hinges, objective = np.maximum(program.excesses(M), 0), program.regulariser(M)
@@ -168,7 +174,7 @@ class _Lagrangian:
         return L, objective + penalty, abs(gap + penalty), True
 
     def residual(self, point: _Point) -> float:
-        """How much the gap may be understated because the gradient is not yet zero."""
+        """Return how much the gap may be understated because the gradient is not yet zero."""
         gradient, M = point.gradient / self.balance, point.M * self.balance
         return float(np.linalg.norm(gradient) * np.linalg.norm(M))
 
@@ -177,7 +183,7 @@ class _Lagrangian:
         return np.clip(moved, 0, self._program.costs)
 
     def _smooth_gradient(self, M: Floats) -> tuple[Spectrum, Floats]:
-        """Of the regulariser and the cone's term."""
+        """Return the spectrum, and the gradient of the regulariser and the cone's term."""
         program, spectrum = self._program, Spectrum.of(self._cone_multiplier - self.balance * M)
         gradient = program.curvature * (M - program.centre) + program.slope
         return spectrum, gradient - self.balance * spectrum.positive_part
@@ -193,7 +199,7 @@ class _Lagrangian:
         )
 
     def _hinge_hessian(self, multipliers: Floats) -> tuple[Any, Floats]:
-        """The product with the hinges' Hessian, and about what its diagonal is."""
+        """Return a function that multiplies by the hinges' Hessian, and its rough diagonal."""
         program, diagonal = self._program, self._program.slope.ndim == 1
         rounded = np.flatnonzero((multipliers > 0) & (multipliers < program.costs))
         signs, stiffness = program.signs[rounded], self._stiffness[rounded]

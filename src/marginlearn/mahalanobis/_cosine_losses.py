@@ -29,7 +29,7 @@ class Loss(Protocol):
 
 @dataclass(frozen=True)
 class ContrastiveLoss:
-    """Each row shares a softmax among the others of its block.
+    """A contrastive loss in which each row takes a softmax over the others of its block.
 
     Supervised contrastive loss is the mean of ``−log share`` over its positives, and draws whole
     classes together. NCA's is ``−log`` of their sum. It is content with some near ones, and so
@@ -95,7 +95,10 @@ class RankingLoss:
 
 
 def of_classes(classes: Ints, is_nca: bool, random: np.random.RandomState) -> ContrastiveLoss:
-    """Rows go to blocks with some of their classmates, so that any number of classes will do."""
+    """Build the contrastive loss for rows with classes.
+
+    Rows go to blocks with some others of their class, so that any number of classes will do.
+    """
     rows = random.permutation(len(classes))
     rows = rows[np.argsort(classes[rows], kind="stable")]
     ranks = np.arange(len(rows)) - np.searchsorted(classes[rows], classes[rows])
@@ -105,7 +108,7 @@ def of_classes(classes: Ints, is_nca: bool, random: np.random.RandomState) -> Co
 
 
 def of_pairs(pairs: Ints, grades: Floats, random: np.random.RandomState) -> RankingLoss:
-    """Each pair is compared with some of a lower grade."""
+    """Build the ranking loss for graded pairs. Each pair is compared with some of a lower grade."""
     if grades.min() == grades.max():
         raise TooLittleDataError("All pairs are equally similar; add pairs of another kind.")
     order = np.argsort(grades, kind="stable")

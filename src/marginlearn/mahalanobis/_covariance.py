@@ -121,7 +121,7 @@ class Covariance(LinearMetric):
         if self.form == "diagonal":
             return np.diag(reciprocal(np.hypot(np.sqrt(kept) * deviations, np.sqrt(ridge))))
         if not ridge:
-            # Rank is estimated on standardised columns, or one in small units would look like noise.
+            # Rank is found on standardised columns, or one in small units would look like noise.
             variances, axes = principal_axes(standardized)
             return (axes / np.sqrt(variances)).T * reciprocal(deviations)
         variances, axes = principal_axes(standardized * deviations)
@@ -129,7 +129,7 @@ class Covariance(LinearMetric):
         return (axes * excess) @ axes.T + np.eye(len(axes)) * ridge**-0.5
 
     def _leading_outputs(self, L: Floats, centred: Floats, count: int) -> Floats:
-        """Keep ``count`` outputs. Those of a full map are first turned, the most discriminative first."""
+        """Keep ``count`` outputs, after rotating a full map so that the best come first."""
         if self.form == "diagonal":
             spread = centred.std(axis=0)
             return L[strongest(spread * np.diag(L) if self.within_class else spread, count)]

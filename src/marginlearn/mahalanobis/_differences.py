@@ -14,7 +14,7 @@ from marginlearn.compute._compiling import compiled
 
 @dataclass(frozen=True)
 class Differences:
-    """``points[i] - points[j]`` for each row (i, j) of ``pairs``."""
+    """The differences ``points[i] - points[j]`` for each row (i, j) of ``pairs``."""
 
     points: Floats
     pairs: Ints
@@ -43,17 +43,17 @@ class Differences:
         return type(self)(apply_map(L, self.points), self.pairs)
 
     def squared(self, M: Floats | None = None) -> Floats:
-        """``(a − b)ᵀ M (a − b)`` for each pair. By default ``M`` is the identity."""
+        """Return ``(a − b)ᵀ M (a − b)`` for each pair. By default ``M`` is the identity."""
         mapped = self.points if M is None else apply_map(M, self.points)
         return _inner_products(mapped, self.points, self.pairs)
 
     def cross(self, other: Self, weights: Floats, diagonal: bool) -> Floats:
-        """``Σ weight · δ εᵀ``, for these differences δ and the same pairs' ε in another space."""
+        """Return ``Σ weight · δ εᵀ``, for these differences δ and the matching ε in ``other``."""
         forces = _forces(self.points, self.pairs, weights)
         return np.einsum("ij,ij->j", forces, other.points) if diagonal else forces.T @ other.points
 
     def scatter(self, weights: Floats, diagonal: bool) -> Floats:
-        """``Σ weight · (a − b)(a − b)ᵀ``: the gradient of ``weights @ squared(M)``."""
+        """Return ``Σ weight · (a − b)(a − b)ᵀ``: the gradient of ``weights @ squared(M)``."""
         total = self.cross(self, weights, diagonal)
         return (total + total.T) / 2
 

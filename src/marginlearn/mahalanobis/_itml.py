@@ -115,7 +115,10 @@ class ITML(PairLearner):
     def _minimise(
         self, white: Differences, is_near: Bools, bounds: Floats, prior: Floats, advance: Advance
     ) -> Solution:
-        """``prior`` is the diagonal of the prior's map in the coordinates of ``white``."""
+        """Minimise the objective by L-BFGS.
+
+        ``prior`` is the diagonal of the prior's map in the coordinates of ``white``.
+        """
         diagonal, cost = self.form == "diagonal", self.slack_cost_
         # The terms that are linear in M are whitened too. They are what holds the answer in.
         linear = white.scatter(cost * is_near / bounds, diagonal)

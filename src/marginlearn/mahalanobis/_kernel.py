@@ -28,7 +28,7 @@ _BLOCK_ROWS = 256
 
 
 class KernelMetric(KernelMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A distance that bends: a linear learner, fitted on kernel principal components.
+    """A nonlinear distance: a linear learner, fitted on kernel principal components.
 
     Parameters
     ----------

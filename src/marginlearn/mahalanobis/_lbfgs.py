@@ -57,7 +57,9 @@ def minimise(
     advance: Advance,
     noise: float = 0.0,
 ) -> Solution:
-    """Stop when the last quarter of the steps gained less than ``tol`` times the loss.
+    """Minimise the objective by L-BFGS.
+
+    It stops when the last quarter of the steps gained less than ``tol`` times the loss.
 
     ``noise`` is how far rounding can move the loss, however small that is.
     """
@@ -91,7 +93,7 @@ class LBFGS:
         self._loss_size = 0.0
 
     def has_failed(self, tol: float, noise: float = 0.0) -> bool:
-        """Whether the last descent ended at a NaN, or short of a gain above ``tol``.
+        """Return whether the last descent ended at a NaN, or short of a gain above ``tol``.
 
         A line search also ends at an optimum or a kink, but there the slope turns upward at once.
         """
@@ -121,7 +123,10 @@ class LBFGS:
             point = found
 
     def _direction(self, point: Point) -> Floats:
-        """The two-loop recursion: minus the gradient, times the estimated inverse Hessian."""
+        """Compute the search direction by the two-loop recursion.
+
+        It is minus the gradient, times the estimated inverse Hessian.
+        """
         direction = -point.gradient
         if not self._pairs:
             return (

@@ -32,7 +32,8 @@ class LFDA(LinearMetric):
     Parameters
     ----------
     n_components : int, optional
-        Output dimensions, the most discriminative first. Unlike LDA's, they may outnumber the classes.
+        Output dimensions, the most discriminative first. Unlike LDA's, they may outnumber the
+        classes.
     n_neighbors : int, default=7
         ``σᵢ`` is the distance to this neighbour in the class, or in a smaller class to the last.
     shrinkage : float, default=0.0
@@ -101,7 +102,7 @@ class LFDA(LinearMetric):
         return self
 
     def _solve(self, points: Floats, within: Floats, between: Floats) -> tuple[Floats, Floats]:
-        """The eigenvalues, largest first, and their weighted vectors as rows."""
+        """Return the eigenvalues, largest first, and their weighted vectors as rows."""
         sphere = sphering(points)
         if self.shrinkage and sphere.shape[1] < len(sphere):
             # Shrinkage is Euclidean, so the vectors lie in the span of the rows themselves.
@@ -117,7 +118,7 @@ class LFDA(LinearMetric):
 
 
 def _local_forces(own: Floats, k: int, workers: Workers) -> Floats:
-    """``Σⱼ Aᵢⱼ (xᵢ − xⱼ)`` for each row of one class."""
+    """Return ``Σⱼ Aᵢⱼ (xᵢ − xⱼ)`` for each row of one class."""
     rank, tiles = min(k, len(own) - 1), row_blocks(len(own), max(16, _TILE_SIZE // len(own)))
     # With two more columns, one product gives squared distances, scaled or not.
     norms, ones = np.einsum("ij,ij->i", own, own), np.ones(len(own))

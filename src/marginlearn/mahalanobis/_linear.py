@@ -131,7 +131,7 @@ def warn_of_no_convergence(estimator: Any, stacklevel: int) -> None:
 
 
 def strongest(importances: Floats, count: int) -> Ints:
-    """The features that a diagonal map of ``count`` rows keeps, in their own order."""
+    """Return the features that a diagonal map of ``count`` rows keeps, in their own order."""
     return np.sort(np.argsort(-importances, kind="stable")[:count])
 
 

@@ -137,7 +137,7 @@ def _whitener(differences: Differences, weights: Floats, least: float, diagonal:
 
 
 def _mixed(L: Floats, weight: float) -> Floats:
-    """A map whose matrix is ``LᵀL + weight² I``."""
+    """Return a map whose matrix is ``LᵀL + weight² I``."""
     if L.ndim == 1:
         return np.hypot(L, weight)
     return np.asarray(np.linalg.qr(np.vstack([L, weight * np.eye(L.shape[1])]), mode="r"))

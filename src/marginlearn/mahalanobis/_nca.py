@@ -103,7 +103,10 @@ class NCA(LinearMetric):
 
 
 def _start(points: Floats, classes: Ints, n_components: int, diagonal: bool) -> Floats:
-    """Euclidean distance on the standardised columns, or on their most discriminative directions."""
+    """Return the starting map: Euclidean distance on the standardised columns.
+
+    With fewer components, it keeps their most discriminative directions.
+    """
     L: Floats
     n_features = points.shape[1]
     if diagonal or n_components == n_features:
@@ -116,7 +119,10 @@ def _start(points: Floats, classes: Ints, n_components: int, diagonal: bool) -> 
 def expected_hits(
     embedded: Floats, classes: Ints, workers: Workers, exact: bool = False
 ) -> tuple[float, Floats]:
-    """The objective, and its gradient for each embedded point. ``classes`` must be sorted."""
+    """Return the objective, and its gradient for each embedded point.
+
+    ``classes`` must be sorted.
+    """
     n_rows, norms = len(embedded), np.einsum("ij,ij->i", embedded, embedded)
     is_rough = not exact and n_rows >= _FLOAT32_ROWS and norms.mean() < _FLOAT32_NORM
     dtype: Any = np.float32 if is_rough else np.float64

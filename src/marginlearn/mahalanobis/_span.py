@@ -11,7 +11,10 @@ from marginlearn.mahalanobis._differences import compose
 
 @dataclass(frozen=True)
 class Span:
-    """Orthonormal axes, so that a regulariser has the same form along them as on the features."""
+    """An orthonormal basis of the directions in which rows differ.
+
+    A regulariser thus has the same form along it as on the features.
+    """
 
     axes: Floats  # (rank, n_features); for the diagonal form, a one for each feature
     deviations: Floats  # of the rows along each axis

@@ -26,7 +26,10 @@ _BLOCK_VALUES = 2**22
 
 
 class ApproximateSearch:
-    """It is tuned by the first search, and again by one that asks for more neighbours."""
+    """An approximate index over points, on FAISS's inverted file.
+
+    It is tuned by the first search, and again by one that needs more neighbours.
+    """
 
     def __init__(self, points: Floats, workers: Workers) -> None:
         n_cells, width = isqrt(len(points)), points.shape[1]
@@ -43,7 +46,10 @@ class ApproximateSearch:
         self._tuned_k, self._n_probes, self.recall = 0, n_cells, 1.0
 
     def tune(self, queries: Floats, k: int, workers: Workers) -> None:
-        """On a sample of the queries. If they are too few, stored rows stand in for them."""
+        """Choose how many cells to probe, by the recall on a sample of the queries.
+
+        If the queries are too few, it uses stored rows.
+        """
         if k <= self._tuned_k:
             return
         is_own = len(queries) < _SAMPLE

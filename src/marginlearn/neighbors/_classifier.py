@@ -72,7 +72,10 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
         return self._fit(X, y, keep=False)
 
     def _fit(self, X: Any, y: ArrayLike, keep: bool) -> Self:
-        """With ``keep``, the caller promises never to change ``X``, so no copy is made."""
+        """Store the rows and their classes, and build the index.
+
+        With ``keep``, the caller promises never to change ``X``, so no copy is made.
+        """
         check_integer("n_neighbors", self.n_neighbors, 1)
         check_n_jobs(self.n_jobs)
         name, function = resolve_metric(self.metric)

@@ -34,7 +34,10 @@ class Clusters(NamedTuple):
 
 
 def cluster_each_class(points: Floats, classes: Ints, n_clusters: int, seed: int) -> Clusters:
-    """No cluster is empty, and a class has at most one for every two of its rows."""
+    """Cluster the rows of each class by k-means.
+
+    No cluster is empty, and a class has at most one for every two of its rows.
+    """
     centres: list[Floats] = []
     of_rows, owners = np.empty(len(points), np.intp), []
     # The order of scikit-learn's sums depends on its number of threads.

@@ -48,7 +48,7 @@ class _Segment:
         return self.ids.to_numpy()
 
     def nearest(self, queries: Floats, k: int, approximate: bool, workers: Workers) -> Neighbors:
-        """The k nearest that are left, and perhaps some removed ones, at a distance of NaN."""
+        """Find the k nearest that are left, and perhaps some removed ones, at a distance of NaN."""
         if approximate and len(self.points) >= _FEWEST_APPROXIMATED:
             from marginlearn.neighbors._approximate import ApproximateSearch
 
@@ -77,7 +77,7 @@ class _Segment:
         self._is_removed = None
 
     def rows_of(self, ids: pd.Index) -> Labels:
-        """-1 for an id that is not here."""
+        """Return each id's row, or -1 for an id that is not here."""
         rows = self.ids.get_indexer(ids)
         return np.where(np.isin(rows, list(self.removed)), -1, rows)
 
@@ -157,7 +157,7 @@ class Index:
 
     @classmethod
     def _over(cls, points: Floats, approximate: bool = False) -> Self:
-        """With row numbers for ids, and no copy, for points that are never changed."""
+        """Build an index over points that never change, with row numbers for ids and no copy."""
         index = cls(approximate=approximate)
         index._segments = [_Segment(points, pd.RangeIndex(len(points)))]
         index._n_added = len(points)

@@ -45,7 +45,7 @@ def cluster_into(points: Floats, n_clusters: int) -> Ints:
 
 
 def best_cut(points: Floats, classes: Ints) -> float:
-    """The middle of the thresholds whose clusters agree best with the classes."""
+    """Return the middle of the thresholds whose clusters agree best with the classes."""
     tree = _tree(points)
     cuts = np.linspace(tree[0, 2], tree[-1, 2], _CUTS_TRIED)
     cuts = np.union1d(cuts, np.quantile(tree[:, 2], np.linspace(0.5, 1, _CUTS_TRIED)))
@@ -55,7 +55,10 @@ def best_cut(points: Floats, classes: Ints) -> float:
 
 
 def _adjusted_rand(classes: Ints, tree: Floats) -> Floats:
-    """The adjusted Rand index before the first merge and after each, from the pairs it joins."""
+    """Compute the adjusted Rand index before the first merge and after each.
+
+    Each follows from the pairs that its merge joins.
+    """
     children = tree[:, :2].astype(int)
     tallies, alike = [Counter([code]) for code in classes.tolist()], [0]
     for pair in children.tolist():
@@ -84,7 +87,10 @@ def _cut(points: Floats, threshold: float) -> Ints:
 
 
 def _tree(points: Floats) -> Floats:
-    """Products are many times faster than SciPy's ``pdist`` on wide rows."""
+    """Build the average-linkage tree.
+
+    Distances come from products, which are many times faster than SciPy's ``pdist`` on wide rows.
+    """
     n, centred = len(points), points - points.mean(axis=0)
     centred *= (scale := power_of_two_scale(np.abs(centred).max()))
     norms, distances = np.einsum("ij,ij->i", centred, centred), np.empty(n * (n - 1) // 2)

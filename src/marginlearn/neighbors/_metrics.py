@@ -23,7 +23,7 @@ _BLOCK_PAIRS = 2**19
 
 
 def resolve_metric(metric: Any) -> tuple[str | None, partial[Floats]]:
-    """The name of the distance if it is one of ours, and its function with the keywords."""
+    """Return the distance's name if it is one of ours, and its function with the keywords."""
     if not callable(metric):
         check_choice("metric", metric, _BY_NAME)
     function = partial(metric if callable(metric) else _BY_NAME[metric])
@@ -42,7 +42,10 @@ def compare_with_all(
     workers: Workers,
     selves: Ints | None,
 ) -> Neighbors:
-    """``selves`` holds the item that each query is, and so must not find."""
+    """Find each query's k nearest by measuring every item.
+
+    ``selves`` holds the item that each query is, and so must not find.
+    """
     found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.intp))
 
     def search(block: slice) -> None:

@@ -18,7 +18,7 @@ from marginlearn.evaluation._verification import RocCounts
 
 
 class Verifier(BaseEstimator):
-    """Call two embeddings the same if they are within a calibrated Euclidean distance.
+    """A rule that calls two embeddings the same within a calibrated Euclidean distance.
 
     Calibrate on rows that the metric was not trained on. Training rows lie closer to their
     own class than new ones will.
@@ -97,7 +97,10 @@ class Verifier(BaseEstimator):
 def choose_threshold(
     distances: Floats, similar: Bools, criterion: str, false_accept: float | None
 ) -> float:
-    """``criterion`` may also be "balanced": accuracy as if both kinds were equally common."""
+    """Choose the distance up to which a pair counts as the same.
+
+    ``criterion`` may also be "balanced": accuracy as if both kinds were equally common.
+    """
     limits, true, false = counts = RocCounts.of(distances, similar)
     if false_accept is not None:
         last = counts.last_within(false_accept)

@@ -9,7 +9,10 @@ _RANK_TERM = 1e-9
 
 
 def vote_shares(voters: Ints, n_classes: int) -> Floats:
-    """``voters`` holds the classes of each row's neighbours, nearest first."""
+    """Return each class's share of the vote.
+
+    ``voters`` holds the classes of each row's neighbours, nearest first.
+    """
     n_rows, k = voters.shape
     votes, rows = np.zeros((n_rows, n_classes)), np.arange(n_rows)
     for rank in range(k):
@@ -20,7 +23,7 @@ def vote_shares(voters: Ints, n_classes: int) -> Floats:
 
 
 def vote_winners(voters: Ints) -> tuple[Ints, Floats]:
-    """The arg-max of ``vote_shares`` and its share, as quickly for any number of classes."""
+    """Return the arg-max of ``vote_shares`` and its share, as quickly for any class count."""
     rows = np.arange(len(voters))
     ballots = rows[:, None] * (int(voters.max()) + 1) + voters
     _, places, counts = np.unique(ballots, return_inverse=True, return_counts=True)

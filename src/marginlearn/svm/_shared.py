@@ -44,7 +44,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         return self.functional_margin(X, y) * self.margin_
 
     def _problem_values(self, X: Any) -> Floats:
-        """``f(x)``, of shape (n_rows, n_problems)."""
+        """Return ``f(x)``, of shape (n_rows, n_problems)."""
         raise NotImplementedError
 
     def _problem_signs(self, codes: Ints) -> Floats:
@@ -77,7 +77,10 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 
 def class_weights(class_weight: Any, labels: Labels, codes: Ints, weights: Floats | None) -> Floats:
-    """``weights``, if given, count toward the size of a class when it is balanced."""
+    """Compute each class's weight from ``class_weight``.
+
+    ``weights``, if given, count toward the size of a class when it is balanced.
+    """
     if class_weight is None:
         return np.ones(len(labels))
     if not isinstance(class_weight, dict):
@@ -94,14 +97,14 @@ def class_weights(class_weight: Any, labels: Labels, codes: Ints, weights: Float
 
 
 def weighted_rows(weights: Floats) -> Ints:
-    """The rows that have any weight."""
+    """Return the rows that have any weight."""
     if not len(rows := np.flatnonzero(weights)):
         raise InputError("Every row's weight is zero; give some rows a weight above zero.")
     return rows
 
 
 def weighted_classes(labels: Labels, codes: Ints, shares: Floats) -> tuple[Ints, list[Ints]]:
-    """The classes that have any weight, and the rows of each that do."""
+    """Return the classes that have any weight, and the rows of each that do."""
     rows = weighted_rows(shares)
     sizes = np.bincount(codes[rows])
     weighted = np.flatnonzero(sizes)

@@ -28,7 +28,10 @@ def suits_all_pairs(problem: Problem, L: Floats) -> bool:
 
 
 class AllPairs:
-    """One n × n matrix holds first the inner products and then the pairs' weights."""
+    """The LMNN objective over all pairs of rows.
+
+    One n × n matrix holds first the inner products and then the pairs' weights.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem, n_rows = problem, len(problem.points)

@@ -31,7 +31,7 @@ _TILE_SIZE = 2**17
 
 
 class EnergyClassifier(ClassifierMixin, BaseEstimator):
-    """Fit an LMNN, and give each new row the class under which it adds least to the loss.
+    """A classifier that gives each new row the class under which it adds least to LMNN's loss.
 
     This is often more accurate than a vote of neighbours. It measures every training row for
     each query, so it is slower.
@@ -110,7 +110,10 @@ class EnergyClassifier(ClassifierMixin, BaseEstimator):
 def _energies(
     D: Floats, ordered: Floats, ends: Ints, perimeters: Floats, push_weight: float
 ) -> Floats:
-    """The columns of ``D`` and of ``perimeters`` are sorted by class, which stop at ``ends``."""
+    """Compute each query's energy under each class.
+
+    The columns of ``D`` and of ``perimeters`` are sorted by class, which stop at ``ends``.
+    """
     k, energies, invasions = len(perimeters), np.zeros((len(D), len(ends))), np.empty(len(ends))
     for query in range(len(D)):
         sums = ordered[query].cumsum()

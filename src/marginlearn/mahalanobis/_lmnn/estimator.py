@@ -158,7 +158,7 @@ class LMNN(LinearMetric):
         return self
 
     def _add_pass(self, X: Floats, y: Ints) -> bool:
-        """Go on from a fit on the same rows, just as if ``n_passes`` had been one more."""
+        """Add one pass to a fit on the same rows, just as if ``n_passes`` had been one more."""
         X, classes = np.ascontiguousarray(X, np.float64), encode_classes(y)[1]
         k = self.target_neighbors_.shape[1]
         with start_workers(self.n_jobs) as workers, progress("LMNN", show=self.verbose) as advance:

@@ -48,7 +48,7 @@ def scan_impostors(
 ) -> Scan:
     """Gather the impostors within ``slack`` times each anchor's squared radius.
 
-    ``uniforms`` holds a uniform number for each row. It makes the random choices, so that they come
+    ``uniforms`` holds a random number for each row. It makes the random choices, so that they come
     out the same in every scan and the solver can settle.
     """
     embedded = problem.embed(L)
@@ -76,7 +76,10 @@ def scan_impostors(
 
 
 def pairs_per_row(n_rows: int) -> int:
-    """Where classes overlap impostors can number n², so a sample of this size stands for them."""
+    """Return how many pairs the working set may hold for each row.
+
+    Where classes overlap impostors can number n², so a sample of this size stands for them.
+    """
     return max(_PAIRS_PER_ANCHOR, _PAIRS_IN_ALL // n_rows)
 
 

@@ -139,7 +139,10 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
     def _validate(
         self, X: Floats, classes: Ints, seed: int, workers: Workers, advance: Advance
     ) -> list[float]:
-        """There are no scores if the rows are too few to hold any out."""
+        """Return the held-out accuracy of the single metric, and then after each round.
+
+        There are no scores if the rows are too few to hold any out.
+        """
         n_folds = round(min(1 / self.validation_fraction, len(X)))
         if not (splits := stratified_folds(classes, None, n_folds, seed)):
             return []
@@ -166,7 +169,7 @@ class MultiMetricLMNN(ClassifierMixin, BaseEstimator):
 def _rounds(
     lmnn: LMNN, X: Floats, classes: Ints, workers: Workers, advance: Advance
 ) -> Iterator[tuple[Floats, float]]:
-    """The maps of the features and their objective, first as ``lmnn`` left them."""
+    """Yield each round's maps of the features and their objective, starting with ``lmnn``'s."""
     points = (X - X.mean(axis=0)) @ lmnn.components_.T
     problem = Problem(points, classes, lmnn.target_neighbors_, float(lmnn.push_weight), workers)
     uniforms = seeded(lmnn.random_state).uniform(size=len(X))

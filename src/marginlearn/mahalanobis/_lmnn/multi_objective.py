@@ -27,7 +27,10 @@ class _Sample:
 
     @classmethod
     def join(cls, samples: list[Self], uniforms: Floats, room: int) -> Self:
-        """The pairs with the lowest draws, so that every scan chooses much the same ones."""
+        """Merge samples, keeping the pairs with the lowest draws.
+
+        Every scan thus chooses much the same ones.
+        """
         pairs = np.concatenate([sample.pairs for sample in samples])
         share = min(sample.share for sample in samples)
         if share == 1 and len(pairs) <= room:
@@ -48,13 +51,16 @@ class _Impostors:
 
 @dataclass(frozen=True)
 class MultiProblem:
-    """``maps`` has the shape (n_classes, d, d) throughout."""
+    """The LMNN objective with one map for each class.
+
+    ``maps`` has the shape (n_classes, d, d) throughout.
+    """
 
     problem: Problem
     uniforms: Floats  # a uniform number for each row
 
     def descend(self) -> Iterator[tuple[Floats, float]]:
-        """From the identity, yield the maps and their objective after each round of steps."""
+        """Yield the maps and their objective after each round of steps, from the identity on."""
         maps, lbfgs = np.array([np.eye(self.problem.points.shape[1])] * len(self._members)), LBFGS()
         while True:
             objective, impostors = self.scan(maps)
@@ -67,7 +73,7 @@ class MultiProblem:
             maps = last.position
 
     def scan(self, maps: Floats) -> tuple[float, list[_Impostors]]:
-        """The exact objective, and a working set."""
+        """Return the exact objective, and a working set."""
         pulls, mu = self._target_distances(maps), self.problem.push_weight
         found = self.problem.workers.map(
             lambda c: self._scan_class(self._members[c], maps[c], pulls + MARGIN), range(len(maps))
@@ -111,7 +117,7 @@ class MultiProblem:
         return [of_class(members) for members in self._members]
 
     def _target_distances(self, maps: Floats) -> Floats:
-        """With minus infinity for a missing target."""
+        """Return each row's squared distances to its targets; minus infinity for a missing one."""
         pulls = np.full(self.problem.targets.shape, -np.inf)
         for members, near, L in zip(self._members, self._targets, maps, strict=True):
             owners, slots = np.nonzero(self.problem.targets[members] >= 0)

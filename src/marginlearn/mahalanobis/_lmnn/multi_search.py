@@ -14,7 +14,10 @@ _BLOCK_NEIGHBORS = 2**20
 
 
 class MultiSearch:
-    """``maps`` has shape (n_classes, n_components, n_features)."""
+    """An exact search in which each row is measured by its own class's map.
+
+    ``maps`` has shape (n_classes, n_components, n_features).
+    """
 
     def __init__(self, maps: Floats, X: Floats, classes: Ints, workers: Workers) -> None:
         self._maps, self._origin, self._classes = maps, X[0], classes
@@ -28,7 +31,7 @@ class MultiSearch:
         self._searches = [NeighborSearch(part, workers) for part in parts]
 
     def voters(self, queries: Floats, k: int, workers: Workers) -> Ints:
-        """The classes of each query's k nearest rows, by distance and then by row."""
+        """Return the classes of each query's k nearest rows, by distance and then by row."""
         queries = queries - self._origin
         if len(queries) * self._points.size <= _SMALL_CLASS * len(self._maps):
             rows = np.array([self._nearest_of_all(query, k) for query in queries])
@@ -57,7 +60,10 @@ class MultiSearch:
 
 @compiled
 def _measure(embedded: Floats, points: Floats, ends: Ints, distances: Floats) -> None:
-    """``embedded`` holds the query under each class's map. The classes' rows stop at ``ends``."""
+    """Write one query's distance to every row.
+
+    ``embedded`` holds the query under each class's map. The classes' rows stop at ``ends``.
+    """
     for code in range(len(ends)):
         for row in range(ends[code - 1] if code else 0, ends[code]):
             distances[row] = np.sqrt(squared_distance(embedded, code, points, row, 1.0))

@@ -67,7 +67,7 @@ class Problem:
         return embedded
 
     def target_distances(self, embedded: Floats, anchors: Ints) -> Floats:
-        """``D(i, j)`` for each anchor and target, with minus infinity for a missing target."""
+        """Return ``D(i, j)`` for each anchor and target, with minus infinity for a missing one."""
         distances = np.empty((len(anchors), self.targets.shape[1]))
         self.workers.map(
             lambda block: _measure_targets(
@@ -115,7 +115,7 @@ class Problem:
 
 
 def product(A: Floats, B: Floats, workers: Workers) -> Floats:
-    """``A @ B`` on all threads, in blocks that do not depend on their number."""
+    """Compute ``A @ B`` on all threads, in blocks that do not depend on their number."""
     result = np.empty((len(A), B.shape[1]))
     n_blocks = 2 * -(-len(A) // (2 * max(_PRODUCT_ROWS, _BLOCK_SIZE // max(1, B.shape[1]))))
     blocks = even_blocks(len(A), -(-len(A) // n_blocks))
@@ -206,7 +206,7 @@ def _gather_forces(
     first: int,
     stop: int,
 ) -> None:
-    """For rows ``first`` to ``stop``, sum ``weight · (zᵢ − zⱼ)`` over the pairs they are in."""
+    """Sum ``weight · (zᵢ − zⱼ)`` over the pairs of each row from ``first`` to ``stop``."""
     anchors, ends, impostors, _ = working_set
     k = targets.shape[1]
     for row in range(first, stop):

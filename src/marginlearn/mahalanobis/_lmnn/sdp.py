@@ -49,7 +49,10 @@ def solve_convex(
 
 
 def _program(problem: Problem, working_set: WorkingSet, L: Floats) -> Program:
-    """The pairs are the targets and then the impostors. Each triplet joins one of each."""
+    """Build the convex program for a working set.
+
+    The pairs are the targets and then the impostors. Each triplet joins one of each.
+    """
     targets, (anchors, ends, impostors, multiplicities) = problem.targets, working_set
     owners, is_target = np.repeat(anchors, np.diff(ends, prepend=0)), targets >= 0
     pulls = np.column_stack([np.nonzero(is_target)[0], targets[is_target]])

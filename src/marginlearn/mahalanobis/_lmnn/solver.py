@@ -48,7 +48,7 @@ class _Round:
 
 @dataclass
 class Solver:
-    """One pass of LMNN."""
+    """The solver for one pass of LMNN."""
 
     problem: Problem
     max_iter: int
@@ -144,14 +144,17 @@ class Solver:
         return axes[:, ::-1][:, :n_kept].T @ L
 
     def solve_again(self, solution: Solution, features: Ints) -> Solution:
-        """Go on with only these entries of a diagonal. A zero has no gradient, so it stays."""
+        """Solve again with only these entries of a diagonal.
+
+        A zero has no gradient, so it stays.
+        """
         L = np.zeros_like(solution.L)
         L[features] = solution.L[features]
         self._lbfgs = LBFGS()
         return self.solve(L)
 
     def solve_narrowed(self, wide: Solution, narrow: Solution) -> Solution:
-        """Go on from the widest outputs of ``wide``, and keep ``narrow`` if that is better."""
+        """Solve again from the widest outputs of ``wide``; keep ``narrow`` if it is better."""
         embedded, self._lbfgs = self.problem.points @ wide.L.T, LBFGS()
         found = self.solve(leading_axes(embedded, len(narrow.L)) @ wide.L)
         best = min(narrow, found, key=lambda each: each.objective)
@@ -162,7 +165,10 @@ class Solver:
         return Solution(L, objective, self._n_steps, converged and not failed, failed=failed)
 
     def _first_slack(self, L: Floats) -> float:
-        """A low-rank map can turn rows into view from afar; in few dimensions slack is cheap."""
+        """Choose the slack of the first scan.
+
+        A low-rank map can turn rows into view from afar; in few dimensions slack is cheap.
+        """
         is_low_rank = len(L) < L.shape[-1]
         return float(np.clip(16 ** (2 / len(L)), _SLACK, 3)) if is_low_rank else _SLACK
 
@@ -208,6 +214,9 @@ class Solver:
 
 
 def _sample_sizes(n_anchors: int) -> list[int]:
-    """Each is a quarter of the next, so together they cost a third of a full scan."""
+    """List the growing sizes of the warm-up's samples of anchors.
+
+    Each is a quarter of the next, so together they cost a third of a full scan.
+    """
     size = n_anchors // 4
     return [*_sample_sizes(size), size] if size >= _SMALLEST_SAMPLE else []

@@ -1,4 +1,4 @@
-"""Where the solver works and where it starts.
+"""The LMNN solver's whitened coordinates, and its initial map.
 
 It works in coordinates in which the differences between target neighbours have the same variance
 in every direction. That makes the pull term a plain ``‖L‖²``, and convergence independent of the
@@ -62,7 +62,10 @@ class Coordinates:
 
 
 def whiten(X: Floats, targets: Ints, diagonal: bool, workers: Workers) -> Coordinates:
-    """Directions in which ``X`` does not vary at all get no weight."""
+    """Change to the coordinates in which target neighbours' differences are white.
+
+    Directions in which ``X`` does not vary at all get no weight.
+    """
     points, deviations = standardize(X)
     if diagonal:
         spread = np.sqrt(_with_ridge(_target_scatter(points, targets, workers, diagonal=True)))
@@ -88,7 +91,7 @@ def initial_map(
     n_components: int,
     random: np.random.RandomState,
 ) -> Floats:
-    """The named start in the solver's coordinates, scaled to suit the margin."""
+    """Return the named start in the solver's coordinates, scaled to suit the margin."""
     points, rank = problem.points, problem.points.shape[1]
     n_rows = min(n_components, rank)
     # Scaled so that squares stay finite whatever the caller's units.
@@ -114,7 +117,7 @@ def initial_map(
 
 
 def _tuned_start(problem: Problem, random: np.random.RandomState) -> Floats:
-    """The best mix of the identity and of the projection onto the span of the class means.
+    """Find the best mix of the identity and the projection onto the span of the class means.
 
     A step changes the map by a small share, so it would take many to find these two weights, and
     each is dear. On a sample of the anchors they cost less than one.
@@ -125,7 +128,10 @@ def _tuned_start(problem: Problem, random: np.random.RandomState) -> Floats:
     targets, is_impostor = problem.targets[anchors], classes[anchors, None] != classes
 
     def distances(rows: Floats) -> tuple[Floats, Floats, float]:
-        """To the targets and to all rows, in units of the first's mean; and that unit."""
+        """Return squared distances to the targets and to all rows, and the unit that they are in.
+
+        That unit is the mean of the first.
+        """
         norms = np.einsum("ij,ij->i", rows, rows)
         D = np.maximum(norms[anchors, None] + norms - 2 * rows[anchors] @ rows.T, 0)
         pulls = np.take_along_axis(D, targets, 1)

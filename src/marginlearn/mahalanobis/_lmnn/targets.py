@@ -23,7 +23,7 @@ _SMALL_CLASS = 2**24
 
 
 def choose_targets(points: Floats, classes: Ints, k: int, workers: Workers) -> Ints:
-    """Each row's k nearest in its class, as (n, k) rows. A small class is padded with -1."""
+    """Find each row's k nearest in its class, as (n, k) rows. A small class is padded with -1."""
     targets = np.full((len(points), k), -1, np.intp)
 
     def choose_in_class(members: Ints) -> None:
@@ -44,7 +44,10 @@ def choose_targets(points: Floats, classes: Ints, k: int, workers: Workers) -> I
 
 
 def _as_columns(rows: Floats) -> Floats:
-    """The features that vary, scaled so that squares stay finite, and padded to a multiple of 4."""
+    """Transpose the features that vary, and pad their number to a multiple of 4.
+
+    They are scaled so that squares stay finite.
+    """
     columns = np.ascontiguousarray(rows.T, np.float64)
     ranges = np.ptp(columns, axis=1)
     columns = columns[ranges > 0] * power_of_two_scale(ranges.max())
@@ -53,7 +56,7 @@ def _as_columns(rows: Floats) -> Floats:
 
 @compiled(fastmath={"contract"})
 def _list_nearest(columns: Floats, found: Ints) -> None:
-    """Each column's nearest others, by distance and then by position, as a search gives them."""
+    """List each column's nearest others, by distance and then by position, as a search does."""
     n, k = found.shape
     distances, best = np.empty(n), np.empty(k)
     for row in range(n):

@@ -78,7 +78,10 @@ def solve_small(job: Job, items: Items, numbers: Ints, cache_bytes: float) -> No
 def _solve(
     job: Job, numbers: Ints, source: Source, positions: Ints, n_rows: int = 0, n_lanes: int = 0
 ) -> None:
-    """``positions`` are the variables' rows in the source. By default, all rows have room."""
+    """Solve some small problems from one source of kernel values, in batches on the threads.
+
+    ``positions`` are the variables' rows in the source. By default, all rows have room.
+    """
     sizes, batches = job.sizes[numbers], [numbers]
     largest, limits = int(sizes.max()), (job.tol, job.max_iter if job.max_iter >= 0 else 2**62)
     if len(numbers) > 1 and (stages := np.square(sizes + 50).cumsum() // _BATCH_WORK)[-1]:
@@ -159,7 +162,7 @@ def _group_classes(starts: Ints, width: float) -> tuple[list[int], Ints]:
 
 
 def _gram(job: Job, items: Items) -> Floats:
-    """The kernel among some items, each row padded with zeros to whole vectors."""
+    """Compute the kernel among some items, each row padded with zeros to whole vectors."""
     size, dtype = len(items), items.norms.dtype
     values = aligned(size * padded(size, dtype), dtype).reshape(size, -1)
     values[:, size:] = 0

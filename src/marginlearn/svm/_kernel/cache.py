@@ -24,7 +24,10 @@ _WORTH_A_THREAD = 8e6
 
 
 class RowCache:
-    """The least recently used rows make way. The budget also covers the working set's block."""
+    """A least-recently-used cache of kernel rows.
+
+    Its budget also covers the working set's block.
+    """
 
     def __init__(self, kernel: Kernel, items: Items, budget: float, workers: Workers) -> None:
         n, entries = len(items), budget / items.norms.itemsize
@@ -44,7 +47,7 @@ class RowCache:
         self._parts = even_blocks(n, max(_PRODUCT_COLUMNS, is_sparse * min(4096, -(-n // 2))))
 
     def block(self, rows: Ints) -> Floats:
-        """The values among some rows, with the last column repeated up to whole vectors.
+        """Return the kernel among some rows, with the last column repeated up to whole vectors.
 
         Most of a working set ends at a bound or never moves, so it gets no whole rows yet.
         """
@@ -66,7 +69,7 @@ class RowCache:
         return block
 
     def product(self, rows: Ints, changes: Floats, keep: Bools) -> Floats:
-        """``changes @ K[rows]``. A missing row is stored only if it is one to ``keep``."""
+        """Compute ``changes @ K[rows]``. A missing row is stored only if it is one to ``keep``."""
         if self._has_weights:
             return self.items.data @ (changes @ self.items.data[rows])
         n, slots = len(self.items), self._slot_of[rows]
@@ -96,7 +99,7 @@ class RowCache:
         return total
 
     def _make_room(self, rows: Ints, used: Ints, is_still_wanted: Bools) -> Ints:
-        """Slots for the first of these rows, as many as there are besides those just ``used``."""
+        """Assign cache slots to as many of these rows as fit, sparing the slots just ``used``."""
         self._now += 1
         self._last_used[used] = self._now
         count = min(len(rows), np.count_nonzero(self._last_used < self._now))

@@ -63,7 +63,10 @@ class KernelClassifier(KernelMachine, MarginClassifier):
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """Positive for the second of two classes. With more, see ``decision_function_shape``."""
+        """Return the decision values. With two classes, a row has one, positive for the second.
+
+        With more classes, ``decision_function_shape`` sets the columns.
+        """
         if self.decision_function_shape == "ovo" and self._predictor().n_classes > 2:
             return self._problem_values(X)
         return self._decide(X, _scores)
@@ -97,11 +100,14 @@ class KernelClassifier(KernelMachine, MarginClassifier):
 
     @property
     def _sign(self) -> int:
-        """With two classes, scikit-learn turns every sign around so that the second is positive."""
+        """The sign of the public decision values against the solver's.
+
+        With two classes, scikit-learn turns every sign around so that the second is positive.
+        """
         return -1 if len(self.classes_) == 2 else 1
 
     def _shares(self, weights: Floats, by_class: Floats, codes: Ints) -> Floats:
-        """Each row's weight in the fit."""
+        """Return each row's weight in the fit."""
         return weights * by_class[codes]
 
     def _check_classes(self, classes: Labels, members: list[Ints], shares: Floats) -> None:
@@ -117,7 +123,7 @@ class KernelClassifier(KernelMachine, MarginClassifier):
     def _held_out_scores(
         self, X: Any, items: Items, folds: list[platt.Fold], shares: Floats
     ) -> Floats:
-        """Each row's scores from a fit on the other folds, as in ``CalibratedClassifierCV``."""
+        """Score each row by a fit on the other folds, as ``CalibratedClassifierCV`` does."""
         scores = np.empty((len(items), 1 if len(self.classes_) == 2 else len(self.classes_)))
         settings, has_own_gamma = self._settings(), self.gamma == "scale" and not self._is_given
         with start_workers(self._threads) as workers:
@@ -160,7 +166,7 @@ class KernelClassifier(KernelMachine, MarginClassifier):
 
 
 def _scores(predictor: Predictor, queries: Items, intercepts: Floats) -> Floats:
-    """A score for each class, or with two classes one value, positive for the second."""
+    """Return a score for each class, or for two classes one value, positive for the second."""
     values = predictor.values(queries, intercepts)
     return (
         -values[:, 0]

@@ -58,7 +58,7 @@ class Predictor:
 
     @classmethod
     def of(cls, kernel: Kernel, items: Items, problems: Problems) -> Self:
-        """For pairs of classes that have been solved on these items."""
+        """Build the predictor for class pairs that have been solved on these items."""
         kept, n_support, coefficients = support_of(problems.coefficients, problems.starts)
         return cls(kernel, items[problems.rows[kept]], n_support, coefficients)
 
@@ -69,13 +69,13 @@ class Predictor:
         )
 
     def values(self, queries: Items, intercepts: Floats) -> Floats:
-        """Decision values of shape (n_queries, n_values)."""
+        """Return decision values of shape (n_queries, n_values)."""
         if self.n_values == 1:
             return self._sums(queries)[0, :, None] + intercepts
         return self._pair_values(self._kernel_values(queries), intercepts)
 
     def winners(self, queries: Items, intercepts: Floats, break_ties: bool) -> Ints:
-        """The classes with the most votes."""
+        """Return the classes with the most votes."""
         if self.n_values == 1:
             return _most_votes(self.values(queries, intercepts), 2, break_ties)
         values = self._kernel_values(queries)
@@ -87,7 +87,7 @@ class Predictor:
         return found
 
     def screens(self, n_rows: int) -> bool:
-        """Whether `screen` would save time on this many rows."""
+        """Return whether `screen` would save time on this many rows."""
         return n_rows >= 8 and n_rows * self._row_work > _WORTH_SCREENING and self._suits_float32
 
     def in_blocks(self, answer: Callable[[Any], Any], X: Any, n_jobs: int | None) -> Any:
@@ -103,7 +103,7 @@ class Predictor:
             return np.concatenate(workers.map(lambda rows: answer(take_rows(X, rows)), blocks))
 
     def screen(self, queries: Items, intercepts: Floats) -> Ints:
-        """The winners that float32 is sure of, and -1 for the others.
+        """Return the winners that float32 is sure of, and -1 for the others.
 
         A sum of terms errs by at most 2⁻²⁴ of their sizes for each addition that a term goes
         through. In the RBF kernel's exponent, that is a relative error in its value.
@@ -139,12 +139,12 @@ class Predictor:
 
     @cached_property
     def _total_size(self) -> float:
-        """It bounds the sum of any pair's coefficients in size."""
+        """A bound on the sum of the absolute coefficients of any class pair."""
         highest, lowest = self._coefficients.max(axis=0), self._coefficients.min(axis=0)
         return float(np.maximum(highest, -lowest).sum())
 
     def _sums(self, queries: Items) -> Floats:
-        """The single decision value without its intercept, and the sizes of its terms."""
+        """Return the single decision value without its intercept, and the sizes of its terms."""
         (tiles, weights), sums = self._layout(queries), np.zeros((2, len(queries)))
         for part, tile in zip(self._parts, tiles, strict=True):
             add_sums(sums, self._kernel.block(queries, tile), weights, part.start)
@@ -172,7 +172,7 @@ class Predictor:
         return lay_out(np.asarray(self._coefficients, np.float64))
 
     def _layout(self, queries: Items) -> tuple[list[Items], Floats]:
-        """The tiles and coefficients in the queries' precision, made once."""
+        """Return the tiles and coefficients in the queries' precision, building them once."""
         dtype = queries.norms.dtype
         if dtype not in self._layouts:
             tiles = [self._vectors[part].astype(dtype).as_columns() for part in self._parts]
@@ -181,7 +181,10 @@ class Predictor:
 
 
 class LinearPredictor(Predictor):
-    """Each pair's ``w`` takes the place of the support vectors."""
+    """A predictor for the linear kernel, which holds each class pair's ``w``.
+
+    It needs no support vectors.
+    """
 
     def __init__(self, weights: Items, n_classes: int) -> None:
         super().__init__(Kernel(), weights, np.zeros(n_classes, int), np.empty((0, 0)))
@@ -203,14 +206,14 @@ def _most_votes(values: Floats, n_classes: int, break_ties: bool) -> Ints:
 
 
 def support_of(coefficients: Floats, starts: Ints) -> tuple[Ints, Ints, Floats]:
-    """The columns that are not all zero, how many each class has, and their coefficients."""
+    """Return the columns that are not all zero, each class's count, and their coefficients."""
     kept = np.flatnonzero(coefficients.any(axis=0))
     edges, is_all = kept.searchsorted(starts), len(kept) == coefficients.shape[1]
     return kept, edges[1:] - edges[:-1], coefficients if is_all else coefficients.take(kept, axis=1)
 
 
 def linear_weights(coefficients: Floats, n_support: Ints, vectors: Any) -> Any:
-    """Each pair's ``w = Σ βᵢxᵢ``, as sparse or dense as the support vectors."""
+    """Return each pair's ``w = Σ βᵢxᵢ``, as sparse or dense as the support vectors."""
     n_classes = len(coefficients) + 1
     if n_classes == 2:
         return (

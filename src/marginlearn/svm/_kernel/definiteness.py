@@ -11,7 +11,10 @@ _PROBED_ROWS = 300
 
 
 def is_indefinite(kernel: Kernel, items: Items, problems: Problems) -> bool:
-    """Whether there is no feature space. A given kernel is probed on some support vectors."""
+    """Return whether the kernel has no feature space.
+
+    A given kernel is probed on some support vectors.
+    """
     if items.has_coordinates:
         is_shifted_down = kernel.name == "poly" and kernel.coef0 < 0 and kernel.degree > 0
         return kernel.name == "sigmoid" or is_shifted_down

@@ -59,12 +59,12 @@ class Job(NamedTuple):
         self.advance(f"pair of classes {number + 1:,} of {len(self.sizes):,}")
 
     def needs_float64(self, noise: Any) -> Any:
-        """Whether float32's rounding, at this noise, is too large for the tolerance."""
+        """Return whether float32's rounding, at this noise, is too large for the tolerance."""
         return noise * 2.0**-23 > self.tol / 4
 
 
 class DualSolver:
-    """It goes on from the problem's present coefficients."""
+    """A decomposition solver for one problem, which starts from its present coefficients."""
 
     def __init__(self, job: Job, number: int, cache_bytes: float, is_single: bool) -> None:
         self._job, self._number, self._cache_bytes = job, number, cache_bytes
@@ -151,7 +151,10 @@ class DualSolver:
         return n_steps or patience  # Rounds that rounding brings to a halt must end too.
 
     def _subtract(self, rows: Ints, changes: Floats, are_free: Bools) -> None:
-        """A variable that has reached a bound seldom moves again, so its row is not kept."""
+        """Update the residual for changes in the coefficients of some rows.
+
+        A variable that has reached a bound seldom moves again, so its row is not kept.
+        """
         self._variables.residual[:] -= self._cache.product(rows, changes, are_free)[self._row_of]
 
     def _start(self, is_single: bool) -> None:
@@ -168,7 +171,10 @@ class DualSolver:
             self._subtract(rows, sums[rows], are_free[rows])
 
     def _is_unbounded(self) -> bool:
-        """Any feasible α picks a point in each side's convex hull; they lie 2‖w‖ / Σα apart."""
+        """Return whether the two sides lie too close together for a hard margin.
+
+        Any feasible α picks a point in each side's convex hull; they lie 2‖w‖ / Σα apart.
+        """
         beta, residual = self._variables[:2]
         total, squared_norm = np.abs(beta).sum(), beta @ (self._targets - residual)
         squared_radius = 1 if self._job.kernel.name == "rbf" else self._sensitivities.max()

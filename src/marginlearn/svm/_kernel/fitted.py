@@ -36,7 +36,7 @@ class FittedMachine(KernelMixin):
 
     @property
     def coef_(self) -> Any:
-        """``w``, in a row for each decision value. Only the linear kernel has it."""
+        """The weights ``w``, in a row for each decision value. Only the linear kernel has it."""
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         check_is_fitted(self)
@@ -45,7 +45,7 @@ class FittedMachine(KernelMixin):
 
     @property
     def _sign(self) -> int:
-        """Of the public coefficients and intercepts, against the solver's."""
+        """The sign of the public coefficients and intercepts against the solver's."""
         return 1
 
     def _decide(self, X: Any, answer: Answer, may_screen: bool = False) -> Any:
@@ -78,7 +78,7 @@ class FittedMachine(KernelMixin):
         return found
 
     def _single_values(self, X: Any) -> Floats:
-        """The solver's ``f(x)``, for a machine with only one."""
+        """Return the solver's ``f(x)``, for a machine with only one."""
         return self._decide(X, lambda predictor, *given: predictor.values(*given)[:, 0])
 
     def _predictor(self) -> Predictor:
@@ -107,7 +107,10 @@ class FittedMachine(KernelMixin):
         return Predictor(kernel, vectors, self.n_support_, self._coefficients())
 
     def _is_consistent(self) -> bool:
-        """The compiled loops check no index, and attributes may have been edited or damaged."""
+        """Return whether the shapes of the fitted attributes agree.
+
+        The compiled loops check no index, and attributes may have been edited or damaged.
+        """
         counts, n_vectors = self.n_support_, len(self.support_)
         if self.dual_coef_.shape != (max(1, len(counts) - 1), n_vectors):
             return False
@@ -124,7 +127,10 @@ class FittedMachine(KernelMixin):
         return -dual if self._sign < 0 else dual
 
     def _linear_weights(self) -> Any:
-        """Where there is a centre, the coefficients sum to zero, so it only saves digits."""
+        """Compute each class pair's ``w`` from the support vectors.
+
+        Where there is a centre, the coefficients sum to zero, so subtracting it only saves digits.
+        """
         vectors = self.support_vectors_
         if self._centre is not None:
             vectors = Items.vectors(vectors, self._centre).data

@@ -32,7 +32,10 @@ from marginlearn.svm._kernel.solving import Settings, solve
 
 
 class KernelMachine(FittedMachine):
-    """A subclass states its problems, and reads the decision values."""
+    """Base of the kernel estimators.
+
+    A subclass states its problems, and reads the decision values.
+    """
 
     shrinking: bool
     tol: float
@@ -87,7 +90,7 @@ class KernelMachine(FittedMachine):
         )
 
     def _infeasible(self, classes: Any, pair: Ints) -> Exception:
-        """The error for an infinite C that no function can satisfy."""
+        """Return the error for an infinite C that no function can satisfy."""
         raise NotImplementedError
 
     def _keep(
@@ -125,5 +128,5 @@ def check_nu(nu: Any) -> None:
 
 
 def relative_gaps(outcomes: Outcomes) -> Floats:
-    """``(primal − dual)`` over the larger of the two in size."""
+    """Return ``(primal − dual)`` over the larger of the two in size."""
     return outcomes.gaps / (np.maximum(-outcomes.duals, outcomes.duals + outcomes.gaps) + 1e-300)

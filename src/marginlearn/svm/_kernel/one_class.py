@@ -97,7 +97,10 @@ class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _choose_centre(self, X: Any) -> Floats | None:
-        """The margin is measured from the origin, so a linear kernel's rows cannot be moved."""
+        """Choose the point to subtract from the rows.
+
+        The margin is measured from the origin, so a linear kernel's rows cannot be moved.
+        """
         centre = super()._choose_centre(X)
         return 0 * centre if centre is not None and self.kernel == "linear" else centre
 

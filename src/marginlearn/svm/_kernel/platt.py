@@ -49,7 +49,7 @@ def folds(members: list[Ints]) -> list[Fold]:
 
 
 def fit_sigmoids(scores: Floats, starts: Ints, weights: Floats) -> Floats:
-    """A slope and an offset for each class against the rest, or for the second of two.
+    """Fit a slope and an offset for each class against the rest, or for the second of two.
 
     The rows come class by class, from ``starts`` on.
     """
@@ -64,7 +64,10 @@ def fit_sigmoids(scores: Floats, starts: Ints, weights: Floats) -> Floats:
 
 @compiled(_nrt=False, error_model="numpy")
 def _fit_sigmoid(scores: Floats, weights: Floats, start: int, stop: int) -> tuple[float, float]:
-    """Newton's method on Platt's smoothed targets. The rows from start to stop are positive."""
+    """Fit one sigmoid, by Newton's method on Platt's smoothed targets.
+
+    The rows from start to stop are positive.
+    """
     as_written()
     positive = total = unit = 0.0
     for k in range(len(scores)):

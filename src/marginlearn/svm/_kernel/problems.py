@@ -33,7 +33,10 @@ UNSOLVED, CONVERGED, MAX_ITER, ILL_CONDITIONED, UNBOUNDED = range(5)
 
 
 class Problems(NamedTuple):
-    """A problem for each pair of classes. Regression and one class make a single pair."""
+    """The dual problems of one fit, one for each class pair.
+
+    Regression and one class make a single pair.
+    """
 
     rows: Ints  # each variable's row among the items, class by class
     starts: Ints  # (n_classes + 1,): where each class's variables start
@@ -57,7 +60,10 @@ class Problems(NamedTuple):
         reward: float = 0.0,
         share: float = 0.0,
     ) -> Self:
-        """``members`` are each class's rows, by which ``costs`` and ``targets`` are looked up."""
+        """Build a problem for each class pair.
+
+        ``members`` are each class's rows, by which ``costs`` and ``targets`` are looked up.
+        """
         rows, starts = np.concatenate(members), np.array([0, *map(len, members)]).cumsum()
         return cls(
             rows,
@@ -72,13 +78,13 @@ class Problems(NamedTuple):
         )
 
     def sizes(self) -> Ints:
-        """Each problem's number of rows."""
+        """Return each problem's number of rows."""
         counts = self.starts[1:] - self.starts[:-1]
         return (counts[self.pairs[:, 0]] + counts[self.pairs[:, 1]]) // self.twins
 
 
 class Variables(NamedTuple):
-    """Those of one problem, or of its working set."""
+    """The variables of one problem, or of its working set."""
 
     beta: Floats
     residual: Floats
@@ -87,7 +93,7 @@ class Variables(NamedTuple):
     split: int  # where the second group starts; the number of variables if there is none
 
     def take(self, some: Ints) -> Self:
-        """A copy of some variables, which must be in order."""
+        """Return a copy of some variables, which must be in order."""
         split = int(some.searchsorted(self.split)) or len(some)
         return type(self)(
             self.beta[some], self.residual[some], self.lower[some], self.upper[some], split
@@ -98,7 +104,7 @@ class Variables(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """An entry for each problem."""
+    """The solver's results, with an entry for each problem."""
 
     statuses: Ints
     n_steps: Ints
@@ -117,7 +123,7 @@ class Outcomes(NamedTuple):
 
 @lru_cache(maxsize=8)
 def class_pairs(n_classes: int) -> Ints:
-    """All of them, in LIBSVM's order."""
+    """List all class pairs, in LIBSVM's order."""
     pairs = np.column_stack(np.triu_indices(n_classes, 1))
     pairs.flags.writeable = False
     return pairs

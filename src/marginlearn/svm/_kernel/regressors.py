@@ -19,7 +19,10 @@ _LARGEST_TARGET = 1e100
 
 
 class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
-    """Each row has two variables: one pulls the function up to its tube, and the other down."""
+    """Base of the kernel regressors.
+
+    Each row has two variables: one pulls the function up to its tube, and the other down.
+    """
 
     C: float
 

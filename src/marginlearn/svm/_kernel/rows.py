@@ -37,7 +37,10 @@ class Source(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """It has room for problems up to some size. Each takes the start of every array."""
+    """The kernel matrix of a small problem, with its rows computed on demand.
+
+    It has room for problems up to some size. Each takes the start of every array.
+    """
 
     source: Source
     positions: Ints  # where each of the problem's rows is in the source
@@ -50,7 +53,7 @@ class Matrix(NamedTuple):
 
     @classmethod
     def with_room(cls, source: Source, size: int, n_rows: int) -> Self:
-        """For problems up to a size, of whose kernel ``n_rows`` can be held."""
+        """Allocate a matrix for problems up to ``size``, which can hold ``n_rows`` kernel rows."""
         kind, formula, array, norms = source
         stride = padded(size, array.dtype)
         n_panels, n_vectors = stride * array.shape[1] * (kind == POINTS), stride * _N_VECTORS
@@ -108,7 +111,10 @@ def compute_row(matrix: Matrix, size: int, i: int) -> int:
 
 @compiled(_nrt=False)
 def subtract_rows(residual: Floats, values: Floats, offsets: Ints, changes: Floats) -> None:
-    """``residual -= changes @ rows``, in float64, for rows that start at offsets in ``values``."""
+    """Subtract ``changes @ rows`` from the residual, in float64.
+
+    The rows start at ``offsets`` in ``values``.
+    """
     as_written()
     size, last = len(residual), len(offsets) - 1
     whole = size - size % lanes(residual)

@@ -20,7 +20,11 @@ _STEPS_PER_ROW = 50
 
 
 class SplitScorer:
-    """It holds the inner products, which every γ shares. Each C goes on from the one before."""
+    """A scorer of C and γ on one training and validation split.
+
+    It holds the inner products, which every γ shares. Each C starts from the solution for the one
+    before.
+    """
 
     def __init__(
         self, svc: SVC, X: Floats, codes: Ints, X_held: Floats, held_codes: Ints, workers: Workers
@@ -41,7 +45,7 @@ class SplitScorer:
         self._held_codes = held_codes
 
     def hits(self, gamma: float, Cs: Sequence[float]) -> list[int]:
-        """How many held rows each of a rising series of C gets right."""
+        """Count the validation rows that each of a rising series of C gets right."""
         svc, n_rows = self._svc, len(self._rows)
         kernel = Kernel(str(svc.kernel), gamma, svc.degree, svc.coef0)
         settings = Settings(_TOL, _STEPS_PER_ROW * n_rows, svc.cache_size * 2**20)

@@ -32,7 +32,7 @@ _REDUCTION = 0.1
 
 
 class Workspace(NamedTuple):
-    """For a problem's variables and matrix, or for those of its active ones."""
+    """The arrays for a problem's variables and matrix, or for those of its active ones."""
 
     members: Ints
     floats: Floats  # (4, n_variables)
@@ -40,7 +40,10 @@ class Workspace(NamedTuple):
 
     @classmethod
     def for_both(cls, source: Source, size: int, twins: int, n_rows: int) -> tuple[Self, Self]:
-        """For problems up to a size, of whose kernel ``n_rows`` can be held."""
+        """Allocate one workspace for all variables, and one for the active ones.
+
+        They serve problems up to ``size``, and can hold ``n_rows`` kernel rows.
+        """
 
         def allocate(source: Source, n_variables: int, size: int, n_rows: int) -> Any:
             matrix = Matrix.with_room(source, size, n_rows)
@@ -130,7 +133,7 @@ def _shrink(
     most: int,
     workspaces: tuple[Workspace, Workspace],
 ) -> tuple[int, int]:
-    """Copy the active variables to the second room. Return their number, or 0, and their split.
+    """Copy the active variables to their workspace. Return their number, or 0, and their split.
 
     ``state`` has the intercepts and the violation. A variable is settled if it is pressed against
     its bound by more than the violation.

@@ -71,7 +71,10 @@ def solve(
 
 
 def _sensitivities(kernel: Kernel, items: Items, largest: float) -> Floats:
-    """An RBF value matters only between items of like norm. Other kernels meet the largest."""
+    """Estimate how far each item's kernel values move for a unit relative error.
+
+    An RBF value matters only between items of like norm. Other kernels meet the largest.
+    """
     if not np.isfinite(kernel.sensitivity(largest)):
         raise InputError("The kernel's values overflow; scale the data, as StandardScaler does.")
     norms = items.norms if kernel.name == "rbf" else np.sqrt(items.norms) * largest**0.5

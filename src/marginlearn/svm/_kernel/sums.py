@@ -16,7 +16,7 @@ from marginlearn.compute._simd import as_written, full, lanes, load_some, maximu
 def _weigh(
     values: Floats, start: int, weights: Floats, first: int, count: int
 ) -> tuple[float, float]:
-    """The sum of some values times their weights, and the sum of the terms' sizes."""
+    """Return the sum of some values times their weights, and the sum of the terms' sizes."""
     signed = sizes = full(values, 0)
     for k in range(0, count, lanes(values)):
         terms = load_some(values, start + k, count - k) * load_some(weights, first + k, count - k)
@@ -41,7 +41,7 @@ def write_sure_winners(
     machine: tuple[Floats, Ints, Floats],
     errors: tuple[Floats, float],
 ) -> None:
-    """The class that beats every other by more than rounding can explain, or -1.
+    """Write the class that beats every other by more than rounding can explain, or -1.
 
     It wins under any rule for ties. A knock-out finds the only class that can, and a second pass
     checks it, so most pairs are never looked at. ``machine`` is the coefficients, the starts and
@@ -82,7 +82,7 @@ def write_sure_winners(
 def write_pair_values(
     found: Floats, values: Floats, machine: tuple[Floats, Ints, Floats], sums: Floats
 ) -> None:
-    """Every pair's decision value. Here the coefficients are laid out as panels.
+    """Write every class pair's decision value. Here the coefficients are laid out as panels.
 
     ``sums[q, c, r]`` is room for six queries' sums over class c's vectors, weighed by row r.
     """
@@ -105,7 +105,10 @@ def write_pair_values(
 
 
 def class_scores(values: Floats, n_classes: int, break_ties: bool) -> Floats:
-    """Each class's votes. A share of a vote, from the sum of its decision values, breaks ties."""
+    """Count each class's votes.
+
+    A share of a vote, from the sum of its decision values, breaks ties.
+    """
     scores, sums = np.zeros((2, len(values), n_classes))
     _count_votes(scores, sums, values, break_ties)
     return scores + sums / (3 * (np.abs(sums) + 1)) if break_ties else scores

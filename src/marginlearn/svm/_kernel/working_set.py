@@ -10,7 +10,7 @@ from marginlearn.svm._kernel.problems import Variables
 def choose_working_set(
     variables: Variables, intercepts: tuple[float, float], previous: Ints, n_new: int, size: int
 ) -> Ints:
-    """The ``n_new`` worst violators, then the last set's free variables, newest first.
+    """Choose the ``n_new`` worst violators, then the last set's free variables, newest first.
 
     The violators are shared evenly among the groups, and between rising and falling.
     """

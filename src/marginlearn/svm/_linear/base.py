@@ -84,7 +84,10 @@ class LinearMachine(BaseEstimator):
         assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
 
     def _seed(self) -> int:
-        """Making a ``RandomState`` takes longer than a small fit, so a number is its own seed."""
+        """Return the solver's seed.
+
+        Making a ``RandomState`` takes longer than a small fit, so a number is its own seed.
+        """
         state = 0 if self.random_state is None else self.random_state
         return (
             state

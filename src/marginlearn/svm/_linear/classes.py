@@ -28,7 +28,10 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class ClassFit:
-    """Fills ``coef``, which has a row for each class, or with two classes one for the second."""
+    """The solving step of one classifier's fit.
+
+    It fills ``coef``, which has a row for each class, or with two classes one for the second.
+    """
 
     solver: Solver
     codes: Ints

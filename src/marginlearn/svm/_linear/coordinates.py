@@ -85,7 +85,7 @@ def _sweep(
     most_visits: int,
     seed: int,
 ) -> tuple[int, float]:
-    """Sweep until the active rows' gap is ``goal``. Return the visits and the last worst violation."""
+    """Sweep until the active rows' gap is ``goal``. Return the visits and worst violation."""
     lower, upper, costs, squared = problem
     n_active, n_visits, n_sweeps, run, last_worst = len(active), 0, 0, 0, np.inf
     while n_visits < most_visits and n_active:
@@ -156,7 +156,10 @@ def _select(
 
 @subroutine
 def _violation(to_lower: float, to_upper: float, beta: float, bound: float) -> float:
-    """The dual's steepest slope in a direction that ``beta`` may take; negative if it is held."""
+    """Return the dual's steepest slope in a direction that ``beta`` may take.
+
+    It is negative if a bound holds ``beta``.
+    """
     up = (to_lower if beta >= 0 else to_upper) if beta < bound else -np.inf
     down = -(to_upper if beta <= 0 else to_lower) if beta > -bound else -np.inf
     return up if up > down else down

@@ -29,7 +29,7 @@ def time_by_rows(X: Rows, n_rows: int, n_new: int) -> float:
 
 @subroutine
 def iteration_time(X: Rows, n_rows: int) -> float:
-    """The time for one iteration of conjugate gradients."""
+    """Return the time for one iteration of conjugate gradients."""
     return 2 * n_rows * X.row_time + 2.0 * X.size
 
 

@@ -169,7 +169,7 @@ class LinearSVC(MarginClassifier, LinearMachine):
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """A column for each class, or with two classes one value, positive for the second."""
+        """Return a score for each class, or for two classes one value, positive for the second."""
         values = self._scores(X)
         return values[:, 0] if len(self.classes_) == 2 else values
 
@@ -224,7 +224,10 @@ class LinearSVC(MarginClassifier, LinearMachine):
         return (products.diagonal() - 2 * products).max(axis=1) + products.diagonal()
 
     def _compares_classes(self) -> bool:
-        """Crammer and Singer's scores mean something only beside each other."""
+        """Return whether margins are measured between classes.
+
+        Crammer and Singer's scores mean something only beside each other.
+        """
         return self.multi_class == "crammer_singer" and len(self.classes_) > 2
 
     def _problem_signs(self, codes: Ints) -> Floats:

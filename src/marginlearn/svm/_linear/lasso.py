@@ -1,6 +1,6 @@
 """The l1 penalty, ``‖w‖₁ + Σ Cᵢrᵢ²``, by a proximal Newton method on a working set of features.
 
-Each step takes the rows that have a loss, and the features that are not 0 or correlate most with the loss.
+Each step takes the rows that have a loss, and the features that are not 0 or have most slope.
 On that block the loss is quadratic, which leaves a small lasso; a line search follows.
 """
 
@@ -144,7 +144,10 @@ def _duality_gap(
 
 @part
 def _working_set(w: Floats, correlations: Floats) -> Ints:
-    """The features that are not 0, about as many of the most correlated others, and the constant."""
+    """Choose the features that are not 0, about as many others, and the constant.
+
+    The others are those of highest correlation.
+    """
     features, count, n_nonzero, high = np.zeros(len(w), np.int64), 0, 0, 1.0
     for j in range(len(w) - 1):
         if w[j] != 0 or abs(correlations[j]) > 1:

@@ -183,7 +183,7 @@ def _take_steps(
 
 @subroutine
 def _reciprocal_scale(problem: Problem) -> float:
-    """The reciprocal of the mean distance from 0 to an interval, which is 1 for classes."""
+    """Return the reciprocal of the mean distance from 0 to an interval, which is 1 for classes."""
     distance = weight = 0.0
     for i in range(len(problem.costs)):
         distance += problem.costs[i] * abs(shrink(problem.lower[i], problem.upper[i], np.inf))

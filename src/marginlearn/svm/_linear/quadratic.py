@@ -68,13 +68,13 @@ def minimise(
 
 @subroutine
 def _violation(w: float, slope: float) -> float:
-    """The distance from a feature's slope to the penalty's subgradient."""
+    """Return the distance from a feature's slope to the penalty's subgradient."""
     return max(abs(slope) - 1, 0.0) if w == 0 else abs(slope - (1.0 if w > 0 else -1.0))
 
 
 @subroutine
 def _soft_threshold(w: float, slope: float, curvature: float) -> float:
-    """The best value of one weight, with the others held."""
+    """Return the best value of one weight, with the others held."""
     if curvature <= 0:
         return 0.0
     return shrink(w + (slope - 1) / curvature, w + (slope + 1) / curvature, np.inf)
@@ -82,7 +82,10 @@ def _soft_threshold(w: float, slope: float, curvature: float) -> float:
 
 @part
 def _transposed(X: Rows, weights: Floats) -> Rows:
-    """The columns of ``diag(√weights) X``, the constant one too, as rows without a constant."""
+    """Return the columns of ``diag(√weights) X`` as rows without a constant.
+
+    The constant column is among them.
+    """
     n, width, n_entries = len(weights), X.size - 1, X.starts[-1]
     # Counts go two places on, and fill positions one, which leaves each start in its own place.
     starts, values = np.zeros(width + 3, np.int64), np.empty(n_entries + n)

@@ -22,7 +22,10 @@ _NO_COLUMNS = np.zeros(0, np.uint32)
 
 
 class Rows(NamedTuple):
-    """Row i is ``values[starts[i]:starts[i + 1]]``. Sparse rows list their columns."""
+    """The training rows, dense or sparse, in flat arrays.
+
+    Row i is ``values[starts[i]:starts[i + 1]]``. Sparse rows list their columns.
+    """
 
     values: Floats
     columns: Any  # unsigned, which spares each look-up a test for a negative index
@@ -108,7 +111,10 @@ def _sparse_rows(values: Floats, columns: Any, starts: Ints, width: int, constan
 
 
 def _plain(values: Floats) -> Floats:
-    """Numba would compile every kernel again for an array that is strided or read-only."""
+    """Return the values as a writable float64 array in C order.
+
+    Numba would compile every kernel again for an array that is strided or read-only.
+    """
     is_plain = values.dtype == np.float64 and values.flags.carray
     return values if is_plain else np.array(values, np.float64, order="C")
 
@@ -146,7 +152,10 @@ def dot(X: Rows, i: int, w: Floats) -> float:
 
 @in_order
 def _sparse_dot(values: Floats, columns: Any, start: Any, stop: Any, w: Floats) -> float:
-    """Vectorised, this loop would end in two more, and short rows would mispredict them all."""
+    """Compute a sparse row's inner product with ``w``, two entries at a time.
+
+    Vectorised, this loop would end in two more, and short rows would mispredict them all.
+    """
     even, odd, one = 0.0, 0.0, np.uint64(1)
     while start + one < stop:
         even += values[start] * w[columns[start]]

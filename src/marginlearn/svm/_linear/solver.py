@@ -20,7 +20,7 @@ _FEWEST_STEPS = 10  # With fewer allowed, none can be spared for a trial.
 
 @dataclass(frozen=True)
 class Solver:
-    """What the problems of one fit share."""
+    """The data and settings that the problems of one fit share, and the choice of their solver."""
 
     X: Rows
     sources: Ints  # the caller's column for each feature of ``X``
@@ -59,7 +59,7 @@ class Solver:
             newton.minimise(X, problem, solution, tol / 100, max_iter, tick)
 
     def _descends_first(self, problem: Problem, start: Solution) -> bool:
-        """Coordinate descent is tried unless Newton's method is quick anyway."""
+        """Return whether to try coordinate descent: not if Newton's method is quick anyway."""
         n, squared = len(self.norms), problem.squared
         newton_time = self._newton_times[squared]
         if newton_time < _BRIEF or self.max_iter < _FEWEST_STEPS:
@@ -73,7 +73,10 @@ class Solver:
 
     @cached_property
     def _newton_times(self) -> tuple[float, float]:
-        """For the hinge, which leaves at most a row free for each feature, and a squared loss."""
+        """The expected times of Newton's method, for the hinge and for a squared loss.
+
+        The hinge leaves at most one row free for each feature.
+        """
         X, half = self.X, len(self.norms) // 2
         return newton.expected_time(X, min(half, X.size), False), newton.expected_time(
             X, half, True
