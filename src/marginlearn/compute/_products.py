@@ -1,4 +1,4 @@
-"""Inner products of whatever a kernel compares: dense, thin or sparse rows, or any objects."""
+"""Inner products of what a kernel compares: dense, mostly zero or sparse rows, or any objects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ from sklearn.utils import _safe_indexing
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
 from marginlearn.compute import _inverted as inverted
+from marginlearn.compute import _mostly_zero as mostly_zero
 from marginlearn.compute import _panels as panels
-from marginlearn.compute import _thin as thin
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._simd import full, lanes, load_some, total
 from marginlearn.compute._threads import Workers, even_blocks
@@ -25,7 +25,7 @@ _DENSE_ENOUGH = 0.03
 
 @dataclass(frozen=True)
 class Items:
-    """Whatever a kernel compares, with the way to take their inner products."""
+    """The objects that a kernel compares, with the way to take their inner products."""
 
     data: Any
     norms: Floats  # squared; zero where they are unknown
@@ -37,7 +37,7 @@ class Items:
 
     @classmethod
     def vectors(cls, X: Any, centre: Floats | None) -> Self:
-        """Rows less ``centre``, as a dense array. Without one they are held sparse."""
+        """Wrap rows less ``centre``, as a dense array. Without one they are held sparse."""
         if centre is None:
             held = inverted.as_rows(X)
             return cls(held, inverted.squared_norms(held), inverted.multiply, True)
@@ -48,7 +48,7 @@ class Items:
 
     @classmethod
     def stored(cls, products: Floats, positions: Ints, norms: Floats | None = None) -> Self:
-        """Rows or columns of a matrix of inner products that has been computed already."""
+        """Wrap rows or columns of a matrix of inner products that has been computed already."""
         norms = np.zeros(len(positions)) if norms is None else norms
         products = panels.read_only(products)
         return cls(positions, norms, partial(look_up, products), products=products)
@@ -71,13 +71,17 @@ class Items:
         return self.has_coordinates and isinstance(self.data, np.ndarray)
 
     @cached_property
-    def is_thin(self) -> bool:
-        return self.is_dense and len(self) >= thin.FEWEST_ROWS and thin.is_thin(self.data)
+    def is_mostly_zero(self) -> bool:
+        return (
+            self.is_dense
+            and len(self) >= mostly_zero.FEWEST_ROWS
+            and mostly_zero.is_mostly_zero(self.data)
+        )
 
     @property
     def product_cost(self) -> int:
-        """About how many dense multiplications one inner product takes as long as."""
-        return self.data.shape[1] // (3 if self.is_thin else 1) if self.is_dense else 150
+        """The cost of one inner product, in dense multiplications, roughly."""
+        return self.data.shape[1] // (3 if self.is_mostly_zero else 1) if self.is_dense else 150
 
     def compact(self) -> Self:
         """Drop the columns that no sparse row uses. They then multiply only with each other."""
@@ -85,20 +89,20 @@ class Items:
         return replace(self, data=inverted.compact(self.data)) if is_sparse else self
 
     def as_columns(self) -> Self:
-        """Laid out to be the right side of many blocks, in their present precision."""
+        """Lay the items out as the right side of many blocks, in their present precision."""
         if not self.has_coordinates:
             return self
         return type(self)(self.data, self.norms, self.multiply, True, None, _lay_out(self))
 
     def times(self, right: "Items") -> Floats:
-        """The inner products of all pairs, in the precision of these items."""
+        """Return the inner products of all pairs, in the precision of these items."""
         if right.multiplied_by is not None:
             return right.multiplied_by(self)
         return np.ascontiguousarray(self.multiply(self.data, right.data), self.norms.dtype)
 
     @cached_property
-    def entries(self) -> thin.Entries:
-        return thin.entries(self.data)
+    def entries(self) -> mostly_zero.Entries:
+        return mostly_zero.entries(self.data)
 
     def astype(self, dtype: DTypeLike) -> Self:
         data = self.data.astype(dtype, copy=False) if self.has_coordinates else self.data
@@ -120,7 +124,10 @@ def is_dense_enough(X: Any) -> bool:
 
 
 def choose_centre(kernel: str, X: Any) -> Floats | None:
-    """None keeps rows sparse. Where a shift changes nothing, centring saves digits."""
+    """Choose the point to subtract from the rows, or None to keep them sparse.
+
+    Where a shift changes nothing, centring saves digits.
+    """
     if not is_dense_enough(X):
         return None
     if kernel not in ("rbf", "linear"):
@@ -134,9 +141,9 @@ def choose_centre(kernel: str, X: Any) -> Floats | None:
         share = 0.999 if kernel == "linear" and X.shape[0] <= 500 else 0.2
         if centre @ centre < share * np.einsum("ij,ij", sample, sample) / len(sample):
             return np.zeros(X.shape[1])
-    if np.count_nonzero(sample) > thin.THIN * sample.size:
+    if np.count_nonzero(sample) > mostly_zero.MAX_DENSITY * sample.size:
         return centre
-    # A column that is often zero has little to gain, and thin rows would lose their zeros.
+    # A column that is often zero has little to gain, and mostly zero rows would lose their zeros.
     return centre * (np.count_nonzero(sample, axis=0) > 0.9 * len(sample))
 
 
@@ -149,7 +156,7 @@ def as_items(kernel: Any, X: Any, centre: Floats | None) -> Items:
 
 
 def stored_products(left: Items, right: Items, dtype: DTypeLike, workers: Workers) -> Items:
-    """``left`` as stored items, whose products with ``right`` are then only looked up."""
+    """Compute all products of ``left`` with ``right``, and return ``left`` as stored items."""
     products, rows = np.empty((len(left), len(right)), dtype), left.astype(dtype)
     columns = right.astype(dtype).as_columns()
 
@@ -161,7 +168,10 @@ def stored_products(left: Items, right: Items, dtype: DTypeLike, workers: Worker
 
 
 def squared_distances(left: Items, right: Items) -> Floats:
-    """Exact to the rounding of the items' norms, so centre them first."""
+    """Compute the squared distances of all pairs.
+
+    They are exact to the rounding of the items' norms, so centre the items first.
+    """
     values = left.multiply(-2 * left.data, right.data)
     values += left.norms[:, None]
     values += right.norms
@@ -173,9 +183,9 @@ def _lay_out(right: Items) -> Callable[[Items], Floats]:
     if not right.is_dense:
         index = inverted.invert(right.data)
         return lambda left: inverted.look_up(left.data, index)
-    if right.is_thin:
-        wide = thin.lay_out(right.data)
-        return lambda left: thin.multiply(left.entries, wide, size)
+    if right.is_mostly_zero:
+        wide = mostly_zero.lay_out(right.data)
+        return lambda left: mostly_zero.multiply(left.entries, wide, size)
     dense = panels.lay_out(right.data)
     return lambda left: panels.multiply(left.data, dense, size)
 

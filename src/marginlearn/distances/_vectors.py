@@ -22,7 +22,7 @@ def minkowski(A: ArrayLike, B: ArrayLike | None = None, *, p: float = 2) -> Floa
     array([[7., 2.]])
     """
     check_positive("p", p, may_be_infinite=True)
-    first, second = checked_sides(A, B)
+    first, second = checked_operands(A, B)
     if p not in (1, 2, np.inf):
         return _any_power(first, second, float(p))
     scale = power_of_two_scale(max(np.abs(first).max(), np.abs(second).max()))
@@ -34,7 +34,7 @@ def cosine(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
 
     A row of zeros is at distance 0 from another such row, and 1 from every other.
     """
-    return cdist(*map(directions, checked_sides(A, B)), "sqeuclidean") / 2
+    return cdist(*map(directions, checked_operands(A, B)), "sqeuclidean") / 2
 
 
 def mahalanobis(
@@ -45,12 +45,12 @@ def mahalanobis(
     ``matrix`` is ``M``, symmetric and with no negative eigenvalue. By default it is the inverse
     covariance of ``B``, or of ``A`` if that stands alone.
     """
-    first, second = checked_sides(A, B)
+    first, second = checked_operands(A, B)
     L = mahalanobis_map(second, matrix)
     return minkowski(*(map_rows(rows, second[0], L) for rows in (first, second)))
 
 
-def checked_sides(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
+def checked_operands(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
     first = check_array(A, dtype=np.float64, order="C", input_name="A")
     second = first if B is None else check_array(B, dtype=np.float64, order="C", input_name="B")
     if first.shape[1] != second.shape[1]:
@@ -72,7 +72,7 @@ def distances_between(points: Floats, pairs: Ints) -> Floats:
 
 
 def directions(rows: Floats) -> Floats:
-    """Unit vectors, with one more axis for the rows of zeros to point along."""
+    """Return unit vectors, with one more axis for the rows of zeros to point along."""
     largest = np.abs(rows).max(axis=1, keepdims=True)
     extended = np.hstack([rows / np.where(largest > 0, largest, 1), largest == 0])
     return extended / np.linalg.norm(extended, axis=1, keepdims=True)
@@ -85,13 +85,19 @@ def mahalanobis_map(references: Floats, matrix: ArrayLike | None) -> Floats:
 
 
 def map_rows(rows: Floats, origin: Floats, L: Floats) -> Floats:
-    """Unlike BLAS, einsum rounds a row in the same way whatever batch it is in."""
+    """Subtract the origin from the rows, and apply ``L``.
+
+    Unlike BLAS, einsum rounds a row in the same way whatever batch it is in.
+    """
     return np.einsum("ij,kj->ik", rows - origin, L)
 
 
 @compiled
 def _any_power(first: Floats, second: Floats, p: float) -> Floats:
-    """In units of each pair's widest gap, so that a high power neither overflows nor vanishes."""
+    """Compute the Minkowski distances of all pairs for any ``p``.
+
+    It sums in units of each pair's widest gap, so that a high power neither overflows nor vanishes.
+    """
     distances = np.empty((len(first), len(second)))
     for i in range(len(first)):
         for j in range(len(second)):

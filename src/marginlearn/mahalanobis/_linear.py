@@ -76,7 +76,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_is_fitted(self)
         return checked_queries(self, X)
 
-    def _adopt(self, solution: Solution, X: Floats) -> None:
+    def _store_solution(self, solution: Solution, X: Floats) -> None:
         """Keep the ``n_components`` outputs that are widest on ``X``, a full map's widest first."""
         L, count = solution.L, self._output_size(X.shape[1])
         sample = X[:: 1 + len(X) // _SPREAD_SAMPLE]
@@ -131,7 +131,7 @@ def warn_of_no_convergence(estimator: Any, stacklevel: int) -> None:
 
 
 def strongest(importances: Floats, count: int) -> Ints:
-    """The features that a diagonal map of ``count`` rows keeps, in their own order."""
+    """Return the features that a diagonal map of ``count`` rows keeps, in their own order."""
     return np.sort(np.argsort(-importances, kind="stable")[:count])
 
 

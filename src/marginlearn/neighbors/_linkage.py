@@ -23,10 +23,10 @@ def cluster_within(points: Floats, threshold: float) -> Ints:
     """Merge clusters for as long as their mean distance is at most ``threshold``."""
     if len(points) <= _LINKED_AT_ONCE:
         return _in_order(_cut(points, threshold))
-    # Two clusters merge only if some two of their rows are that close, so islands stay apart.
-    islands, clusters = _islands(points, threshold), np.empty(len(points), np.intp)
-    _check_size(int(np.bincount(islands).max()), "rows lie in one chain of near neighbours")
-    for rows in members_of(islands):
+    # Two clusters merge only if some two of their rows are that close, so components stay apart.
+    components, clusters = _components(points, threshold), np.empty(len(points), np.intp)
+    _check_size(int(np.bincount(components).max()), "rows lie in one chain of near neighbours")
+    for rows in members_of(components):
         clusters[rows] = rows[0] * len(points) + _cut(points[rows], threshold)
     return _in_order(clusters)
 
@@ -45,7 +45,7 @@ def cluster_into(points: Floats, n_clusters: int) -> Ints:
 
 
 def best_cut(points: Floats, classes: Ints) -> float:
-    """The middle of the thresholds whose clusters agree best with the classes."""
+    """Return the middle of the thresholds whose clusters agree best with the classes."""
     tree = _tree(points)
     cuts = np.linspace(tree[0, 2], tree[-1, 2], _CUTS_TRIED)
     cuts = np.union1d(cuts, np.quantile(tree[:, 2], np.linspace(0.5, 1, _CUTS_TRIED)))
@@ -55,7 +55,10 @@ def best_cut(points: Floats, classes: Ints) -> float:
 
 
 def _adjusted_rand(classes: Ints, tree: Floats) -> Floats:
-    """The adjusted Rand index before the first merge and after each, from the pairs it joins."""
+    """Compute the adjusted Rand index before the first merge and after each.
+
+    Each follows from the pairs that its merge joins.
+    """
     children = tree[:, :2].astype(int)
     tallies, alike = [Counter([code]) for code in classes.tolist()], [0]
     for pair in children.tolist():
@@ -84,7 +87,10 @@ def _cut(points: Floats, threshold: float) -> Ints:
 
 
 def _tree(points: Floats) -> Floats:
-    """Products are many times faster than SciPy's ``pdist`` on wide rows."""
+    """Build the average-linkage tree.
+
+    Distances come from products, which are many times faster than SciPy's ``pdist`` on wide rows.
+    """
     n, centred = len(points), points - points.mean(axis=0)
     centred *= (scale := power_of_two_scale(np.abs(centred).max()))
     norms, distances = np.einsum("ij,ij->i", centred, centred), np.empty(n * (n - 1) // 2)
@@ -102,7 +108,7 @@ def _tree(points: Floats) -> Floats:
     return linkage(distances, "average")
 
 
-def _islands(points: Floats, threshold: float) -> Ints:
+def _components(points: Floats, threshold: float) -> Ints:
     """Number the connected parts of the graph of all pairs within ``threshold``."""
 
     def links(members: Ints, batches: Iterator[Matches]) -> Ints:

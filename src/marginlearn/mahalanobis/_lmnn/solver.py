@@ -27,7 +27,7 @@ _ROUND_STEPS = 12
 _SMALLEST_SAMPLE = 500
 _SAMPLE_ROUNDS = 8
 _SAMPLE_STEPS = 4
-# Progress is judged over this many steps at least, or this many rounds.
+# Progress is measured over this many steps at least, or this many rounds.
 _PATIENCE = 5
 # Below this loss an anchor the classes are well apart, and the tolerance stops shrinking with it.
 # Problems of fewer rows than _SMALL_PROBLEM are cheap, so they are held to a lower floor.
@@ -48,7 +48,7 @@ class _Round:
 
 @dataclass
 class Solver:
-    """One pass of LMNN."""
+    """The solver for one pass of LMNN."""
 
     problem: Problem
     max_iter: int
@@ -57,7 +57,7 @@ class Solver:
     advance: Advance
 
     def __post_init__(self) -> None:
-        self._lots = self.random.uniform(size=len(self.problem.points))
+        self._uniforms = self.random.uniform(size=len(self.problem.points))
         self._lbfgs = LBFGS()
         self._gains: list[float] = []
         self.losses: list[float] = []  # a row, on the working set of each step
@@ -144,14 +144,17 @@ class Solver:
         return axes[:, ::-1][:, :n_kept].T @ L
 
     def solve_again(self, solution: Solution, features: Ints) -> Solution:
-        """Go on with only these entries of a diagonal. A zero has no gradient, so it stays."""
+        """Solve again with only these entries of a diagonal.
+
+        A zero has no gradient, so it stays.
+        """
         L = np.zeros_like(solution.L)
         L[features] = solution.L[features]
         self._lbfgs = LBFGS()
         return self.solve(L)
 
     def solve_narrowed(self, wide: Solution, narrow: Solution) -> Solution:
-        """Go on from the widest outputs of ``wide``, and keep ``narrow`` if that is better."""
+        """Solve again from the widest outputs of ``wide``; keep ``narrow`` if it is better."""
         embedded, self._lbfgs = self.problem.points @ wide.L.T, LBFGS()
         found = self.solve(leading_axes(embedded, len(narrow.L)) @ wide.L)
         best = min(narrow, found, key=lambda each: each.objective)
@@ -162,13 +165,18 @@ class Solver:
         return Solution(L, objective, self._n_steps, converged and not failed, failed=failed)
 
     def _first_slack(self, L: Floats) -> float:
-        """A low-rank map can turn rows into view from afar; in few dimensions slack is cheap."""
+        """Choose the slack of the first scan.
+
+        A low-rank map can turn rows into view from afar; in few dimensions slack is cheap.
+        """
         is_low_rank = len(L) < L.shape[-1]
         return float(np.clip(16 ** (2 / len(L)), _SLACK, 3)) if is_low_rank else _SLACK
 
     def _scan(self, L: Floats, anchors: Ints, slack: float) -> Scan:
         no_step_follows = self._n_steps == self.max_iter
-        return scan_impostors(self.problem, L, anchors, 1 if no_step_follows else slack, self._lots)
+        return scan_impostors(
+            self.problem, L, anchors, 1 if no_step_follows else slack, self._uniforms
+        )
 
     def _descend(self, scan: Scan, most_steps: int) -> _Round:
         objective = partial(self.problem.loss_and_gradient, working_set=scan.working_set)
@@ -190,7 +198,7 @@ class Solver:
             self.losses.append(after.loss)
             point = after
             self.advance(f"step {self._n_steps}, loss {point.loss:.5g} a row")
-            # Steps along hinges gain in fits and starts, so a long run is judged over longer.
+            # Steps along hinges gain in fits and starts, so a long run is measured over longer.
             recent = self._gains[-max(_PATIENCE, self._n_steps // 4) :]
             if self._n_steps >= _PATIENCE and sum(recent) <= self._negligible(point.loss, 1):
                 break
@@ -206,6 +214,9 @@ class Solver:
 
 
 def _sample_sizes(n_anchors: int) -> list[int]:
-    """Each is a quarter of the next, so together they cost a third of a full scan."""
+    """List the growing sizes of the warm-up's samples of anchors.
+
+    Each is a quarter of the next, so together they cost a third of a full scan.
+    """
     size = n_anchors // 4
     return [*_sample_sizes(size), size] if size >= _SMALLEST_SAMPLE else []

@@ -33,7 +33,7 @@ from marginlearn.svm._kernel.smo import STEPS_PER_VARIABLE, minimise
 from marginlearn.svm._kernel.working_set import choose_working_set
 
 # A hard margin below this share of the data's radius is lost in float64's rounding: it is none.
-THINNEST_MARGIN = 1e-6
+SMALLEST_MARGIN = 1e-6
 
 _WHOLE_PROBLEM = 300
 # A working set is solved until its violation is this share of the worst.
@@ -58,13 +58,13 @@ class Job(NamedTuple):
     def report(self, number: int) -> None:
         self.advance(f"pair of classes {number + 1:,} of {len(self.sizes):,}")
 
-    def blurs(self, noise: Any) -> Any:
-        """Whether float32's rounding, at this noise, is too large for the tolerance."""
+    def needs_float64(self, noise: Any) -> Any:
+        """Return whether float32's rounding, at this noise, is too large for the tolerance."""
         return noise * 2.0**-23 > self.tol / 4
 
 
 class DualSolver:
-    """It goes on from the problem's present coefficients."""
+    """A decomposition solver for one problem, which starts from its present coefficients."""
 
     def __init__(self, job: Job, number: int, cache_bytes: float, is_single: bool) -> None:
         self._job, self._number, self._cache_bytes = job, number, cache_bytes
@@ -94,7 +94,11 @@ class DualSolver:
             violation, first, second = measure_violation(variables)
             errors = variables.beta * self._sensitivities
             noise = np.sqrt(errors @ errors)
-            if self._is_single and job.blurs(noise) and not violation > max(tol, noise * 2.0**-21):
+            if (
+                self._is_single
+                and job.needs_float64(noise)
+                and not violation > max(tol, noise * 2.0**-21)
+            ):
                 self._start(is_single=False)
             elif violation <= tol:
                 status = CONVERGED
@@ -147,7 +151,10 @@ class DualSolver:
         return n_steps or patience  # Rounds that rounding brings to a halt must end too.
 
     def _subtract(self, rows: Ints, changes: Floats, are_free: Bools) -> None:
-        """A variable that has reached a bound seldom moves again, so its row is not kept."""
+        """Update the residual for changes in the coefficients of some rows.
+
+        A variable that has reached a bound seldom moves again, so its row is not kept.
+        """
         self._variables.residual[:] -= self._cache.product(rows, changes, are_free)[self._row_of]
 
     def _start(self, is_single: bool) -> None:
@@ -164,8 +171,11 @@ class DualSolver:
             self._subtract(rows, sums[rows], are_free[rows])
 
     def _is_unbounded(self) -> bool:
-        """Any feasible α picks a point in each side's convex hull; they lie 2‖w‖ / Σα apart."""
+        """Return whether the two sides lie too close together for a hard margin.
+
+        Any feasible α picks a point in each side's convex hull; they lie 2‖w‖ / Σα apart.
+        """
         beta, residual = self._variables[:2]
         total, squared_norm = np.abs(beta).sum(), beta @ (self._targets - residual)
         squared_radius = 1 if self._job.kernel.name == "rbf" else self._sensitivities.max()
-        return bool(total > 0 and squared_norm <= (THINNEST_MARGIN * total) ** 2 * squared_radius)
+        return bool(total > 0 and squared_norm <= (SMALLEST_MARGIN * total) ** 2 * squared_radius)

@@ -22,7 +22,7 @@ from marginlearn.compute._products import Items, as_items, choose_centre, count_
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel.decision import (
-    Decider,
+    Predictor,
     support_of,
 )
 from marginlearn.svm._kernel.definiteness import is_indefinite
@@ -32,7 +32,10 @@ from marginlearn.svm._kernel.solving import Settings, solve
 
 
 class KernelMachine(FittedMachine):
-    """A subclass states its problems, and reads the decision values."""
+    """Base of the kernel estimators.
+
+    A subclass states its problems, and reads the decision values.
+    """
 
     shrinking: bool
     tol: float
@@ -87,7 +90,7 @@ class KernelMachine(FittedMachine):
         )
 
     def _infeasible(self, classes: Any, pair: Ints) -> Exception:
-        """The error for an infinite C that no function can satisfy."""
+        """Return the error for an infinite C that no function can satisfy."""
         raise NotImplementedError
 
     def _keep(
@@ -103,8 +106,8 @@ class KernelMachine(FittedMachine):
             # The intercepts were those of the centred rows.
             vectors = Items.vectors(self.support_vectors_, self._centre)
             far = Items.vectors(-self._centre[None], 0 * self._centre)
-            decider = Decider(self._kernel_with(1.0), vectors, self.n_support_, dual)
-            intercepts = decider.values(far, intercepts)[0]
+            predictor = Predictor(self._kernel_with(1.0), vectors, self.n_support_, dual)
+            intercepts = predictor.values(far, intercepts)[0]
         dual, self.intercept_ = -dual if self._sign < 0 else dual, intercepts * self._sign
         self.dual_coef_ = type(X)(dual) if sparse.issparse(self.support_vectors_) else dual
         self.shape_fit_ = getattr(X, "shape", (count_rows(X),))
@@ -125,5 +128,5 @@ def check_nu(nu: Any) -> None:
 
 
 def relative_gaps(outcomes: Outcomes) -> Floats:
-    """``(primal − dual)`` over the larger of the two in size."""
+    """Return ``(primal − dual)`` over the larger of the two in size."""
     return outcomes.gaps / (np.maximum(-outcomes.duals, outcomes.duals + outcomes.gaps) + 1e-300)

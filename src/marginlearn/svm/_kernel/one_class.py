@@ -11,7 +11,7 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._products import count_rows
 from marginlearn.svm._kernel.machine import KernelMachine, check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import Problems
-from marginlearn.svm._shared import checked_weights, weighed_rows
+from marginlearn.svm._shared import checked_weights, weighted_rows
 
 
 class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
@@ -73,7 +73,7 @@ class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
         self._check_settings()
         X = self._checked(X, reset=True)
         weights = checked_weights(sample_weight, count_rows(X))
-        rows = weighed_rows(weights)
+        rows = weighted_rows(weights)
         problems = Problems.between([rows, rows[:0]], weights, share=self.nu)
         _, outcomes = self._solve(X, problems)
         self._keep(X, rows, problems.starts[:2], problems.coefficients, outcomes.intercepts[:, 0])
@@ -97,7 +97,10 @@ class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _choose_centre(self, X: Any) -> Floats | None:
-        """The margin is measured from the origin, so a linear kernel's rows cannot be moved."""
+        """Choose the point to subtract from the rows.
+
+        The margin is measured from the origin, so a linear kernel's rows cannot be moved.
+        """
         centre = super()._choose_centre(X)
         return 0 * centre if centre is not None and self.kernel == "linear" else centre
 

@@ -1,4 +1,4 @@
-"""Products of *thin* rows: those that are mostly zero, yet too full for a sparse matrix to pay.
+"""Products of dense rows that are mostly zero, yet too full for a sparse matrix to pay.
 
 One-hot tables and line drawings are such. A row's products with 64 others are the sum of a few
 rows of their transpose, a *panel*, which stays in the nearest cache while all rows pass by.
@@ -14,22 +14,25 @@ from marginlearn.compute._intrinsics import LANES, sum_rows
 from marginlearn.compute._simd import aligned
 
 # Up to this share of entries that are not zero, skipping the others beats BLAS.
-THIN = 0.25
+MAX_DENSITY = 0.25
 FEWEST_ROWS = 2 * LANES
 
 
 class Entries(NamedTuple):
-    """Those that are not zero. Row i has those from ``starts[i]`` to ``starts[i + 1]``."""
+    """The non-zero entries of some rows.
+
+    Row i has those from ``starts[i]`` to ``starts[i + 1]``.
+    """
 
     starts: Ints
     axes: Ints
     weights: Floats
 
 
-def is_thin(rows: Floats) -> bool:
-    """Judged by a sample."""
+def is_mostly_zero(rows: Floats) -> bool:
+    """Estimate from a sample whether the rows are at most ``MAX_DENSITY`` full."""
     sample = rows[:: 1 + len(rows) // 32]
-    return bool(np.count_nonzero(sample) <= THIN * sample.size)
+    return bool(np.count_nonzero(sample) <= MAX_DENSITY * sample.size)
 
 
 def entries(rows: Floats) -> Entries:
@@ -39,7 +42,7 @@ def entries(rows: Floats) -> Entries:
 
 
 def lay_out(rows: Floats) -> Floats:
-    """Panels of shape (n_panels, n_features, LANES). The last overlaps the one before it."""
+    """Return panels of shape (n_panels, n_features, LANES). The last overlaps the one before it."""
     firsts = np.minimum(np.arange(0, len(rows), LANES), len(rows) - LANES)
     panels = aligned(len(firsts) * rows.shape[1] * LANES, rows.dtype).reshape(
         len(firsts), -1, LANES
