@@ -1,10 +1,10 @@
 """Read a table's cells as the features of a schema, whole or a chunk at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,26 @@ from marginlearn.data._table import Table, UnsettledError, joined
 from marginlearn.data._totals import Totals
 from marginlearn.data._vectors import as_cells, holds_vectors, read_vectors
 
-if TYPE_CHECKING:
-    from marginlearn.data._schema import Schema
-
 _REMEDY = "fix it or leave it empty"
+
+
+class FeatureSchema(Protocol):
+    """The part of a `Schema` that says which features to read."""
+
+    @property
+    def features(self) -> Mapping[str, str]: ...
+    @property
+    def vector_widths(self) -> Mapping[str, int] | None: ...
+    @property
+    def array_width(self) -> int | None: ...
+    @property
+    def only_item(self) -> tuple[str, str] | None: ...
 
 
 class ItemReader:
     """Reads one table. It remembers what chunks have shown, so that all are read alike."""
 
-    def __init__(self, schema: "Schema") -> None:
+    def __init__(self, schema: FeatureSchema) -> None:
         self._schema = schema
         self._totals = Totals()
         self._orders: dict[str, set[str]] = defaultdict(set)  # of day and month

@@ -10,16 +10,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import (
-    check_flag,
-    check_integer,
-    check_n_jobs,
-    check_number,
-    check_positive,
-    paired_differences,
-)
+from marginlearn._base.checks import paired_differences
 from marginlearn._base.errors import require_extra
 from marginlearn._base.files import FilePath
+from marginlearn.deep._settings import Settings
 
 
 class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -176,7 +170,7 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
         """Learn from items ``X`` and their classes ``y``, which a ``Dataset`` may hold itself."""
-        return self._learn("from_labels", X, y)
+        return self._fit(X, "labels", y)
 
     def fit_pairs(
         self, X: Any, pairs: ArrayLike, similar: ArrayLike, categories: ArrayLike | None = None
@@ -186,49 +180,28 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         With one of ``categories`` for each item, this is Deep Ranking. The grades are then
         relevance scores of 0 or more within a category, and an unlisted pair's is 0.
         """
-        return self._learn("from_pairs", X, pairs, similar, categories)
+        return self._fit(X, "pairs", pairs, similar, categories)
 
     def fit_triplets(self, X: Any, triplets: ArrayLike) -> Self:
         """Learn from (m, 3) row numbers of ``X``: an anchor, a closer item and a farther one."""
-        return self._learn("from_triplets", X, triplets)
+        return self._fit(X, "triplets", triplets)
 
     def transform(self, X: Any) -> Floats:
         """Return the items' embeddings, in float64."""
         check_is_fitted(self)
-        return _with_torch().transform(self, X)
+        return _with_torch().transform(self, X, self.network_, self.network, self._layout)
 
     def pair_distance(self, A: Any, B: Any) -> Floats:
         """Return the unsquared distance between each item of ``A`` and the same item of ``B``."""
         embedded = (np.asarray(self.transform(items)) for items in (A, B))
         return np.linalg.norm(paired_differences(*embedded), axis=1)
 
-    def _learn(self, source: str, X: Any, *given: Any) -> Self:
-        fitting = _with_torch()
-        from marginlearn.deep import _supervision
-
-        self._check_settings()
-        fitting.fit(self, X, getattr(_supervision, source), *given)
+    def _fit(self, X: Any, kind: str, *given: Any) -> Self:
+        trained = _with_torch().fit(self, Settings.of(self), X, kind, *given)
+        self.network_, self.n_iter_ = trained.network, trained.n_steps
+        self.best_step_, self.history_ = trained.best_step, trained.history
+        self._layout, self._n_features_out = trained.layout, trained.n_components
         return self
-
-    def _check_settings(self) -> None:
-        least = {"max_steps": 1, "batch_size": 4, "per_class": 2, "n_clusters": 1, "check_every": 1}
-        optional = ["n_components", "mine_every", "patience"]
-        least |= {name: 1 for name in optional if getattr(self, name) is not None}
-        for name, minimum in least.items():
-            check_integer(name, getattr(self, name), minimum)
-        for width in [] if self.hidden is None else np.atleast_1d(self.hidden).tolist():
-            check_integer("Each of hidden", width, 1)
-        if self.learning_rate is not None:
-            check_positive("learning_rate", self.learning_rate)
-        if self.normalize != "auto":
-            check_flag("normalize", self.normalize)
-        if not callable(self.augment):
-            check_flag("augment", self.augment)
-        check_flag("open_set", self.open_set)
-        check_number("out_of_category", self.out_of_category, 0, 1)
-        check_number("adapter_penalty", self.adapter_penalty, 0)
-        check_number("validation_fraction", self.validation_fraction, 0, 0.5)
-        check_n_jobs(self.n_jobs)
 
     # The network is stored as arrays, so a model file needs neither pickle nor the same torch.
     def __getstate__(self) -> dict[str, Any]:
@@ -240,7 +213,7 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name != "_weights"})
         if "_weights" in state:
-            self.network_ = _with_torch().restored(self, state["_weights"])
+            self.network_ = _with_torch().restored(self.network, self._layout, state["_weights"])
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
@@ -252,6 +225,7 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
 
 def _with_torch() -> Any:
+    """Import the training code, which needs torch, an optional dependency."""
     require_extra("deep", "A deep method")
     from marginlearn.deep import _fitting
 

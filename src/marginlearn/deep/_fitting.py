@@ -2,11 +2,12 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
 from torch import nn
 
 from marginlearn._base.arrays import Floats
@@ -22,11 +23,9 @@ from marginlearn.deep._items import Items
 from marginlearn.deep._loss_choice import LOSSES, is_on_sphere, make_loss
 from marginlearn.deep._networks import adapt, build_network, widths_of
 from marginlearn.deep._objective import Objective
-from marginlearn.deep._supervision import Supervision
+from marginlearn.deep._settings import Settings
+from marginlearn.deep._supervision import SUPERVISIONS, Supervision
 from marginlearn.deep._training import Trainer
-
-if TYPE_CHECKING:
-    from marginlearn.deep._estimator import DeepMetric
 
 _FOR_VECTORS = ("mlp", "tanh", "adapter")
 _NETWORKS = (*_FOR_VECTORS, "conv", "multiscale")
@@ -36,43 +35,61 @@ _GENTLE_RATE = 1e-3
 _INCIDENTAL = {"checkpoint", "device", "n_jobs", "random_state", "verbose"}
 
 
-def fit(metric: "DeepMetric", X: Any, supervise: Callable[..., Supervision], *given: Any) -> None:
+@dataclass(frozen=True)
+class Trained:
+    """A trained network, the record of its training, and what is needed to build it again."""
+
+    network: nn.Module
+    layout: dict[str, Any]  # the arguments of `build_network`
+    n_components: int
+    n_steps: int
+    best_step: int
+    history: dict[str, Any]
+
+
+def fit(estimator: BaseEstimator, settings: Settings, X: Any, kind: str, *given: Any) -> Trained:
+    """Train a network on ``X`` and the ``given`` arrays of one kind of supervision.
+
+    As scikit-learn requires, the number and names of the features are set on ``estimator``.
+    """
     for name, choices in [("network", _NETWORKS), ("loss", ["auto", *LOSSES])]:
-        if not isinstance(getattr(metric, name), nn.Module):
-            check_choice(name, getattr(metric, name), choices)
-    device = choose_device(metric.device)
+        if not isinstance(getattr(settings, name), nn.Module):
+            check_choice(name, getattr(settings, name), choices)
+    device = choose_device(settings.device)
     with (
-        start_workers(metric.n_jobs) as workers,
+        start_workers(settings.n_jobs) as workers,
         # Small products gain little from threads, and their sums would depend on the number.
-        reserved(device, 1 if metric.network in _FOR_VECTORS else workers.n_threads),
+        reserved(device, 1 if settings.network in _FOR_VECTORS else workers.n_threads),
         joined(device) as ranks,
     ):
-        seed = ranks.from_first(lambda: int(seeded(metric.random_state).randint(2**31)))
-        items = Items.checked(metric, X, reset=True)
-        _train(metric, items, supervise(metric, items, seed, *given), seed, device, ranks)
+        seed = ranks.from_first(lambda: int(seeded(settings.random_state).randint(2**31)))
+        items = Items.checked(estimator, X, reset=True)
+        supervision = SUPERVISIONS[kind](settings, items, seed, *given)
+        checkpoint = None
+        params = {k: v for k, v in estimator.get_params(False).items() if k not in _INCIDENTAL}
+        # A Dataset may distort its items at random, so only an array's values identify it.
+        is_array = isinstance(items.source, np.ndarray)
+        arrays = [seed, items.sample() if is_array else [len(items), *items.shape]]
+        arrays += supervision.given
+        # A module may well describe itself differently on each rank, such as by its device.
+        ranks.agree(fingerprint({k: v for k, v in params.items() if not callable(v)}, arrays))
+        if settings.checkpoint is not None:
+            checkpoint = Checkpoint(settings.checkpoint, fingerprint(params, arrays))
+        return _train(settings, items, supervision, checkpoint, seed, device, ranks)
 
 
 def _train(
-    metric: "DeepMetric",
+    settings: Settings,
     items: Items,
     supervision: Supervision,
+    checkpoint: Checkpoint | None,
     seed: int,
     device: torch.device,
     ranks: Ranks,
-) -> None:
+) -> Trained:
     sample = items.sample()
-    # A Dataset may distort its items at random, so only an array's values identify it.
-    values = sample if isinstance(items.source, np.ndarray) else [len(items), *items.shape]
-    arrays = [seed, values, *supervision.given]
-    settings = {k: v for k, v in metric.get_params(False).items() if k not in _INCIDENTAL}
-    # A module may well describe itself differently on each rank, such as by its device.
-    ranks.agree(fingerprint({k: v for k, v in settings.items() if not callable(v)}, arrays))
-    checkpoint = None
-    if metric.checkpoint is not None:
-        checkpoint = Checkpoint(metric.checkpoint, fingerprint(settings, arrays))
-
-    normalize = is_on_sphere(metric, supervision.loss)
-    hidden, size = widths_of(metric.network, items.shape, metric.n_components, metric.hidden)
+    normalize = is_on_sphere(settings, supervision.loss)
+    hidden, size = widths_of(settings.network, items.shape, settings.n_components, settings.hidden)
     layout: dict[str, Any] = {
         "shape": [*items.shape],
         "hidden": hidden,
@@ -80,48 +97,50 @@ def _train(
         "normalize": normalize,
     }
     reseed(device, np.random.default_rng(seed))
-    network = build_network(metric.network, **layout)
+    network = build_network(settings.network, **layout)
     adapt(network, sample)
     width = embed(network.to(device), items, np.arange(1)).shape[1]
-    if metric.n_components not in (None, width):
+    if settings.n_components not in (None, width):
         raise InputError(
-            f"n_components={metric.n_components}, and the network gives {width}; leave it out."
+            f"n_components={settings.n_components}, and the network gives {width}; leave it out."
         )
-    loss = make_loss(metric, supervision.loss, network, normalize)
+    loss = make_loss(settings, supervision.loss, network, normalize)
 
-    is_shown = metric.verbose and ranks.own == 0
-    with progress("DeepMetric", show=is_shown, total=metric.max_steps) as advance:
+    is_shown = settings.verbose and ranks.own == 0
+    with progress("DeepMetric", show=is_shown, total=settings.max_steps) as advance:
         log = Trainer(
-            objective=Objective(network, loss, metric.adapter_penalty).to(device),
-            augment=Augmentation() if metric.augment is True else metric.augment or None,
+            objective=Objective(network, loss, settings.adapter_penalty).to(device),
+            augment=Augmentation() if settings.augment is True else settings.augment or None,
             items=items,
             feed=supervision.feed,
             validation=supervision.validation,
             checkpoint=checkpoint,
             device=device,
             ranks=ranks,
-            max_steps=metric.max_steps,
-            learning_rate=metric.learning_rate or _RATES.get(metric.network, _GENTLE_RATE),
-            check_every=metric.check_every,
-            patience=metric.patience or math.inf,
+            max_steps=settings.max_steps,
+            learning_rate=settings.learning_rate or _RATES.get(settings.network, _GENTLE_RATE),
+            check_every=settings.check_every,
+            patience=settings.patience or math.inf,
             seed=seed,
         ).run(advance)
-    metric.network_, metric.n_iter_, metric.best_step_ = network, log.step, log.best_step
-    metric.history_ = {
+    history = {
         name: np.array([entry.get(name, np.nan) for entry in log.history])
         for name in log.history[-1]
     }
-    metric._layout, metric._n_features_out = layout, width
+    return Trained(network, layout, width, log.step, log.best_step, history)
 
 
-def transform(metric: "DeepMetric", X: Any) -> Floats:
-    items, network = Items.checked(metric, X, reset=False), metric.network_
-    if [*items.shape] != (shape := metric._layout["shape"]):
+def transform(
+    estimator: BaseEstimator, X: Any, network: nn.Module, kind: Any, layout: dict[str, Any]
+) -> Floats:
+    """Check ``X`` against what was fitted, and return its embeddings."""
+    items = Items.checked(estimator, X, reset=False)
+    if [*items.shape] != (shape := layout["shape"]):
         raise InputError(
             f"An item has the shape {items.shape}, and the network was fitted on "
             f"{tuple(shape)}; give items of that shape."
         )
-    if metric.network in _FOR_VECTORS:  # In float32, a row's embedding would depend on its batch.
+    if kind in _FOR_VECTORS:  # In float32, a row's embedding would depend on its batch.
         network = copy.deepcopy(network).double()
     return embed(network, items, np.arange(len(items)))
 
@@ -130,8 +149,8 @@ def weights_of(network: nn.Module) -> dict[str, Any]:
     return {name: tensor.numpy(force=True) for name, tensor in network.state_dict().items()}
 
 
-def restored(metric: "DeepMetric", weights: dict[str, Any]) -> nn.Module:
+def restored(kind: Any, layout: dict[str, Any], weights: dict[str, Any]) -> nn.Module:
     with reserved(torch.device("cpu"), 1):
-        network = build_network(metric.network, **metric._layout)
+        network = build_network(kind, **layout)
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()

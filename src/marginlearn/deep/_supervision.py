@@ -1,7 +1,8 @@
 """Check what the caller knows of the items, and choose the loss, batches and validation for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
@@ -15,6 +16,7 @@ from marginlearn.deep._loss_choice import is_kind
 from marginlearn.deep._losses.magnet import MagnetLoss
 from marginlearn.deep._losses.pairs import CoSENTLoss, SupConLoss
 from marginlearn.deep._losses.triplet.modules import TripletLoss
+from marginlearn.deep._settings import Settings
 from marginlearn.deep._validation import (
     Validation,
     split_items,
@@ -22,9 +24,6 @@ from marginlearn.deep._validation import (
     split_rows,
     split_triplets,
 )
-
-if TYPE_CHECKING:
-    from marginlearn.deep._estimator import DeepMetric
 
 
 @dataclass(frozen=True)
@@ -35,45 +34,45 @@ class Supervision:
     given: list[Any]  # the arrays by which a checkpoint, or another rank, knows the run
 
 
-def from_labels(metric: "DeepMetric", items: Items, seed: int, y: Any) -> Supervision:
+def from_labels(settings: Settings, items: Items, seed: int, y: Any) -> Supervision:
     if y is None and (y := items.own_labels()) is None:
         raise InputError("DeepMetric requires y to be passed, but the target y is None.")
     names, classes = encode_classes(_one_each("y", y, items))
     check_several_classes(names)
-    loss, size = _chosen(metric, "triplet"), metric.batch_size
-    is_magnet, fraction = is_kind(loss, MagnetLoss), metric.validation_fraction
-    rows, validation = split_rows(classes, fraction, metric.open_set, is_magnet, seed)
+    loss, size = _chosen(settings, "triplet"), settings.batch_size
+    is_magnet, fraction = is_kind(loss, MagnetLoss), settings.validation_fraction
+    rows, validation = split_rows(classes, fraction, settings.open_set, is_magnet, seed)
     if is_magnet:
-        period = metric.mine_every or metric.check_every
-        feed = feeds.neighborhoods(rows, classes, size, metric.per_class, metric.n_clusters, period)
-    elif metric.mine_every:
-        feed = feeds.mined(rows, classes, size, metric.mine_every)
+        period = settings.mine_every or settings.check_every
+        feed = feeds.neighborhoods(rows, classes, size, settings.per_class, settings.n_clusters, period)
+    elif settings.mine_every:
+        feed = feeds.mined(rows, classes, size, settings.mine_every)
     else:
-        feed = feeds.balanced(rows, classes, size, metric.per_class)
+        feed = feeds.balanced(rows, classes, size, settings.per_class)
     return Supervision(loss, feed, validation, [classes])
 
 
-def from_triplets(metric: "DeepMetric", items: Items, seed: int, triplets: Any) -> Supervision:
-    _refuse_what_needs_labels(metric)
+def from_triplets(settings: Settings, items: Items, seed: int, triplets: Any) -> Supervision:
+    _refuse_what_needs_labels(settings)
     triplets = check_triplets(triplets, len(items))
-    kept, validation = split_triplets(triplets, metric.validation_fraction, seed)
-    feed = feeds.given_triplets(triplets[kept], metric.batch_size)
-    return Supervision(_chosen(metric, "triplet"), feed, validation, [triplets])
+    kept, validation = split_triplets(triplets, settings.validation_fraction, seed)
+    feed = feeds.given_triplets(triplets[kept], settings.batch_size)
+    return Supervision(_chosen(settings, "triplet"), feed, validation, [triplets])
 
 
 def from_pairs(
-    metric: "DeepMetric", items: Items, seed: int, pairs: Any, similar: Any, categories: Any
+    settings: Settings, items: Items, seed: int, pairs: Any, similar: Any, categories: Any
 ) -> Supervision:
-    _refuse_what_needs_labels(metric)
+    _refuse_what_needs_labels(settings)
     pairs, grades = check_graded_pairs(pairs, similar, len(items))
     if categories is not None:
         return _from_relevance(
-            metric, seed, pairs, grades, _one_each("categories", categories, items)
+            settings, seed, pairs, grades, _one_each("categories", categories, items)
         )
     if (n_grades := len(np.unique(grades))) == 1:
         raise InputError("All pairs are equally similar; add pairs of another kind or grade.")
-    kept, validation = split_pairs(pairs, grades, metric.validation_fraction, seed)
-    loss, size = _chosen(metric, "contrastive" if n_grades == 2 else "cosent"), metric.batch_size
+    kept, validation = split_pairs(pairs, grades, settings.validation_fraction, seed)
+    loss, size = _chosen(settings, "contrastive" if n_grades == 2 else "cosent"), settings.batch_size
     if is_kind(loss, TripletLoss, SupConLoss):
         feed = feeds.triplets_of_pairs(pairs[kept], grades[kept], size)
     elif n_grades == 2:
@@ -88,8 +87,15 @@ def from_pairs(
     return Supervision(loss, feed, validation, [pairs, grades])
 
 
+SUPERVISIONS: dict[str, Callable[..., Supervision]] = {
+    "labels": from_labels,
+    "pairs": from_pairs,
+    "triplets": from_triplets,
+}
+
+
 def _from_relevance(
-    metric: "DeepMetric", seed: int, pairs: Any, scores: Any, names: Any
+    settings: Settings, seed: int, pairs: Any, scores: Any, names: Any
 ) -> Supervision:
     categories = encode_classes(names)[1]
     if len(across := np.flatnonzero(np.ptp(categories[pairs], axis=1))):
@@ -98,14 +104,14 @@ def _from_relevance(
         )
     if scores.min() < 0:
         raise InputError(f"Pair {scores.argmin()} has a negative relevance; start the scale at 0.")
-    kept, validation = split_items(pairs, scores, metric.validation_fraction, seed)
-    sizes = metric.batch_size, metric.out_of_category, metric.check_every
+    kept, validation = split_items(pairs, scores, settings.validation_fraction, seed)
+    sizes = settings.batch_size, settings.out_of_category, settings.check_every
     feed = feeds.by_relevance(pairs[kept], scores[kept], categories, *sizes)
-    return Supervision(_chosen(metric, "triplet"), feed, validation, [pairs, scores, categories])
+    return Supervision(_chosen(settings, "triplet"), feed, validation, [pairs, scores, categories])
 
 
-def _chosen(metric: "DeepMetric", default: str) -> Any:
-    return default if metric.loss == "auto" else metric.loss
+def _chosen(settings: Settings, default: str) -> Any:
+    return default if settings.loss == "auto" else settings.loss
 
 
 def _one_each(name: str, values: Any, items: Items) -> Any:
@@ -117,11 +123,11 @@ def _one_each(name: str, values: Any, items: Items) -> Any:
     return column
 
 
-def _refuse_what_needs_labels(metric: "DeepMetric") -> None:
+def _refuse_what_needs_labels(settings: Settings) -> None:
     for name, is_asked in [
-        ("Magnet loss", is_kind(metric.loss, MagnetLoss)),
-        ("mine_every", metric.mine_every),
-        ("open_set", metric.open_set),
+        ("Magnet loss", is_kind(settings.loss, MagnetLoss)),
+        ("mine_every", settings.mine_every),
+        ("open_set", settings.open_set),
     ]:
         if is_asked:
             raise InputError(f"{name} needs class labels; call fit(X, y), or leave it out.")
