@@ -2,8 +2,10 @@ import copy
 import errno
 import multiprocessing
 import pickle
+import shutil
 import signal
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from marginlearn import NeighborsClassifier
 from marginlearn.constraints import draw_pairs, draw_triplets
@@ -224,6 +226,75 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path):
         with pytest.raises(ValueError, match="other data or settings"):
             small(max_steps=2, checkpoint=path, **settings).fit(rows, labels)
     assert path.read_bytes() == content
+
+
+# Whole numbers, so that their hash is the same on every machine.
+MANY = (np.arange(15_000) ** 2 % 101).reshape(5000, 3).astype(float)
+MANY_LABELS = np.arange(5000) % 2
+
+
+def as_dataset(rows):
+    return TensorDataset(torch.tensor(rows))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        as_dataset,
+        lambda rows: Subset(as_dataset(rows[::-1].copy()), range(4999, -1, -1)),
+        lambda rows: ConcatDataset([as_dataset(rows[:9]), as_dataset(rows[9:])]),
+    ],
+    ids=["array", "tensors", "subset", "concatenation"],
+)
+def test_a_checkpoint_is_refused_if_any_one_item_has_changed(form, tmp_path, monkeypatch):
+    monkeypatch.setattr("marginlearn.deep._items._HASHED_VALUES", 3000)
+    metric = small(max_steps=1, validation_fraction=0, checkpoint=tmp_path / "run")
+    metric.fit(form(MANY), MANY_LABELS)
+    for row in [5, 4998]:  # Neither is among 4,096 evenly spaced rows.
+        changed = MANY.copy()
+        changed[row, 2] += 1
+        with pytest.raises(ValueError, match="other data or settings"):
+            metric.fit(form(changed), MANY_LABELS)
+    metric.fit(form(MANY.astype(np.float32)), MANY_LABELS)
+
+
+def test_a_dataset_that_augments_at_random_resumes_unless_its_labels_change(tmp_path):
+    random = np.random.default_rng(0)
+
+    class Noisy(TensorDataset):
+        def __getitem__(self, row):
+            return super().__getitem__(row)[0] + random.normal()
+
+    def fit(labels, steps=np.inf):
+        settings = {"max_steps": 4, "check_every": 2, "checkpoint": tmp_path / "run"}
+        dataset = Subset(Noisy(torch.tensor(X)), range(400))
+        return small(augment=Interrupter(steps), **settings).fit(dataset, labels)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(y, steps=3)
+    with pytest.raises(ValueError, match="other data or settings"):
+        fit(1 - y)
+    assert fit(y).augment.n_calls == 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, as_dataset])
+def test_a_checkpoint_of_the_first_release_resumes(form, tmp_path):
+    """Version 0.1.0 wrote these files in this very fit, which was interrupted after step 4."""
+
+    def fit(rows, checkpoint):
+        settings = {"hidden": [4], "n_components": 2, "max_steps": 6, "check_every": 2}
+        metric = small(augment=Interrupter(), checkpoint=checkpoint, **settings)
+        return metric.fit(form(rows), MANY_LABELS)
+
+    name = "0.1.0-array.pt" if form is np.asarray else "0.1.0-dataset.pt"
+    path = shutil.copy(Path(__file__).parent / "checkpoints" / name, tmp_path)
+    resumed = fit(MANY, path)
+    assert (resumed.augment.n_calls, resumed.history_["step"].tolist()) == (2, [0, 2, 4, 6])
+    changed = MANY.copy()
+    changed[5] += 1
+    with pytest.raises(ValueError, match="other data or settings"):  # It now has the full hash.
+        fit(changed, path)
 
 
 def test_a_truncated_or_altered_checkpoint_is_refused_by_name_and_kept(tmp_path):

@@ -184,6 +184,9 @@ def do_every_job(folder):
     found["resumed"] = noisy(checkpoint=path)
     found["other run"] = error_of(lambda: noisy(checkpoint=path, margin=3))
     found["other data"] = error_of(small().fit, X + rank, y)
+    many = np.zeros((5000, 2))
+    many[5] = rank  # It is not among 4,096 evenly spaced rows.
+    found["one other item"] = error_of(small().fit, many, np.arange(5000) % 2)
     found["labels"] = error_of(deep.gather_batch, torch.ones(2, 3), [0] * (2 + rank))
     found |= {name: fitted(name) for name in FITS}
     found |= {(name, cut): gradients(name, cut) for name in LOSSES for cut in CUTS}
@@ -285,6 +288,7 @@ def test_rank_0_writes_the_checkpoint_and_all_resume_from_it(ranks, folder):
     [
         ("other run", "checkpoint-0 is the checkpoint of a fit with other data"),
         ("other data", "Rank 1 has other data or settings than rank 0"),
+        ("one other item", "Rank 1 has other data or settings than rank 0"),
         ("labels", "Rank 1 must give one label for each of its 2"),
     ],
 )

@@ -16,7 +16,8 @@ from marginlearn._base.files import FilePath, atomic_write, check_writable
 @dataclass(frozen=True)
 class Checkpoint:
     path: FilePath
-    run: str  # a `fingerprint`
+    run: str  # a `fingerprint` of the settings, the supervision and a sample of the items
+    items: str | None = None  # a hash of all items, if their values are fixed
 
     def read(self) -> dict[str, Any] | None:
         check_writable(self.path)
@@ -33,7 +34,8 @@ class Checkpoint:
             raise InputError(
                 f"{self.path} is damaged or is not a checkpoint; delete it, or name another file."
             ) from error
-        if run != self.run:
+        # The checkpoints of version 0.1.0 have no hash of all items.
+        if run != self.run or stored.get("items", self.items) != self.items:
             raise InputError(
                 f"{self.path} is the checkpoint of a fit with other data or settings; "
                 "delete it, or name another file."
@@ -42,7 +44,7 @@ class Checkpoint:
 
     def write(self, state: dict[str, Any]) -> None:
         with atomic_write(self.path) as file:
-            torch.save({"run": self.run, "state": state}, file)
+            torch.save({"run": self.run, "items": self.items, "state": state}, file)
 
 
 def fingerprint(settings: dict[str, Any], arrays: list[Any]) -> str:

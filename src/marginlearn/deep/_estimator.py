@@ -74,6 +74,8 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Stop after this many checks without a better score.
     checkpoint : path, optional
         The run is saved here as it goes. The same ``fit`` then resumes it, to the same result.
+        Other data or settings are refused. Of a ``Dataset`` that is not a ``TensorDataset``, or a
+        ``Subset`` or ``ConcatDataset`` of those, only the length, shape and labels are compared.
     device : str, default="auto"
         "auto" takes a CUDA GPU if there is one, under ``torchrun`` that of ``LOCAL_RANK``. On it,
         training uses mixed precision.

@@ -65,17 +65,31 @@ def fit(estimator: BaseEstimator, settings: Settings, X: Any, kind: str, *given:
         seed = ranks.from_first(lambda: int(seeded(settings.random_state).randint(2**31)))
         items = Items.checked(estimator, X, reset=True)
         supervision = SUPERVISIONS[kind](settings, items, seed, *given)
-        checkpoint = None
-        params = {k: v for k, v in estimator.get_params(False).items() if k not in _INCIDENTAL}
-        # A Dataset may distort its items at random, so only an array's values identify it.
-        is_array = isinstance(items.source, np.ndarray)
-        arrays = [seed, items.sample() if is_array else [len(items), *items.shape]]
-        arrays += supervision.given
-        # A module may well describe itself differently on each rank, such as by its device.
-        ranks.agree(fingerprint({k: v for k, v in params.items() if not callable(v)}, arrays))
-        if settings.checkpoint is not None:
-            checkpoint = Checkpoint(settings.checkpoint, fingerprint(params, arrays))
+        checkpoint = _identify_run(estimator, settings, items, supervision, seed, ranks)
         return _train(settings, items, supervision, checkpoint, seed, device, ranks)
+
+
+def _identify_run(
+    estimator: BaseEstimator,
+    settings: Settings,
+    items: Items,
+    supervision: Supervision,
+    seed: int,
+    ranks: Ranks,
+) -> Checkpoint | None:
+    """Check that all ranks have the same data and settings, and tie the checkpoint to them."""
+    if settings.checkpoint is None and ranks.count == 1:
+        return None  # Nothing would compare the hashes, which take a pass over the data.
+    params = {k: v for k, v in estimator.get_params(False).items() if k not in _INCIDENTAL}
+    # Existing checkpoints hold the hash of just these values, in this order.
+    summary = items.sample() if isinstance(items.source, np.ndarray) else [len(items), *items.shape]
+    arrays, digest = [seed, summary, *supervision.given], items.digest()
+    # A module may well describe itself differently on each rank, such as by its device.
+    plain = {name: value for name, value in params.items() if not callable(value)}
+    ranks.agree((fingerprint(plain, arrays), digest))
+    if settings.checkpoint is None:
+        return None
+    return Checkpoint(settings.checkpoint, fingerprint(params, arrays), digest)
 
 
 def _train(

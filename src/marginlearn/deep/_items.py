@@ -1,5 +1,6 @@
 """Vectors or images, held in an array or streamed from a torch ``Dataset``."""
 
+import hashlib
 from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
 
 from marginlearn._base.arrays import Ints
 from marginlearn._base.errors import InputError
+from marginlearn.compute._threads import row_blocks
 
 _SAMPLE_VALUES = 2**23
+_HASHED_VALUES = 2**20  # at a time
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,33 @@ class Items:
         count = min(len(self), 4096, max(32, _SAMPLE_VALUES // int(np.prod(self.shape))))
         return self.take(np.linspace(0, len(self) - 1, count).astype(np.intp))
 
+    def digest(self) -> str | None:
+        """Hash every item, or return None for a ``Dataset`` that may vary from read to read."""
+        if not _is_deterministic(self.source):
+            return None
+        digest, rows = hashlib.sha256(repr(self.shape).encode()), np.arange(len(self))
+        for block in row_blocks(len(rows), 1 + _HASHED_VALUES // int(np.prod(self.shape))):
+            digest.update(self.take(rows[block]).tobytes())
+        return digest.hexdigest()
+
     def own_labels(self) -> list[Any] | None:
         """A ``Dataset`` may give (item, label)."""
         if isinstance(self.source, np.ndarray) or not isinstance(self.source[0], tuple):
             return None
         return [np.asarray(self.source[row][-1]).item() for row in range(len(self))]
+
+
+def _is_deterministic(source: Any) -> bool:
+    """Tell whether every read of an item is sure to give the same values.
+
+    Any other ``Dataset``, even a subclass of these, may augment its items at random. Two equal
+    reads would not prove that it does not.
+    """
+    if type(source) is Subset:
+        return _is_deterministic(source.dataset)
+    if type(source) is ConcatDataset:
+        return all(map(_is_deterministic, source.datasets))
+    return isinstance(source, np.ndarray) or type(source) is TensorDataset
 
 
 def _item(dataset: Any, row: int) -> NDArray[Any]:

@@ -32,12 +32,13 @@ class Ranks:
     """A process on its own, for which all of this is trivial."""
 
     own = 0
+    count = 1
 
     def from_first(self, function: Callable[[], Result]) -> Result:
         """Call a function on rank 0 alone, and give its result to all."""
         return function()
 
-    def agree(self, fingerprint: str) -> None:
+    def agree(self, fingerprint: object) -> None:
         """Refuse to go on unless it is the same on all ranks."""
 
     def share(self, rows: Ints) -> Ints:
@@ -62,7 +63,7 @@ class _Several(Ranks):
     def __init__(self, backend: str) -> None:
         # A group of its own can be broken off, and leave the caller's in order.
         self._group = distributed.new_group(backend=backend)
-        self.own, self._count = distributed.get_rank(), distributed.get_world_size()
+        self.own, self.count = distributed.get_rank(), distributed.get_world_size()
 
     def from_first(self, function: Callable[[], Result]) -> Result:
         outcome: list[Any] = [None, None]
@@ -76,7 +77,7 @@ class _Several(Ranks):
             raise outcome[1]
         return outcome[0]
 
-    def agree(self, fingerprint: str) -> None:
+    def agree(self, fingerprint: object) -> None:
         found = gather_objects(fingerprint, self._group)
         if others := [rank for rank, each in enumerate(found) if each != found[0]]:
             raise InputError(
@@ -85,10 +86,10 @@ class _Several(Ranks):
             )
 
     def share(self, rows: Ints) -> Ints:
-        return np.array_split(rows, self._count)[self.own]
+        return np.array_split(rows, self.count)[self.own]
 
     def gather(self, embedded: Tensor, rows: Ints) -> Tensor:
-        sizes = [len(share) for share in np.array_split(rows, self._count)]
+        sizes = [len(share) for share in np.array_split(rows, self.count)]
         return gather_rows(embedded, sizes, self._group)
 
     def embed(self, embed: Callable[[Ints], Floats], rows: Ints) -> Floats:
@@ -116,7 +117,7 @@ class _Several(Ranks):
             # The others may be waiting for this rank. When a wait times out, gloo closes all of
             # the group's connections, and that ends theirs. Destroying the group would not.
             with suppress(RuntimeError):
-                neighbor = (self.own + 1) % self._count
+                neighbor = (self.own + 1) % self.count
                 waiting: Any = distributed.irecv(torch.empty(1), neighbor, self._group)
                 waiting.wait(_GRACE)
             raise
