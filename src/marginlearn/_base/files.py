@@ -4,6 +4,7 @@ import io
 import os
 import secrets
 import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterator
@@ -22,16 +23,44 @@ _TEMPORARY = ".marginlearn-{}.tmp"
 
 
 def check_writable(path: FilePath) -> None:
-    """Refuse a destination that cannot work, before the work that would fill it."""
-    target = Path(path)
-    if target.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
-    if not target.parent.is_dir():
-        raise InputError(
-            f"Cannot write {path}: there is no folder {target.parent}. Create it first."
-        )
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: permission is denied. Choose another place.")
+    """Raise unless `atomic_write` may write to ``path``. Call it early, before long work."""
+    try:
+        obstacle = _obstacle(Path(path))
+    except OSError as error:  # such as a folder that may not be entered, or a loop of links
+        obstacle = f"{error.strerror}. Choose another place."
+    if obstacle:
+        raise InputError(f"Cannot write {path}: {obstacle}")
+
+
+def _obstacle(path: Path) -> str | None:
+    """Return why ``path`` cannot be written and the remedy, or None if it can."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        status = None
+    if status and stat.S_ISDIR(status.st_mode):
+        return "it is a folder. Name a file."
+    if status and not os.access(path, os.W_OK):
+        return "permission is denied. Choose another place."
+    if _is_stream(path):
+        return None
+    # The temporary file is made beside the target of a link, and not beside the link.
+    folder = path.resolve().parent if path.is_symlink() else path.parent
+    if not folder.is_dir():
+        return f"there is no folder {folder}. Create it first."
+    if not os.access(folder, os.W_OK | os.X_OK):
+        return f"permission is denied in the folder {folder.resolve()}. Choose another place."
+    # In a sticky folder such as /tmp, only root and the two owners may replace a file.
+    parent = folder.stat()
+    is_sticky = parent.st_mode & stat.S_ISVTX
+    if status and is_sticky and os.geteuid() not in (0, status.st_uid, parent.st_uid):
+        return "permission is denied to replace another user's file. Choose another name."
+    return None
+
+
+def _is_stream(path: Path) -> bool:
+    """Tell whether ``path`` is a pipe or a device, which is written in place and never replaced."""
+    return path.exists() and not path.is_file()
 
 
 def cache_folder() -> Path:
@@ -51,9 +80,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     If writing fails, the ``OSError`` names ``path``.
     """
     check_writable(path)
-    # A pipe or a device such as /dev/null holds nothing to lose, and must not be replaced.
-    is_stream = Path(path).exists() and not Path(path).is_file()
-    with Path(path).open("wb") if is_stream else _replacement(path) as destination:
+    with Path(path).open("wb") if _is_stream(Path(path)) else _replacement(path) as destination:
         raw = _WatchedFile(destination.fileno(), "wb", closefd=False)
         try:
             with io.BufferedWriter(raw) as file:
