@@ -40,7 +40,7 @@ def test_a_column_is_taken_for_what_it_holds(cells, kind):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ([*PRICES, "n/a yet"], "numeric except for 'n/a yet' in row 59 .* --ignore 'x'"),
+        ([*PRICES, "n/a yet"], "numeric except for 'n/a yet' in row 59 .* ignore='x'"),
         (["0", "1"] * 30 + ["l"], "numeric except for 'l'"),
         ([*PRICES, "inf"], "numeric except for 'inf'"),
         ([1.5, 2.5, np.inf], "numeric except for 'inf'"),
@@ -52,7 +52,7 @@ def test_a_column_is_taken_for_what_it_holds(cells, kind):
         (["13/02/2024", "02/13/2024"] * 30, "names no single day"),
         (["13/02/24", "14/02/24"] * 30, "names no single day"),
         (["2024-02-30", "2024-02-01"], "'2024-02-30' in row 0"),
-        ([f"order-{number}" for number in range(60)], "looks like an ID .* --id 'x'"),
+        ([f"order-{number}" for number in range(60)], "looks like an ID .* id='x'"),
         (np.arange(100, 160), "looks like an ID"),
         ([f"town {number}" for number in range(1001)] * 3, "1,001 categories, and the limit is"),
     ],

@@ -49,7 +49,7 @@ def test_gzip_comments_query_ids_and_rows_without_entries_are_read(tmp_path):
         ("1 3:nan", "has '3:nan'"),
         ("1 -3:1", "has '-3:1'"),
         ("1 3", "has '3'"),
-        ("1,2 3:1", "has '1,2'.*--format csv"),
+        ("1,2 3:1", "has '1,2'.*format='csv'"),
         ("1 3:1 3:2", "gives index 3 twice"),
     ],
 )

@@ -75,7 +75,7 @@ def test_a_workbook_of_several_sheets_says_which_was_read(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
         fruit(seed=1).to_excel(book, sheet_name="old", index=False)
         FRUIT.to_excel(book, sheet_name="new", index=False)
-    with pytest.warns(UserWarning, match="Read sheet 'old'.*--sheet for 'new'"):
+    with pytest.warns(UserWarning, match="Read sheet 'old'.*sheet= for 'new'"):
         read(path)
     pd.testing.assert_frame_equal(read(path, sheet="new"), FRUIT)
     with pytest.raises(InputError, match="Did you mean 'new'"):
@@ -89,7 +89,7 @@ REFUSED = {
     "long row": (CSV + "plum,3,4,rough,5\n", "Row 62 .* has 5 cells"),
     "open quote": (CSV.replace("plum", '"plum', 1), "Line 4 .* stray quotation mark"),
     "repeated name": (CSV.replace("acidity", "weight"), "more than one column named 'weight'"),
-    "another separator": (CSV.replace(",", " "), "single column.*--sep"),
+    "another separator": (CSV.replace(",", " "), "single column.*separator to sep"),
     "header alone": (CSV.splitlines()[0], "no rows of data"),
     "NUL": (CSV.replace("plum", "pl\0um"), "NUL characters"),
     "empty": ("", "no rows of data"),
@@ -104,8 +104,8 @@ def test_a_file_that_could_be_misread_is_refused_with_the_remedy(way, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz", "a.docx"])
-def test_a_file_that_is_not_what_its_name_says_points_to_the_flag(name, tmp_path):
-    with pytest.raises(InputError, match="--format"):
+def test_a_file_that_is_not_what_its_name_says_points_to_the_option(name, tmp_path):
+    with pytest.raises(InputError, match="format="):
         read(save(tmp_path, CSV, name))
 
 

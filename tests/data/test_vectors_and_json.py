@@ -92,8 +92,8 @@ def test_a_lone_column_of_text_is_read_whole_or_the_flag_is_named(tmp_path):
     path.write_text("Inbox\nmessage\nit\u2019s my card\na refund, please\nhelp\n", "utf-8")
     with pytest.raises(ValueError, match="put it in a list"):
         model.embed("it's my card")
-    with pytest.raises(ValueError, match="pass --sep tab"):
+    with pytest.raises(ValueError, match="pass sep='tab'"):
         model.embed(path, header_row=2)
-    with pytest.raises(ValueError, match="pass --header-row 2"):
+    with pytest.raises(ValueError, match="pass header_row=2"):
         model.embed(path, sep="tab")
     np.testing.assert_array_equal(model.embed(path, sep="tab", header_row=2), expected)

@@ -18,6 +18,7 @@ from torch import nn
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from marginlearn import NeighborsClassifier
+from marginlearn._base.errors import naming_flags
 from marginlearn.constraints import draw_pairs, draw_triplets
 from marginlearn.deep import DeepMetric, TripletLoss
 from marginlearn.deep._checkpoints import Checkpoint
@@ -399,6 +400,11 @@ def test_verbose_shows_progress(capsys):
     assert "loss" in capsys.readouterr().err
 
 
+def test_a_command_is_told_of_the_flag_and_not_of_the_keyword():
+    with naming_flags(), pytest.raises(ValueError, match=r"^--open-set needs four classes"):
+        small(open_set=True).fit(X, y)
+
+
 PAIRS = [[0, 1], [2, 3], [4, 5]]
 
 
@@ -416,7 +422,7 @@ PAIRS = [[0, 1], [2, 3], [4, 5]]
         (lambda: small("adapter", "contrastive").fit(X * 1e30, y), "no longer finite"),
         (lambda: small().fit(X, np.arange(400)), "Every class has a single row"),
         (lambda: small().fit(X, y[:9]), "y has 9 values for 400 items"),
-        (lambda: small(open_set=True).fit(X, y), "needs four classes"),
+        (lambda: small(open_set=True).fit(X, y), "^open_set needs four classes"),
         (lambda: small(loss="magnet").fit_triplets(X, [[0, 1, 2]]), "needs class labels"),
         (lambda: small().fit_pairs(X, PAIRS, [1, 1, 1]), "equally similar"),
         (lambda: small().fit_pairs(X, PAIRS, [1, np.nan, 0]), "a number for each"),

@@ -48,8 +48,10 @@ def require_extra(extra: str, needed_by: str, otherwise: str | None = None) -> N
         )
 
 
-def option(keyword: str, value: object = None) -> str:
+def option(keyword: str, value: object = None, *, typed: str | None = None) -> str:
     """Name an option as the caller writes it: ``header_row=3``, or ``--header-row 3`` in a command.
+
+    ``typed`` is the value as a command spells it, where that differs from Python's spelling.
 
     >>> option("label"), option("sep", ";"), option("open_set", True)
     ('label=', "sep=';'", 'open_set=True')
@@ -58,7 +60,16 @@ def option(keyword: str, value: object = None) -> str:
     if not _names_flags:
         return f"{keyword}={shown}"
     flag = f"-{keyword}" if len(keyword) == 1 else f"--{keyword.replace('_', '-')}"
-    return flag if value is None or value is True else f"{flag} {shown}"
+    return flag if value is None or value is True else f"{flag} {typed or shown}"
+
+
+def together(*options: str) -> str:
+    """Join options that are to be passed in one call or command.
+
+    >>> together(option("decimal", ","), option("header_row", 3))
+    "decimal=',', header_row=3"
+    """
+    return (" " if _names_flags else ", ").join(options)
 
 
 def option_name(keyword: str) -> str:

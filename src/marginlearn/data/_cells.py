@@ -12,7 +12,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from marginlearn._base.arrays import Bools, Floats
-from marginlearn._base.errors import InputError, quoted
+from marginlearn._base.errors import InputError, option, quoted, together
 from marginlearn.data._dates import days_since_1970
 from marginlearn.data._table import Table
 
@@ -95,7 +95,7 @@ def _parsed(text: pd.Series, values: Floats) -> Parsed:
 
 
 def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: str) -> InputError:
-    """Name the first cell that does not fit, with the flag that would read it if there is one."""
+    """Name the first cell that does not fit, with the option that would read it if there is one."""
     first, count = int(stray.argmax()), int(stray.sum())
     cells = column_text(table.frame[name][stray])
     cell = f"{quoted(cells.iloc[0])} in {table.place(first)}"
@@ -104,24 +104,30 @@ def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: s
             f"Column {quoted(name)} holds dates, but {cell} names no single day; "
             f"write it as YYYY-MM-DD. Otherwise, {remedy}."
         )
-    if flags := flags_that_read(cells):
-        return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {flags}.")
+    if marks := options_that_parse(cells):
+        return InputError(f"Column {quoted(name)} has numbers written like {cell}; pass {marks}.")
     others = table.and_more(count)
     return InputError(f"Column {quoted(name)} is numeric except for {cell}{others}; {remedy}.")
 
 
-def flags_that_read(cells: pd.Series) -> str:
-    """The flags under which all of these cells would be numbers, or "" if there are none."""
+def options_that_parse(cells: pd.Series) -> str:
+    """Name the options under which all of these cells are numbers, or return "" if none do."""
     cells = _plain(cells)
 
     def fits(decimal: str, thousands: str | None) -> bool:
         return bool(cells.str.fullmatch(number_pattern(decimal, thousands)).all())
 
     if fits(".", None):
-        return "" if np.isinf(cells.astype(float)).any() else '--decimal "."'
+        return "" if np.isinf(cells.astype(float)).any() else mark_options(decimal=".")
     if fits(",", None):
-        return '--decimal "," or else --thousands ","' if fits(".", ",") else '--decimal ","'
+        other = f" or else {mark_options(thousands=',')}" if fits(".", ",") else ""
+        return mark_options(decimal=",") + other
     for decimal, thousands in itertools.product(".,", ",. '\N{RIGHT SINGLE QUOTATION MARK}"):
         if decimal != thousands and fits(decimal, thousands):
-            return f'--decimal "{decimal}" --thousands "{thousands}"'
+            return mark_options(decimal=decimal, thousands=thousands)
     return ""
+
+
+def mark_options(**marks: str) -> str:
+    """Name ``decimal`` or ``thousands`` with its mark, in quotes that every shell accepts."""
+    return together(*(option(name, mark, typed=f'"{mark}"') for name, mark in marks.items()))

@@ -9,12 +9,12 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_choice
-from marginlearn._base.errors import InputError, listed, quoted
+from marginlearn._base.errors import InputError, listed, option, option_name, quoted
 from marginlearn.data import _limits as limits
 from marginlearn.data._cells import (
     category_text,
     column_text,
-    flags_that_read,
+    options_that_parse,
     parse_dates,
     parse_numbers,
     stray_cell_error,
@@ -56,8 +56,8 @@ def infer_kind(table: Table, name: str) -> str | None:
         return "vector"
     if column.dtype.kind == "O" and holds_image_names(column) and column.nunique() > _FEW_VALUES:
         raise InputError(
-            f"Column {quoted(name)} names image files; pass --image {quoted(name)} to read them, "
-            f"or --id {quoted(name)}, {_flags(name)}."
+            f"Column {quoted(name)} names image files; pass {option('image', name)} "
+            f"to read them, or {option('id', name)}, {_ignore_or_kind(name)}."
         )
     numbers = parse_numbers(table, name)
     values = numbers.values[np.isfinite(numbers.values)]
@@ -69,20 +69,24 @@ def infer_kind(table: Table, name: str) -> str | None:
     if words.str.fullmatch(DATE_LIKE).mean() >= 0.5 and len(words) > len(values):
         kind = declared_kind(table, name, "date")
         if (stray := parse_dates(table, name, kind).stray).any():
-            remedy = f"pass {_flags(name, 'day-first-date')}"
+            remedy = f"pass {_ignore_or_kind(name, 'day-first-date')}"
             raise stray_cell_error(table, name, kind, stray, remedy)
         return kind
-    if flags_that_read(words) or _is_nearly_numeric(values, words):
+    if options_that_parse(words) or _is_nearly_numeric(values, words):
         raise stray_cell_error(
-            table, name, "number", numbers.stray, f"fix it, or pass {_flags(name)}"
+            table, name, "number", numbers.stray, f"fix it, or pass {_ignore_or_kind(name)}"
         )
     _check_no_dressed_numbers(table, name, words)
     _check_categories_repeat(name, category_text(column))
     return declared_kind(table, name, "category")
 
 
-def _flags(name: str, kind: str = "category") -> str:
-    return f"--ignore {quoted(name)} or --kind {quoted(f'{name}={kind}')}"
+def _ignore_or_kind(name: str, kind: str = "category") -> str:
+    return f"{option('ignore', name)} or {_kind_option(name, kind)}"
+
+
+def _kind_option(name: str, kind: str) -> str:
+    return option("kind", {name: kind}, typed=quoted(f"{name}={kind}"))
 
 
 def _is_nearly_numeric(values: Floats, words: pd.Series) -> bool:
@@ -104,7 +108,7 @@ def _check_no_dressed_numbers(table: Table, name: str, words: pd.Series) -> None
         raise InputError(
             f"Column {quoted(name)} has numbers with signs or units, such as "
             f"{quoted(table.frame[name][row])} in row {row} of {table.source}; "
-            f"save them as plain numbers, or pass {_flags(name)}."
+            f"save them as plain numbers, or pass {_ignore_or_kind(name)}."
         )
 
 
@@ -115,8 +119,8 @@ def _check_categories_repeat(name: str, categories: pd.Series) -> None:
     if len(filled) >= _ROWS_TO_JUDGE and n_values > most_values:
         raise InputError(
             f"Column {quoted(name)} has {n_values:,} different values in {len(filled):,} rows, so "
-            f"it looks like an ID or free text; pass --id {quoted(name)}, "
-            f"--text {quoted(name)}, {_flags(name)}."
+            f"it looks like an ID or free text; pass {option('id', name)}, "
+            f"{option('text', name)}, {_ignore_or_kind(name)}."
         )
 
 
@@ -125,7 +129,7 @@ def _check_not_too_many(name: str, categories: pd.Series) -> None:
         raise InputError(
             f"Column {quoted(name)} has {n_values:,} categories, and the limit is "
             f"{limits.CATEGORIES:,}; merge the rare ones, "
-            f"or pass --text or --ignore {quoted(name)}."
+            f"or pass {option('text')} or {option('ignore', name)}."
         )
 
 
@@ -138,28 +142,29 @@ def check_not_too_wide(table: Table, features: Mapping[str, str]) -> None:
         raise InputError(
             f"With a column for each category, {table.source} has {len(table.frame):,} rows and "
             f"{width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,} columns and "
-            f"{limits.CELLS:,} cells; merge rare categories, or --ignore the columns with most: "
-            f"{listed(sorted(counts, key=lambda name: -counts[name]), 3)}."
+            f"{limits.CELLS:,} cells; merge rare categories, or {option_name('ignore')} the "
+            f"columns with most: {listed(sorted(counts, key=lambda name: -counts[name]), 3)}."
         )
 
 
 def _check_not_an_id(name: str, values: Floats) -> None:
     if len(values) < _ROWS_TO_JUDGE or (values % 1).any():
         return
-    distinct, option = np.unique(values), quoted(name)
+    distinct = np.unique(values)
     all_differ, is_named_id = len(distinct) == len(values), bool(_ID_NAME.search(name))
     span = distinct[-1] - distinct[0] + 1
     if all_differ and (is_named_id or (span == len(values) and len(values) >= 2 * _ROWS_TO_JUDGE)):
         raise InputError(
-            f"Column {option} has a different whole number in every row, so it looks like an ID; "
-            f"pass --id {option}, {_flags(name, 'number')}."
+            f"Column {quoted(name)} has a different whole number in every row, so it looks like "
+            f"an ID; pass {option('id', name)}, {_ignore_or_kind(name, 'number')}."
         )
     # Measurements seldom avoid every repeat in a range this tight, or all have seven digits.
     is_long = distinct[0] >= 1e6 and distinct[-1] < 10 * distinct[0]
     is_serial = all_differ and (len(values) ** 2 > 20 * span or is_long)
     if is_serial or (is_named_id and len(distinct) > _FEW_VALUES):
         warnings.warn(
-            f"Column {option} looks like an ID, but is used as a number; pass it to --id, "
-            f"--group or --ignore, or confirm it with --kind {quoted(f'{name}=number')}.",
+            f"Column {quoted(name)} looks like an ID, but is used as a number; pass it to "
+            f"{option_name('id')}, {option_name('group')} or {option_name('ignore')}, "
+            f"or confirm it with {_kind_option(name, 'number')}.",
             stacklevel=2,
         )

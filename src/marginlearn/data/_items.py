@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn._base.errors import InputError, counted, listed, option, quoted
 from marginlearn.data import _limits as limits
 from marginlearn.data._cells import (
     category_text,
     column_text,
+    mark_options,
     parse_dates,
     parse_numbers,
     stray_cell_error,
@@ -131,7 +132,8 @@ class ItemReader:
             raise UnsettledError(
                 f"In column {quoted(name)}, the point of {quoted(text.iloc[first])} in "
                 f"{table.place(first)} could mark decimals or thousands; "
-                'pass --decimal "." or else --decimal "," --thousands ".".'
+                f"pass {mark_options(decimal='.')} or else "
+                f"{mark_options(decimal=',', thousands='.')}."
             )
 
     def _days(self, table: Table, name: str, kind: str) -> Floats:
@@ -203,7 +205,7 @@ class ItemReader:
             raise (UnsettledError if table.gains_columns else InputError)(
                 f"{table.source} lacks the {'column' if len(missing) == 1 else 'columns'} "
                 f"{listed(missing)}, which the model reads; it has {listed(table.frame.columns)}. "
-                "Add or rename columns, or fit with --ignore."
+                f"Add or rename columns, or fit with {option('ignore')}."
             )
         if len(set(found.values())) < len(found):
             raise InputError(

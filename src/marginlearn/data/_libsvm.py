@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.errors import InputError, quoted
+from marginlearn._base.errors import InputError, option, quoted
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import _limits as limits
 
@@ -67,7 +67,8 @@ def _batches(lines: Iterable[str], path: Path) -> Iterator[_Lines]:
             fault = next((word for word in words if not _ENTRY.fullmatch(word)), label)
             raise InputError(
                 f"Line {number} of {path} has {quoted(fault)} where LIBSVM text has one label "
-                "and then index:value; mend it, or pass --format csv for a table."
+                "and then index:value; mend it, "
+                f"or pass {option('format', 'csv', typed='csv')} for a table."
             )
         batch.numbers.append(number)
         batch.labels.append(label)

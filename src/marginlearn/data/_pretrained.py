@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import InputError, counted, quoted, require_extra
+from marginlearn._base.errors import InputError, counted, option, quoted, require_extra
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.data._cache import VectorCache
@@ -100,9 +100,8 @@ def _key(cell: str | Picture) -> bytes:
 
 
 def _require_extra(kind: str) -> None:
-    require_extra(
-        _EXTRA[kind], f"A pretrained {kind} encoder", f"fit with --encoder {_PLAIN[kind]}"
-    )
+    plain = option("encoder", _PLAIN[kind], typed=_PLAIN[kind])
+    require_extra(_EXTRA[kind], f"A pretrained {kind} encoder", f"fit with {plain}")
 
 
 def _digest_of(folder: Path) -> str:
@@ -190,7 +189,7 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         reason = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:160]
         raise InputError(
             f"The {kind} encoder {quoted(name)} cannot be downloaded or loaded ({reason}); check "
-            f"its name and the network, or pass --encoder with a folder or {_PLAIN[kind]}."
+            f"its name and the network, or pass {option('encoder')} with a folder or {_PLAIN[kind]}."
         ) from error
     finally:
         for logger, level in zip(loggers, levels, strict=True):

@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from marginlearn._base.checks import check_choice, check_integer
-from marginlearn._base.errors import InputError, listed, quoted, suggestion
+from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import _limits as limits
 from marginlearn.data._arrays import array_tables, load_arrays, numpy_file_tables
@@ -128,7 +128,8 @@ def _file_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
                 yield replace(table, folder=path.parent)
         except (pa.ArrowException, CalamineError, OSError, EOFError, zlib.error) as error:
             raise InputError(
-                f"{path} cannot be read as {kind} ({error}); save it again, or pass --format."
+                f"{path} cannot be read as {kind} ({error}); "
+                f"save it again, or pass {option('format')}."
             ) from None
 
 
@@ -161,7 +162,7 @@ def _column_names(table: Table) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"{table.source} has more than one column named {listed(repeated)}; give each column "
-            "its own name in a header row, or point to that row with --header-row."
+            f"its own name in a header row, or point to that row with {option('header_row')}."
         )
     return names
 
@@ -171,17 +172,19 @@ def _check_options(options: ReadOptions) -> None:
         hint = suggestion(name, sorted(ReadOptions.__optional_keys__))
         raise TypeError(f"There is no keyword {quoted(name)}. {hint}")
     if options.get("format") is not None:
-        check_choice("--format", options["format"], dict.fromkeys(_FORMAT_OF_SUFFIX.values()))
+        formats = dict.fromkeys(_FORMAT_OF_SUFFIX.values())
+        check_choice(option_name("format"), options["format"], formats)
     if options.get("header_row") is not None:
-        check_integer("--header-row", options["header_row"], 1)
+        check_integer(option_name("header_row"), options["header_row"], 1)
     if options.get("decimal") not in (None, ".", ","):
-        raise InputError(f"--decimal must be '.' or ',', not {quoted(options['decimal'])}.")
+        raise InputError(f"{option_name('decimal')} must be '.' or ',', not {quoted(options['decimal'])}.")
     thousands = options.get("thousands")
     if thousands is not None and (len(thousands) != 1 or thousands.isalnum()):
-        raise InputError(f"--thousands must be one mark, such as ',', not {quoted(thousands)}.")
+        raise InputError(f"{option_name('thousands')} must be one mark, such as ',', not {quoted(thousands)}.")
     if thousands == (options.get("decimal") or "."):
         raise InputError(
-            f"{quoted(thousands)} cannot mark both thousands and decimals; set --decimal too."
+            f"{quoted(thousands)} cannot mark both thousands and decimals; "
+            f"set {option_name('decimal')} too."
         )
 
 

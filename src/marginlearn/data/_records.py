@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginlearn._base.errors import InputError, counted, quoted
+from marginlearn._base.errors import InputError, counted, option, option_name, quoted
 from marginlearn.data import _limits as limits
 
 _SNIFFED_CHARACTERS = 10_000
@@ -22,7 +22,7 @@ def choose_separator(start: str, given: str | None, usual: str) -> str:
     if given is not None:
         separator = {"\\t": "\t", "tab": "\t"}.get(given, given)
         if len(separator) != 1 or separator in '"\r\n':
-            raise InputError(f"--sep must be one character or 'tab', not {quoted(given)}.")
+            raise InputError(f"{option_name('sep')} must be one character or 'tab', not {quoted(given)}.")
         return separator
     sample = start[:_SNIFFED_CHARACTERS]
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
@@ -41,7 +41,7 @@ def csv_records(lines: Iterable[str], separator: str, path: Path) -> Iterator[li
     except csv.Error as error:
         raise InputError(
             f"Line {line + 1} of {path} cannot be split into cells ({error}); "
-            "look for a stray quotation mark, or pass --sep."
+            f"look for a stray quotation mark, or pass {option('sep')}."
         ) from None
 
 
@@ -98,15 +98,18 @@ def _ragged(
     path: Path, header_number: int, width: int, widths: dict[int, int], number: int, n_cells: int
 ) -> InputError:
     # A spreadsheet that separates by semicolons leaves the commas of a lone column unquoted.
-    lone = " If it is one column of text, pass --sep tab." if width == 1 else ""
+    tab = option("sep", "tab", typed="tab")
+    lone = f" If it is one column of text, pass {tab}." if width == 1 else ""
     usual = Counter(widths.values()).most_common(1)[0][0]
     if usual > 2 * width or (width == 1 and usual > 1):
         names_row = next(row for row in widths if widths[row] == usual)
         return InputError(
             f"Row {header_number} of {path} has {counted(width, 'cell')} where most rows have "
-            f"{usual}, so it looks like a title; pass --header-row {names_row}, or --sep.{lone}"
+            f"{usual}, so it looks like a title; pass {option('header_row', names_row)}, "
+            f"or {option('sep')}.{lone}"
         )
     return InputError(
         f"Row {number} of {path} has {counted(n_cells, 'cell')}, but the header in row "
-        f"{header_number} has {width}; mend the row, or pass --sep or --header-row.{lone}"
+        f"{header_number} has {width}; mend the row, "
+        f"or pass {option('sep')} or {option('header_row')}.{lone}"
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from marginlearn._base.errors import InputError, listed, quoted, suggestion
+from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 
 
 class UnsettledError(InputError):
@@ -68,7 +68,7 @@ class Table:
         if len(self.frame.columns) == 1 and self.separator is not None:
             raise InputError(
                 f"{self.source} has a single column, {quoted(self.frame.columns[0])}; "
-                "if it should have more, pass their separator to --sep."
+                f"if it should have more, pass their separator to {option_name('sep')}."
             )
 
     def check_not_below_a_title(self, name: str) -> None:
@@ -79,7 +79,7 @@ class Table:
             if any(isinstance(cell, str) and _spelling(cell) == _spelling(name) for cell in cells):
                 raise InputError(
                     f"{self.source} names the column {quoted(name)} in row {row}, below what looks "
-                    f"like a title; pass --header-row {row}."
+                    f"like a title; pass {option('header_row', row)}."
                 )
 
     def place(self, position: int) -> str:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import charset_normalizer
 import numpy as np
 
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, option, option_name
 from marginlearn.data import _limits as limits
 
 _BLOCK_BYTES = 2**20
@@ -24,9 +24,10 @@ def read_text(file: BinaryIO, path: Path, encoding: str | None) -> Iterator[str]
     blocks = _unpacked(file, path) if path.suffix.lower() == ".gz" else _blocks(file)
     for number, text in enumerate(_decoded(blocks, path, encoding)):
         if "\0" in text:
+            utf_16 = option("encoding", "utf-16-le", typed="utf-16-le")
             raise InputError(
                 f"{path} holds NUL characters, so it is not plain text; "
-                "pass --format, or --encoding utf-16-le."
+                f"pass {option('format')}, or {utf_16}."
             )
         yield text if number else text.removeprefix("\ufeff")
 
@@ -86,10 +87,10 @@ def _decoded(blocks: Iterator[bytes], path: Path, encoding: str | None) -> Itera
         line = 1 + n_lines + error.object[: error.start].count(b"\n")
         raise InputError(
             f"Line {line} of {path} cannot be decoded as {error.encoding} ({error.reason}); "
-            "name the file's --encoding, or save it as UTF-8."
+            f"name the file's {option_name('encoding')}, or save it as UTF-8."
         ) from None
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be decoded ({error}); name its --encoding.") from None
+        raise InputError(f"{path} cannot be decoded ({error}); name its {option_name('encoding')}.") from None
 
 
 def _encoding_of(block: bytes, path: Path) -> str:
@@ -100,7 +101,7 @@ def _encoding_of(block: bytes, path: Path) -> str:
     if encoding == "cp1252" and b"\0" not in block:  # NULs are refused, with a better remedy.
         warnings.warn(
             f"{path} is not Unicode, and was read as Western European (cp1252); "
-            "pass --encoding to confirm that or to name another.",
+            f"pass {option('encoding')} to confirm that or to name another.",
             stacklevel=2,
         )
     return encoding

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import InputError, counted, quoted
+from marginlearn._base.errors import InputError, counted, option, quoted
 from marginlearn.data._table import Table
 
 
@@ -30,7 +30,7 @@ def read_vectors(table: Table, name: str, width: int | None) -> pd.Series:
         if vector is None:
             raise InputError(
                 f"Column {quoted(name)} has no list of finite numbers in {table.place(position)}; "
-                f"mend the row, or pass --ignore {quoted(name)}."
+                f"mend the row, or pass {option('ignore', name)}."
             )
         if len(vector) != (width := width or len(vector)):
             raise InputError(

@@ -10,7 +10,7 @@ from typing import IO, BinaryIO
 
 from python_calamine import CalamineWorkbook
 
-from marginlearn._base.errors import InputError, listed, quoted, suggestion
+from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
 from marginlearn.data import _limits as limits
 from marginlearn.data._cells import cell_text
 
@@ -26,8 +26,8 @@ def sheet_records(
         filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
         name = (filled or book.sheet_names)[0]
         if len(filled) > 1:
-            message = f"Read sheet {quoted(name)} of {path}; pass --sheet for {listed(filled[1:])}."
-            warnings.warn(message, stacklevel=2)
+            remedy = f"pass {option('sheet')} for {listed(filled[1:])}"
+            warnings.warn(f"Read sheet {quoted(name)} of {path}; {remedy}.", stacklevel=2)
     elif name not in book.sheet_names:
         raise InputError(
             f"{path} has no sheet {quoted(name)}. {suggestion(name, book.sheet_names)}"

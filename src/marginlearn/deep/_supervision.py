@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from marginlearn._base.checks import check_several_classes, encode_classes
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, option_name
 from marginlearn.constraints._checks import check_graded_pairs, check_triplets
 from marginlearn.deep import _feeds as feeds
 from marginlearn.deep._items import Items
@@ -127,7 +127,7 @@ def _refuse_what_needs_labels(settings: Settings) -> None:
     for name, is_asked in [
         ("Magnet loss", is_kind(settings.loss, MagnetLoss)),
         ("mine_every", settings.mine_every),
-        ("open_set", settings.open_set),
+        (option_name("open_set"), settings.open_set),
     ]:
         if is_asked:
             raise InputError(f"{name} needs class labels; call fit(X, y), or leave it out.")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, option_name
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation import class_disjoint_split, retrieval_scores, triplet_accuracy
 from marginlearn.evaluation._splits import stratified_folds
@@ -52,7 +52,8 @@ def _split_classes(
     paired = np.flatnonzero(np.bincount(classes)[classes] > 1)
     if (n_classes := len(np.unique(classes[paired]))) < 4:
         raise InputError(
-            f"open_set needs four classes of several rows, and there are {n_classes}; turn it off."
+            f"{option_name('open_set')} needs four classes of several rows, and there are "
+            f"{n_classes}; turn it off."
         )
     share = max(fraction, 2 / n_classes)
     held = paired[class_disjoint_split(classes[paired], share, random_state=seed).test]
