@@ -281,14 +281,14 @@ def test_a_dataset_that_augments_at_random_resumes_unless_its_labels_change(tmp_
 
 @pytest.mark.parametrize("form", [np.asarray, as_dataset])
 def test_a_checkpoint_of_the_first_release_resumes(form, tmp_path):
-    """Version 0.1.0 wrote these files in this very fit, which was interrupted after step 4."""
+    """Commit 7549e83 wrote these files in this very fit, which was interrupted after step 4."""
 
     def fit(rows, checkpoint):
         settings = {"hidden": [4], "n_components": 2, "max_steps": 6, "check_every": 2}
         metric = small(augment=Interrupter(), checkpoint=checkpoint, **settings)
         return metric.fit(form(rows), MANY_LABELS)
 
-    name = "0.1.0-array.pt" if form is np.asarray else "0.1.0-dataset.pt"
+    name = "array.pt" if form is np.asarray else "dataset.pt"
     path = shutil.copy(Path(__file__).parent / "checkpoints" / name, tmp_path)
     resumed = fit(MANY, path)
     assert (resumed.augment.n_calls, resumed.history_["step"].tolist()) == (2, [0, 2, 4, 6])

@@ -23,7 +23,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.testing import assert_close
 
 from marginlearn import deep
-from marginlearn.deep._distributed.batch_norm import pooled_statistics
+from marginlearn.deep._distributed.batch_norm import synchronized_batch_norm
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +79,7 @@ def normalized(cut):
         nullcontext(),
     )
     if distributed.is_initialized():
-        images, pooling = np.split(images, [cut])[own_rank()], pooled_statistics(layer, None)
+        images, pooling = np.split(images, [cut])[own_rank()], synchronized_batch_norm(layer, None)
     given = torch.tensor(images + 1e6, requires_grad=True)
     with pooling:
         (whole,) = deep.gather_batch(layer(given))

@@ -18,7 +18,7 @@ from marginlearn.deep import (
     TripletLoss,
     TripletMiner,
 )
-from marginlearn.deep._devices import reserved
+from marginlearn.deep._devices import isolated_torch
 from marginlearn.deep._losses.triplet import counting
 
 import deep_reference as reference
@@ -95,7 +95,7 @@ def test_a_batch_of_several_blocks_equals_its_listed_triplets(mining):
 def test_the_triplet_loss_is_the_same_on_any_number_of_threads(squared):
     def on(n_threads):
         X = rows(600, d=64).float()
-        with reserved(X.device, n_threads):
+        with isolated_torch(X.device, n_threads):
             value = TripletLoss(squared=squared)(X, torch.arange(600) % 30)
             return value, torch.autograd.grad(value, X)
 

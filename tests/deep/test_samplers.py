@@ -79,7 +79,7 @@ def test_hard_triplets_have_near_negatives_and_far_positives_with_the_stated_odd
         return (is_rival & (D[anchors] < D[anchors, chosen, None])).sum(axis=1)
 
     assert_follows(ranks(negatives, y != y[anchors, None]), [1, 1, 1, 0])
-    # The farthest of three draws among five classmates. Rank 0 is the anchor itself.
+    # The farthest of three draws among five positives. Rank 0 is the anchor itself.
     assert_follows(ranks(positives, y == y[anchors, None]), np.diff(np.arange(6) ** 3, prepend=0))
 
 

@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between the layers."""
+"""Type aliases for the arrays that pass between the layers, and two helpers."""
 
 from typing import Any, TypeAlias
 
@@ -20,5 +20,5 @@ def power_of_two_scale(magnitude: float) -> float:
 
 
 def members_of(classes: Ints) -> list[Ints]:
-    """The rows of each class, in order. Classes are numbered from 0."""
+    """Return the rows of each class, in order. Classes are numbered from 0."""
     return np.split(np.argsort(classes, kind="stable"), np.bincount(classes).cumsum()[:-1])

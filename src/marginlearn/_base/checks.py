@@ -57,7 +57,7 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 
 def seeded(random_state: Any) -> np.random.RandomState:
-    """``None`` acts as a fixed seed, so that every result repeats."""
+    """Return a random generator. ``None`` acts as a fixed seed, so that every result repeats."""
     return check_random_state(0 if random_state is None else random_state)
 
 
@@ -94,7 +94,7 @@ def check_several_classes(classes: Labels) -> None:
 
 
 def checked_rows(estimator: Any, X: Any) -> Floats:
-    """For a fit without labels, which ``validate_data`` alone would refuse."""
+    """Check the rows of a fit without labels, which ``validate_data`` alone would refuse."""
     validate_data(estimator, X, X, skip_check_array=True)
     return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
 
@@ -123,7 +123,7 @@ def checked_queries(
 def checked_training_rows(
     estimator: Any, X: Any, *, accept_sparse: bool = False, finite: bool = True
 ) -> Any:
-    """The same for a fit, which sets ``n_features_in_`` and the names of the columns."""
+    """Check rows as `checked_queries` does, and record the number and names of the features."""
     values, names = _values_and_names(X)
     shape: Any = getattr(values, "shape", ())
     if (
@@ -139,7 +139,10 @@ def checked_training_rows(
 
 
 def checked_targets(estimator: Any, y: Any) -> Labels:
-    """Labels or numbers, in one dimension. Check them before the rows, whose names this forgets."""
+    """Check labels or numbers, and return them in one dimension.
+
+    Call it before checking the rows, because it may clear ``feature_names_in_``.
+    """
     kind = y.dtype.kind if type(y) is np.ndarray and y.ndim == 1 else "O"
     is_plain = kind in "biuU" or (kind == "f" and np.isfinite(y).all())
     return y if is_plain else validate_data(estimator, y=y)

@@ -18,27 +18,27 @@ _names_flags = False
 
 
 class InputError(ValueError):
-    """Something the user can put right. The message is one line: the cause, then the remedy."""
+    """A mistake that the user can fix. The message is one line: the cause, then the remedy."""
 
 
 class TooLittleDataError(InputError):
-    """The rows are too few or too alike for this learner, though another might cope."""
+    """An error for rows that are too few or too alike for this learner. Another might cope."""
 
 
 class NotSeparableError(InputError):
-    """A hard margin was asked for, and the classes have none."""
+    """An error for a hard margin on classes that are not separable."""
 
 
 class MissingExtraError(InputError, ImportError):
-    """An optional dependency is not installed. The message gives the command that installs it."""
+    """An error for a missing optional dependency. The message gives the install command."""
 
 
 class SmallClassWarning(UserWarning):
-    """A class has fewer rows than a learner would like."""
+    """A warning that a class has fewer rows than a learner would like."""
 
 
 def require_extra(extra: str, needed_by: str, otherwise: str | None = None) -> None:
-    """Refuse to go on without an optional dependency. Checking imports nothing."""
+    """Raise if an optional dependency is not installed. The check imports nothing."""
     if not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
         # No index has this package, so a bare name would fetch a stranger's.
         raise MissingExtraError(
@@ -89,24 +89,26 @@ def naming_flags() -> Iterator[None]:
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message and with control characters escaped."""
+    """Quote a user's value for a message, shortened and with control characters escaped."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
+    """Quote the first few values for a message, and count the rest."""
     names = list(values)
     shown = ", ".join(quoted(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def counted(count: int, noun: str) -> str:
+    """Put a count before its noun, in the singular or the plural."""
     plural = noun + ("es" if noun.endswith("s") else "s")
     return f"{count:,} {noun if count == 1 else plural}"
 
 
 def suggestion(name: object, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to a misspelt name, or else all of them."""
+    """Suggest the choice nearest to a misspelt name, or else list them all, in a sentence."""
     by_folded = {choice.casefold(): choice for choice in choices}
     if near := difflib.get_close_matches(str(name).casefold(), by_folded, n=1):
         return f"Did you mean {quoted(by_folded[near[0]])}?"

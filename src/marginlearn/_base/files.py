@@ -64,7 +64,7 @@ def _is_stream(path: Path) -> bool:
 
 
 def cache_folder() -> Path:
-    """For what only saves time. A user without a home gets a place where every write fails."""
+    """Return the folder for caches. For a user without a home, every write to it fails."""
     if chosen := os.environ.get("MARGINLEARN_CACHE"):
         return Path(chosen)
     with suppress(RuntimeError):
@@ -92,7 +92,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
 
 
 class _WatchedFile(io.FileIO):
-    """Keeps the system's reason for a failed write, which NumPy and torch would drop."""
+    """A file that records why a write failed, since NumPy and torch drop the system's error."""
 
     failure: OSError | None = None
 
@@ -109,6 +109,7 @@ class _WatchedFile(io.FileIO):
 
 @contextmanager
 def _replacement(path: FilePath) -> Iterator[BinaryIO]:
+    """Open a temporary file that replaces ``path`` once it is complete and synced."""
     target = Path(path).resolve()
     _remove_abandoned(target.parent)
     temporary = target.with_name(_TEMPORARY.format(secrets.token_hex(8)))
@@ -131,7 +132,7 @@ def _replacement(path: FilePath) -> Iterator[BinaryIO]:
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """A killed writer leaves its temporary file behind, but not its lock on it."""
+    """Remove the temporary files of killed writers, which nobody holds a lock on."""
     for path in folder.glob(_TEMPORARY.format("*")):
         with suppress(OSError):
             # A writer that has only just made its file may not have locked it yet.
@@ -142,7 +143,7 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 def _lock(file: BinaryIO) -> None:
-    """Windows needs no lock: it refuses to remove a file that is open."""
+    """Lock a file, or raise if it is locked. Windows needs no lock: it cannot remove open files."""
     if sys.platform != "win32":
         import fcntl
 
@@ -151,6 +152,7 @@ def _lock(file: BinaryIO) -> None:
 
 @contextmanager
 def _naming(path: FilePath) -> Iterator[None]:
+    """Re-raise an ``OSError`` with ``path`` as its file name."""
     try:
         yield
     except OSError as error:

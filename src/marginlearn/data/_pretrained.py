@@ -88,10 +88,10 @@ class Pretrained:
     @contextmanager
     def _encoder(self) -> Iterator[Callable[[list[Any]], Floats]]:
         _require_extra(self.kind)
-        from marginlearn.deep._devices import choose_device, reserved
+        from marginlearn.deep._devices import choose_device, isolated_torch
 
         device = choose_device(_device.get())
-        with start_workers(None) as workers, reserved(device, workers.n_threads):
+        with start_workers(None) as workers, isolated_torch(device, workers.n_threads):
             yield _load(self, device)
 
 

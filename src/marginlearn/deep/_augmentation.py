@@ -1,4 +1,4 @@
-"""Random distortions of images, a batch at a time and on the batch's own device."""
+"""Random image augmentation, applied to a whole batch on the batch's device."""
 
 import math
 
@@ -13,7 +13,7 @@ _WARP_KNOTS = 4
 
 
 class Augmentation(nn.Module):
-    """Distort each image of a batch (n, channels, height, width) in its own random way.
+    """A module that distorts each image of a batch (n, channels, height, width) at random.
 
     Each amount is uniform between minus and plus the given one. The edge pixels fill what comes
     into view. It draws from torch's generator, and does nothing after ``eval()``.

@@ -1,4 +1,4 @@
-"""A training run's state on disk, tied to the data and settings that it came from."""
+"""Checkpoints: a training run's state on disk, tied to its data and settings."""
 
 import hashlib
 import zipfile
@@ -15,11 +15,14 @@ from marginlearn._base.files import FilePath, atomic_write, check_writable
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint's path, and the hashes that identify its run."""
+
     path: FilePath
     run: str  # a `fingerprint` of the settings, the supervision and a sample of the items
     items: str | None = None  # a hash of all items, if their values are fixed
 
     def read(self) -> dict[str, Any] | None:
+        """Return the saved state, or None if there is no file. Refuse that of another run."""
         check_writable(self.path)
         if not Path(self.path).exists():
             return None
@@ -34,7 +37,7 @@ class Checkpoint:
             raise InputError(
                 f"{self.path} is damaged or is not a checkpoint; delete it, or name another file."
             ) from error
-        # The checkpoints of version 0.1.0 have no hash of all items.
+        # Older checkpoints have no hash of all items.
         if run != self.run or stored.get("items", self.items) != self.items:
             raise InputError(
                 f"{self.path} is the checkpoint of a fit with other data or settings; "
@@ -48,14 +51,15 @@ class Checkpoint:
 
 
 def fingerprint(settings: dict[str, Any], arrays: list[Any]) -> str:
-    digest = hashlib.sha256(repr({name: _plain(v) for name, v in settings.items()}).encode())
+    """Hash settings and arrays. Existing checkpoints depend on the exact result."""
+    digest = hashlib.sha256(repr({name: _stable_description(v) for name, v in settings.items()}).encode())
     for array in arrays:
         digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()
 
 
-def _plain(value: Any) -> Any:
-    """A description that is the same in the next process, as an object's address is not."""
+def _stable_description(value: Any) -> Any:
+    """Describe a setting in a way that is the same in every process, without any address."""
     if isinstance(value, torch.nn.Module):
         own = {k: v for k, v in vars(value).items() if isinstance(v, float | str) or type(v) is int}
         return repr(value), own

@@ -1,4 +1,4 @@
-"""Where a network runs, in what precision, and with which threads and random numbers."""
+"""Devices, precision, threads and seeds for running a network."""
 
 import os
 import threading
@@ -15,11 +15,12 @@ from marginlearn.compute._threads import row_blocks
 from marginlearn.deep._items import Items
 
 # torch has one generator and one thread count for the whole process, so fits take turns.
-_TURN = threading.RLock()
+_TORCH_LOCK = threading.RLock()
 _BLOCK_VALUES = 2**18
 
 
 def choose_device(name: str | torch.device) -> torch.device:
+    """Resolve a device's name, and check that this machine has the device."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cuda" and "LOCAL_RANK" in os.environ:  # torchrun numbers a machine's processes.
@@ -34,15 +35,16 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
+    """Return the type that mixed precision uses on a device, or None if it uses none."""
     if device.type != "cuda":
         return None
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
 
 
 @contextmanager
-def reserved(device: torch.device, n_threads: int) -> Iterator[None]:
-    """Leave the caller's random numbers and thread count as they were."""
-    with _TURN, torch.random.fork_rng([device] * (device.type == "cuda")):
+def isolated_torch(device: torch.device, n_threads: int) -> Iterator[None]:
+    """Set torch's thread count, and restore it and the random state afterwards."""
+    with _TORCH_LOCK, torch.random.fork_rng([device] * (device.type == "cuda")):
         before = torch.get_num_threads()
         torch.set_num_threads(n_threads)
         try:
@@ -52,15 +54,18 @@ def reserved(device: torch.device, n_threads: int) -> Iterator[None]:
 
 
 def reseed(device: torch.device, random: np.random.Generator, rank: int = 0) -> None:
-    """``torch.manual_seed`` would also seed every other GPU, and is slower than a small step."""
-    seed = int(random.integers(2**63)) + rank  # or all ranks would drop and distort alike
+    """Seed the generators of the CPU and of one device.
+
+    ``torch.manual_seed`` would also seed every other GPU, and is slower than a small step.
+    """
+    seed = int(random.integers(2**63)) + rank  # so that ranks draw different noise
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
 
 
 def embed(network: nn.Module, items: Items, rows: Ints) -> Floats:
-    """Run a network in full precision, a block at a time, and leave it in evaluation mode."""
+    """Embed rows in full precision, a block at a time. Leave the network in evaluation mode."""
     device = next(network.buffers()).device
     size = int(np.clip(_BLOCK_VALUES // np.prod(items.shape), 16, 1024))
     with torch.no_grad():

@@ -1,4 +1,4 @@
-"""A neural map, behind the same methods as the linear ones. torch is imported on first use."""
+"""`DeepMetric`, a neural metric with the linear learners' methods. torch is loaded on demand."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -17,7 +17,7 @@ from marginlearn.deep._settings import Settings
 
 
 class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Train a network so that Euclidean distance between its outputs means "similar".
+    """A network trained so that the Euclidean distance between its outputs means "similar".
 
     Items are vectors (n, features), images (n, height, width) or (n, channels, height, width), or
     a torch ``Dataset`` of items or of (item, label), which is read a batch at a time.

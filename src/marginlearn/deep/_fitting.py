@@ -1,4 +1,4 @@
-"""`DeepMetric`'s settings as torch objects: all of it that cannot be imported without torch."""
+"""Fit and apply `DeepMetric`'s network: the part of the estimator that needs torch."""
 
 import copy
 import math
@@ -17,10 +17,10 @@ from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.deep._augmentation import Augmentation
 from marginlearn.deep._checkpoints import Checkpoint, fingerprint
-from marginlearn.deep._devices import choose_device, embed, reseed, reserved
-from marginlearn.deep._distributed.ranks import Ranks, joined
+from marginlearn.deep._devices import choose_device, embed, reseed, isolated_torch
+from marginlearn.deep._distributed.ranks import Ranks, join_ranks
 from marginlearn.deep._items import Items
-from marginlearn.deep._loss_choice import LOSSES, is_on_sphere, make_loss
+from marginlearn.deep._loss_choice import LOSSES, should_normalize, make_loss
 from marginlearn.deep._networks import adapt, build_network, widths_of
 from marginlearn.deep._objective import Objective
 from marginlearn.deep._settings import Settings
@@ -30,9 +30,9 @@ from marginlearn.deep._training import Trainer
 _FOR_VECTORS = ("mlp", "tanh", "adapter")
 _NETWORKS = (*_FOR_VECTORS, "conv", "multiscale")
 _RATES = {"mlp": 3e-3, "conv": 3e-3, "multiscale": 3e-3}
-_GENTLE_RATE = 1e-3
-# These change how a fit runs, and not what it finds.
-_INCIDENTAL = {"checkpoint", "device", "n_jobs", "random_state", "verbose"}
+_DEFAULT_RATE = 1e-3
+# These do not enter a run's fingerprint, so a resumed run may change them. The seed does.
+_RUNTIME_SETTINGS = {"checkpoint", "device", "n_jobs", "random_state", "verbose"}
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ def fit(estimator: BaseEstimator, settings: Settings, X: Any, kind: str, *given:
     with (
         start_workers(settings.n_jobs) as workers,
         # Small products gain little from threads, and their sums would depend on the number.
-        reserved(device, 1 if settings.network in _FOR_VECTORS else workers.n_threads),
-        joined(device) as ranks,
+        isolated_torch(device, 1 if settings.network in _FOR_VECTORS else workers.n_threads),
+        join_ranks(device) as ranks,
     ):
-        seed = ranks.from_first(lambda: int(seeded(settings.random_state).randint(2**31)))
+        seed = ranks.on_rank_zero(lambda: int(seeded(settings.random_state).randint(2**31)))
         items = Items.checked(estimator, X, reset=True)
         supervision = SUPERVISIONS[kind](settings, items, seed, *given)
         checkpoint = _identify_run(estimator, settings, items, supervision, seed, ranks)
@@ -80,13 +80,13 @@ def _identify_run(
     """Check that all ranks have the same data and settings, and tie the checkpoint to them."""
     if settings.checkpoint is None and ranks.count == 1:
         return None  # Nothing would compare the hashes, which take a pass over the data.
-    params = {k: v for k, v in estimator.get_params(False).items() if k not in _INCIDENTAL}
+    params = {k: v for k, v in estimator.get_params(False).items() if k not in _RUNTIME_SETTINGS}
     # Existing checkpoints hold the hash of just these values, in this order.
     summary = items.sample() if isinstance(items.source, np.ndarray) else [len(items), *items.shape]
-    arrays, digest = [seed, summary, *supervision.given], items.digest()
+    arrays, digest = [seed, summary, *supervision.arrays], items.digest()
     # A module may well describe itself differently on each rank, such as by its device.
     plain = {name: value for name, value in params.items() if not callable(value)}
-    ranks.agree((fingerprint(plain, arrays), digest))
+    ranks.check_equal((fingerprint(plain, arrays), digest))
     if settings.checkpoint is None:
         return None
     return Checkpoint(settings.checkpoint, fingerprint(params, arrays), digest)
@@ -101,8 +101,9 @@ def _train(
     device: torch.device,
     ranks: Ranks,
 ) -> Trained:
+    """Build the network and the loss, and run the training loop."""
     sample = items.sample()
-    normalize = is_on_sphere(settings, supervision.loss)
+    normalize = should_normalize(settings, supervision.loss)
     hidden, size = widths_of(settings.network, items.shape, settings.n_components, settings.hidden)
     layout: dict[str, Any] = {
         "shape": [*items.shape],
@@ -120,19 +121,19 @@ def _train(
         )
     loss = make_loss(settings, supervision.loss, network, normalize)
 
-    is_shown = settings.verbose and ranks.own == 0
+    is_shown = settings.verbose and ranks.rank == 0
     with progress("DeepMetric", show=is_shown, total=settings.max_steps) as advance:
         log = Trainer(
             objective=Objective(network, loss, settings.adapter_penalty).to(device),
             augment=Augmentation() if settings.augment is True else settings.augment or None,
             items=items,
-            feed=supervision.feed,
+            batches=supervision.batches,
             validation=supervision.validation,
             checkpoint=checkpoint,
             device=device,
             ranks=ranks,
             max_steps=settings.max_steps,
-            learning_rate=settings.learning_rate or _RATES.get(settings.network, _GENTLE_RATE),
+            learning_rate=settings.learning_rate or _RATES.get(settings.network, _DEFAULT_RATE),
             check_every=settings.check_every,
             patience=settings.patience or math.inf,
             seed=seed,
@@ -160,11 +161,13 @@ def transform(
 
 
 def weights_of(network: nn.Module) -> dict[str, Any]:
+    """Return a network's state as NumPy arrays."""
     return {name: tensor.numpy(force=True) for name, tensor in network.state_dict().items()}
 
 
 def restored(kind: Any, layout: dict[str, Any], weights: dict[str, Any]) -> nn.Module:
-    with reserved(torch.device("cpu"), 1):
+    """Rebuild a network from its layout and its stored weights."""
+    with isolated_torch(torch.device("cpu"), 1):
         network = build_network(kind, **layout)
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()

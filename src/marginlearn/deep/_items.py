@@ -21,11 +21,14 @@ _HASHED_VALUES = 2**20  # at a time
 
 @dataclass(frozen=True)
 class Items:
+    """The inputs of a network: an array or a ``Dataset``, and the shape of one item."""
+
     source: Any
     shape: tuple[int, ...]  # (features,) or (channels, height, width)
 
     @classmethod
     def checked(cls, estimator: Any, X: Any, reset: bool) -> Self:
+        """Validate ``X``. With ``reset``, record its features on the estimator."""
         if isinstance(X, Dataset):
             if isinstance(X, IterableDataset) or not isinstance(X, Sized) or not len(X):
                 raise InputError("The Dataset is empty or has no length; give one that is indexed.")
@@ -48,7 +51,7 @@ class Items:
         return len(self.source)
 
     def take(self, rows: Ints) -> NDArray[Any]:
-        """Vectors come as float64, and images as float32."""
+        """Return the given rows: vectors in float64, and images in float32."""
         dtype = np.float64 if len(self.shape) == 1 else np.float32
         if isinstance(self.source, np.ndarray):
             return np.asarray(self.source[rows], dtype).reshape(len(rows), *self.shape)
@@ -66,7 +69,7 @@ class Items:
         return batch
 
     def sample(self) -> NDArray[Any]:
-        """Enough items, at even steps, to measure their scale."""
+        """Return evenly spaced items, enough to estimate their mean and scale."""
         count = min(len(self), 4096, max(32, _SAMPLE_VALUES // int(np.prod(self.shape))))
         return self.take(np.linspace(0, len(self) - 1, count).astype(np.intp))
 
@@ -79,8 +82,8 @@ class Items:
             digest.update(self.take(rows[block]).tobytes())
         return digest.hexdigest()
 
-    def own_labels(self) -> list[Any] | None:
-        """A ``Dataset`` may give (item, label)."""
+    def dataset_labels(self) -> list[Any] | None:
+        """Return the labels of a ``Dataset`` of (item, label), or None if it has none."""
         if isinstance(self.source, np.ndarray) or not isinstance(self.source[0], tuple):
             return None
         return [np.asarray(self.source[row][-1]).item() for row in range(len(self))]

@@ -1,4 +1,4 @@
-"""`DeepMetric`'s ``loss`` is a name or a module. This is what follows from either."""
+"""Resolve `DeepMetric`'s ``loss``, which is a name or a module."""
 
 import copy
 from typing import Any
@@ -22,11 +22,15 @@ LOSSES: dict[str, type[nn.Module]] = {
 
 
 def is_kind(loss: Any, *kinds: type) -> bool:
+    """Tell whether a loss, given by name or as a module, is of one of these classes."""
     return issubclass(LOSSES.get(loss, type(loss)), kinds)
 
 
-def is_on_sphere(settings: Settings, loss: Any) -> bool:
-    """By default, where the loss sees only directions: it leaves the lengths to chance."""
+def should_normalize(settings: Settings, loss: Any) -> bool:
+    """Tell whether embeddings are scaled to unit length.
+
+    By default they are if the loss sees only directions, since it would not train their lengths.
+    """
     if settings.normalize != "auto":
         return bool(settings.normalize)
     if loss == "triplet" or (isinstance(loss, str) and settings.network == "multiscale"):
@@ -35,6 +39,7 @@ def is_on_sphere(settings: Settings, loss: Any) -> bool:
 
 
 def make_loss(settings: Settings, loss: Any, network: nn.Module, normalize: bool) -> nn.Module:
+    """Build the named loss, or copy the caller's module."""
     if settings.margin is not None and loss not in ("triplet", "contrastive", "magnet"):
         raise InputError(
             "margin is for loss='triplet', 'contrastive' or 'magnet'; leave it out, or set it "

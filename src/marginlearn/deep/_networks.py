@@ -13,21 +13,25 @@ from torch import Tensor, nn
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn.compute._scatter import leading_axes, standardize
-from marginlearn.deep._losses.batch import on_sphere
+from marginlearn.deep._losses.batch import l2_normalize
 
 _N_COMPONENTS = 64
 _MLP_WIDTHS = (512, 512)
 _CONV_WIDTHS = (32, 64, 64, 64)
 # A feature map is averaged down to at most this many cells a side before the linear layer.
 _GRID = 4
-# A nearly constant column, such as a pixel at the edge, is not blown up past this share.
+# A nearly constant column, such as a pixel at the edge, is divided by at least this fraction of the
+# median deviation.
 _LEAST_DEVIATION = 0.1
 
 
 def widths_of(
     kind: str | nn.Module, shape: Sequence[int], n_components: int | None, hidden: Any
 ) -> tuple[list[int], int]:
-    """Fill in the defaults. A model stores these, so the defaults are free to change."""
+    """Return the hidden widths and the output size, with defaults filled in.
+
+    A model stores them, so the defaults are free to change.
+    """
     wide = max(prod(shape), 2 * _N_COMPONENTS)
     defaults: dict[Any, tuple[Sequence[int], int]] = {
         "adapter": ([], prod(shape)),
@@ -41,7 +45,7 @@ def widths_of(
 def build_network(
     kind: str | nn.Module, shape: Sequence[int], hidden: Sequence[int], size: int, normalize: bool
 ) -> nn.Sequential:
-    """From items as `Items` gives them to embeddings. ``adapt`` then fits it to the data."""
+    """Build an untrained network from items to embeddings. Call `adapt` before training it."""
     layers: list[nn.Module]
     width = prod(shape)
     if isinstance(kind, nn.Module):
@@ -62,13 +66,14 @@ def build_network(
 
 
 def adapt(network: nn.Sequential, sample: Floats) -> None:
+    """Initialise the layers that depend on the data, from a sample of the items."""
     for layer in network:
         if isinstance(layer, _Scale | Adapter):
             layer.adapt(sample)
 
 
 class Adapter(nn.Module):
-    """A linear map that starts as the identity or, if narrower, as the leading axes."""
+    """A linear map that starts as the identity or, if narrower, as the leading principal axes."""
 
     start: Tensor
 
@@ -83,6 +88,7 @@ class Adapter(nn.Module):
             self.weight.data.copy_(self.start.copy_(torch.from_numpy(axes.copy())))
 
     def drift(self) -> Tensor:
+        """Return the squared distance of the weights from their starting values."""
         return (self.weight - self.start).square().sum()
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -90,7 +96,7 @@ class Adapter(nn.Module):
 
 
 class _Scale(nn.Module):
-    """Centre and scale each column or channel. Columns keep float64 until they are near zero."""
+    """A layer that standardises each column or channel. Columns are centred in float64."""
 
     centre: Tensor
     unit: Tensor
@@ -115,7 +121,7 @@ class _Scale(nn.Module):
 
 
 class _Cast(nn.Module):
-    """To float32, or to whichever type the whole network has since been given."""
+    """A layer that casts to float32, or to the type that the network was later converted to."""
 
     like: Tensor
 
@@ -128,12 +134,14 @@ class _Cast(nn.Module):
 
 
 class _Sphere(nn.Module):
+    """A layer that scales each row to unit length."""
+
     def forward(self, rows: Tensor) -> Tensor:
-        return on_sphere(rows)
+        return l2_normalize(rows)
 
 
 class _ChannelsLast(nn.Module):
-    """Convolutions and pooling are much faster in this layout, which each then hands on."""
+    """A layer that switches to the channels-last layout, in which convolutions are faster."""
 
     def forward(self, images: Tensor) -> Tensor:
         # ``contiguous`` would take a single channel to be in that layout already.
@@ -148,7 +156,7 @@ def _mlp(n_features: int, hidden: Sequence[int], n_components: int) -> nn.Sequen
 
 
 def _tanh(widths: Sequence[int]) -> nn.Sequential:
-    """DDML's network. Like the paper's, it starts out nearly keeping distances."""
+    """Build DDML's network. Like the paper's, it nearly preserves distances at the start."""
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
         layers += [linear := nn.Linear(before, after), nn.Tanh()]
@@ -163,7 +171,7 @@ def _conv(shape: Sequence[int], hidden: Sequence[int], n_components: int) -> nn.
 
 
 def _features(shape: Sequence[int], hidden: Sequence[int], shrink: int = 1) -> tuple[Any, int]:
-    """Blocks that each halve the image, and how many numbers come out of them."""
+    """Build convolutional blocks that each halve the image. Return them and their output size."""
     sides = [-(-side // shrink) for side in shape[1:]]
     layers: list[nn.Module] = [nn.AdaptiveAvgPool2d((sides[0], sides[1]))] * (shrink > 1)
     layers += [_ChannelsLast()]
@@ -178,7 +186,7 @@ def _features(shape: Sequence[int], hidden: Sequence[int], shrink: int = 1) -> t
 
 
 class _Multiscale(nn.Module):
-    """Deep Ranking's: a deep path, and two shallow ones on copies of a half and a quarter size."""
+    """Deep Ranking's network: a deep path, and two shallow ones at half and quarter size."""
 
     def __init__(self, shape: Sequence[int], hidden: Sequence[int], n_components: int) -> None:
         super().__init__()
@@ -187,4 +195,4 @@ class _Multiscale(nn.Module):
         self.join = nn.Linear(sum(width for _, width in built), n_components)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.join(torch.cat([on_sphere(path(images)) for path in self.paths], dim=1))
+        return self.join(torch.cat([l2_normalize(path(images)) for path in self.paths], dim=1))

@@ -1,4 +1,4 @@
-"""Check what the caller knows of the items, and choose the loss, batches and validation for it."""
+"""Check labels, pairs or triplets, and choose the loss, batches and validation for them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 from marginlearn._base.checks import check_several_classes, encode_classes
 from marginlearn._base.errors import InputError, option_name
 from marginlearn.constraints._checks import check_graded_pairs, check_triplets
-from marginlearn.deep import _feeds as feeds
+from marginlearn.deep import _batches
 from marginlearn.deep._items import Items
 from marginlearn.deep._loss_choice import is_kind
 from marginlearn.deep._losses.magnet import MagnetLoss
@@ -28,63 +28,68 @@ from marginlearn.deep._validation import (
 
 @dataclass(frozen=True)
 class Supervision:
+    """The parts of a fit that depend on the kind of supervision."""
+
     loss: Any  # a name, or the caller's module
-    feed: feeds.Feed
+    batches: _batches.BatchSource
     validation: Validation | None
-    given: list[Any]  # the arrays by which a checkpoint, or another rank, knows the run
+    arrays: list[Any]  # the labels, pairs or triplets, for the run's fingerprint
 
 
 def from_labels(settings: Settings, items: Items, seed: int, y: Any) -> Supervision:
-    if y is None and (y := items.own_labels()) is None:
+    """Set up training on class labels."""
+    if y is None and (y := items.dataset_labels()) is None:
         raise InputError("DeepMetric requires y to be passed, but the target y is None.")
-    names, classes = encode_classes(_one_each("y", y, items))
+    names, classes = encode_classes(_one_per_item("y", y, items))
     check_several_classes(names)
-    loss, size = _chosen(settings, "triplet"), settings.batch_size
+    loss, size = _loss_or(settings, "triplet"), settings.batch_size
     is_magnet, fraction = is_kind(loss, MagnetLoss), settings.validation_fraction
     rows, validation = split_rows(classes, fraction, settings.open_set, is_magnet, seed)
     if is_magnet:
-        period = settings.mine_every or settings.check_every
-        feed = feeds.neighborhoods(rows, classes, size, settings.per_class, settings.n_clusters, period)
+        refresh_every = settings.mine_every or settings.check_every
+        batches = _batches.neighborhoods(rows, classes, size, settings.per_class, settings.n_clusters, refresh_every)
     elif settings.mine_every:
-        feed = feeds.mined(rows, classes, size, settings.mine_every)
+        batches = _batches.mined(rows, classes, size, settings.mine_every)
     else:
-        feed = feeds.balanced(rows, classes, size, settings.per_class)
-    return Supervision(loss, feed, validation, [classes])
+        batches = _batches.balanced(rows, classes, size, settings.per_class)
+    return Supervision(loss, batches, validation, [classes])
 
 
 def from_triplets(settings: Settings, items: Items, seed: int, triplets: Any) -> Supervision:
-    _refuse_what_needs_labels(settings)
+    """Set up training on triplets."""
+    _check_needs_no_labels(settings)
     triplets = check_triplets(triplets, len(items))
-    kept, validation = split_triplets(triplets, settings.validation_fraction, seed)
-    feed = feeds.given_triplets(triplets[kept], settings.batch_size)
-    return Supervision(_chosen(settings, "triplet"), feed, validation, [triplets])
+    train, validation = split_triplets(triplets, settings.validation_fraction, seed)
+    batches = _batches.given_triplets(triplets[train], settings.batch_size)
+    return Supervision(_loss_or(settings, "triplet"), batches, validation, [triplets])
 
 
 def from_pairs(
     settings: Settings, items: Items, seed: int, pairs: Any, similar: Any, categories: Any
 ) -> Supervision:
-    _refuse_what_needs_labels(settings)
+    """Set up training on pairs that are similar or not, graded, or scored within categories."""
+    _check_needs_no_labels(settings)
     pairs, grades = check_graded_pairs(pairs, similar, len(items))
     if categories is not None:
         return _from_relevance(
-            settings, seed, pairs, grades, _one_each("categories", categories, items)
+            settings, seed, pairs, grades, _one_per_item("categories", categories, items)
         )
     if (n_grades := len(np.unique(grades))) == 1:
         raise InputError("All pairs are equally similar; add pairs of another kind or grade.")
-    kept, validation = split_pairs(pairs, grades, settings.validation_fraction, seed)
-    loss, size = _chosen(settings, "contrastive" if n_grades == 2 else "cosent"), settings.batch_size
+    train, validation = split_pairs(pairs, grades, settings.validation_fraction, seed)
+    loss, size = _loss_or(settings, "contrastive" if n_grades == 2 else "cosent"), settings.batch_size
     if is_kind(loss, TripletLoss, SupConLoss):
-        feed = feeds.triplets_of_pairs(pairs[kept], grades[kept], size)
+        batches = _batches.triplets_of_pairs(pairs[train], grades[train], size)
     elif n_grades == 2:
-        feed = feeds.given_pairs(pairs[kept], grades[kept] == grades.max(), size)
+        batches = _batches.given_pairs(pairs[train], grades[train] == grades.max(), size)
     elif is_kind(loss, CoSENTLoss):
-        feed = feeds.graded_pairs(pairs[kept], grades[kept], size)
+        batches = _batches.graded_pairs(pairs[train], grades[train], size)
     else:
         raise InputError(
             f"The pairs have {n_grades:,} grades, and this loss knows only similar and "
             "dissimilar; use loss='cosent' or 'triplet'."
         )
-    return Supervision(loss, feed, validation, [pairs, grades])
+    return Supervision(loss, batches, validation, [pairs, grades])
 
 
 SUPERVISIONS: dict[str, Callable[..., Supervision]] = {
@@ -97,6 +102,7 @@ SUPERVISIONS: dict[str, Callable[..., Supervision]] = {
 def _from_relevance(
     settings: Settings, seed: int, pairs: Any, scores: Any, names: Any
 ) -> Supervision:
+    """Set up Deep Ranking, from relevance scores within categories."""
     categories = encode_classes(names)[1]
     if len(across := np.flatnonzero(np.ptp(categories[pairs], axis=1))):
         raise InputError(
@@ -104,17 +110,17 @@ def _from_relevance(
         )
     if scores.min() < 0:
         raise InputError(f"Pair {scores.argmin()} has a negative relevance; start the scale at 0.")
-    kept, validation = split_items(pairs, scores, settings.validation_fraction, seed)
+    train, validation = split_items(pairs, scores, settings.validation_fraction, seed)
     sizes = settings.batch_size, settings.out_of_category, settings.check_every
-    feed = feeds.by_relevance(pairs[kept], scores[kept], categories, *sizes)
-    return Supervision(_chosen(settings, "triplet"), feed, validation, [pairs, scores, categories])
+    batches = _batches.by_relevance(pairs[train], scores[train], categories, *sizes)
+    return Supervision(_loss_or(settings, "triplet"), batches, validation, [pairs, scores, categories])
 
 
-def _chosen(settings: Settings, default: str) -> Any:
+def _loss_or(settings: Settings, default: str) -> Any:
     return default if settings.loss == "auto" else settings.loss
 
 
-def _one_each(name: str, values: Any, items: Items) -> Any:
+def _one_per_item(name: str, values: Any, items: Items) -> Any:
     column = column_or_1d(values, warn=True)
     if len(column) != len(items):
         raise InputError(
@@ -123,11 +129,11 @@ def _one_each(name: str, values: Any, items: Items) -> Any:
     return column
 
 
-def _refuse_what_needs_labels(settings: Settings) -> None:
-    for name, is_asked in [
+def _check_needs_no_labels(settings: Settings) -> None:
+    for name, is_set in [
         ("Magnet loss", is_kind(settings.loss, MagnetLoss)),
         ("mine_every", settings.mine_every),
         (option_name("open_set"), settings.open_set),
     ]:
-        if is_asked:
+        if is_set:
             raise InputError(f"{name} needs class labels; call fit(X, y), or leave it out.")

@@ -1,4 +1,4 @@
-"""The one training loop: Adam on a cosine schedule, with early stopping and checkpoints.
+"""The training loop: Adam on a cosine schedule, with early stopping and checkpoints.
 
 Each step draws its random numbers from the seed and its own number, so a resumed run repeats
 an unbroken one.
@@ -21,20 +21,21 @@ from marginlearn.compute._progress import Advance
 from marginlearn.deep._checkpoints import Checkpoint
 from marginlearn.deep._devices import embed, half_precision, reseed
 from marginlearn.deep._distributed.ranks import Ranks
-from marginlearn.deep._feeds import Feed, Step
+from marginlearn.deep._batches import BatchSource, MiniBatch
 from marginlearn.deep._items import Items
 from marginlearn.deep._objective import Objective
 from marginlearn.deep._validation import Validation
 
 _WARM_UP = 0.03
 _SHOWN = ("loss", "score")
-# Embeddings have collapsed when their spread is this share of their size, or of their first.
+# Embeddings have collapsed once their spread is this fraction of their mean's norm, or of their
+# spread at the first step.
 _COLLAPSE = 1e-3
 
 
 @dataclass
 class Log:
-    """How far a run has come. It holds only what a checkpoint can."""
+    """A run's progress. Checkpoints store these fields by name, so they must not be renamed."""
 
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
@@ -49,10 +50,12 @@ class Log:
 
 @dataclass
 class Trainer:
+    """The training loop of one fit, with everything that it needs."""
+
     objective: Objective
     augment: Callable[[Tensor], Tensor] | None
     items: Items
-    feed: Feed
+    batches: BatchSource
     validation: Validation | None
     checkpoint: Checkpoint | None
     device: torch.device
@@ -69,12 +72,12 @@ class Trainer:
         if not trained:
             raise InputError("The network has no weights to train; unfreeze some of its layers.")
         self._optimizer = torch.optim.Adam(trained, self.learning_rate, fused=True)
-        is_narrow = half_precision(self.device) is torch.float16
-        self._scaler = torch.GradScaler("cuda", enabled=is_narrow)
+        is_float16 = half_precision(self.device) is torch.float16
+        self._scaler = torch.GradScaler("cuda", enabled=is_float16)
         self._embed = partial(self.ranks.embed, partial(embed, self._network, self.items))
 
     def run(self, advance: Advance) -> Log:
-        """Train, and leave the network with the weights that validated best."""
+        """Train the network, and leave it with the weights that scored best in validation."""
         with self.ranks.replicate(self.objective) as objective:
             if (log := self._resume()) is None:
                 self._check(log := Log())
@@ -85,12 +88,12 @@ class Trainer:
                 log.first_spread = log.first_spread or _spread(embedded)
                 if log.step % self.check_every == 0 or log.step == self.max_steps:
                     self._check(log, embedded)
-                if log.step % (self.feed.period or self.check_every) == 0 or self._is_done(log):
-                    self.ranks.from_first(partial(self._save, log))
+                if log.step % (self.batches.refresh_every or self.check_every) == 0 or self._is_done(log):
+                    self.ranks.on_rank_zero(partial(self._save, log))
                 advance(
                     ", ".join(f"{k} {v:.4g}" for k, v in log.history[-1].items() if k in _SHOWN)
                 )
-        kept = self.ranks.from_first(lambda: log.best_weights or self._weights())
+        kept = self.ranks.on_rank_zero(lambda: log.best_weights or self._weights())
         self._network.load_state_dict(kept)
         self._network.eval().zero_grad()
         if log.collapsed_at is not None:
@@ -105,29 +108,29 @@ class Trainer:
     def _is_done(self, log: Log) -> bool:
         return log.step >= self.max_steps or log.idle_checks >= self.patience
 
-    def _draw(self, number: int) -> Step:
+    def _draw(self, number: int) -> MiniBatch:
         random = np.random.default_rng([self.seed, number])
-        if self.feed.period and number % self.feed.period == 0:
-            self.feed.refresh(self._embed, random)
-        reseed(self.device, random, self.ranks.own)
-        return self.ranks.from_first(lambda: self.feed.draw(random))
+        if self.batches.refresh_every and number % self.batches.refresh_every == 0:
+            self.batches.refresh(self._embed, random)
+        reseed(self.device, random, self.ranks.rank)
+        return self.ranks.on_rank_zero(lambda: self.batches.draw(random))
 
-    def _step(self, objective: nn.Module, step: Step, log: Log) -> Tensor:
+    def _step(self, objective: nn.Module, batch: MiniBatch, log: Log) -> Tensor:
         warm = min(1, (log.step + 1) / (_WARM_UP * self.max_steps))
         rate = self.learning_rate * warm * (1 + math.cos(math.pi * log.step / self.max_steps)) / 2
         self._optimizer.param_groups[0]["lr"] = rate
         if not (self._network.training and self._loss.training):
             objective.train()
-        share = torch.from_numpy(self.items.take(self.ranks.share(step.rows))).to(self.device)
-        if self.augment is not None and len(share):
-            share = self.augment(share)
-        value, embedded = objective(share, step, self.ranks)
+        shard = torch.from_numpy(self.items.take(self.ranks.shard(batch.rows))).to(self.device)
+        if self.augment is not None and len(shard):
+            shard = self.augment(shard)
+        value, embedded = objective(shard, batch, self.ranks)
         self._optimizer.zero_grad()
         self._scaler.scale(value).backward()
         self._scaler.step(self._optimizer)
         self._scaler.update()
-        if self.ranks.own == 0:  # It alone draws.
-            self.feed.record(self._loss)
+        if self.ranks.rank == 0:  # Only rank 0 draws batches.
+            self.batches.record(self._loss)
         log.step += 1
         log.recent.setdefault("loss", []).append(value.detach())  # Reading it would stall a GPU.
         if hasattr(self._loss, "n_active"):
@@ -135,7 +138,8 @@ class Trainer:
         return embedded
 
     def _check(self, log: Log, embedded: Tensor | None = None) -> None:
-        entry = self.ranks.from_first(
+        """Validate, check for divergence and collapse, and add an entry to the history."""
+        entry = self.ranks.on_rank_zero(
             lambda: {name: sum(map(float, seen)) / len(seen) for name, seen in log.recent.items()}
         )
         log.recent.clear()
@@ -150,7 +154,7 @@ class Trainer:
                 log.collapsed_at = log.step
         if self.validation is not None:
             held_out = self._embed(self.validation.rows)
-            entry |= self.ranks.from_first(partial(self.validation.score, held_out))
+            entry |= self.ranks.on_rank_zero(partial(self.validation.score, held_out))
             log.idle_checks = 0 if entry["score"] > log.best_score else log.idle_checks + 1
             if entry["score"] >= log.best_score:
                 log.best_score, log.best_step = entry["score"], log.step
@@ -160,7 +164,7 @@ class Trainer:
         log.history.append({"step": log.step, **entry})
 
     def _weights(self) -> dict[str, Tensor]:
-        """A copy on the CPU, from where any rank can load it."""
+        """Copy the network's weights to the CPU, from where any rank can load them."""
         return {
             name: each.to("cpu", copy=True) for name, each in self._network.state_dict().items()
         }
@@ -173,16 +177,16 @@ class Trainer:
     def _save(self, log: Log) -> None:
         if self.checkpoint is not None:
             state = {name: part.state_dict() for name, part in self._parts.items()}
-            memory = torch.from_numpy(self.feed.memory)
+            memory = torch.from_numpy(self.batches.loss_cache)
             self.checkpoint.write(state | {"log": vars(log), "memory": memory})
 
     def _resume(self) -> Log | None:
-        state = self.ranks.from_first(lambda: self.checkpoint.read() if self.checkpoint else None)
+        state = self.ranks.on_rank_zero(lambda: self.checkpoint.read() if self.checkpoint else None)
         if state is None:
             return None
         for name, part in self._parts.items():
             part.load_state_dict(state[name])
-        self.feed.memory[:] = state["memory"].numpy()
+        self.batches.loss_cache[:] = state["memory"].numpy()
         return Log(**state["log"])
 
 

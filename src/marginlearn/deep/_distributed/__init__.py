@@ -1,1 +1,1 @@
-"""Several processes that share each batch, and get the gradients of one."""
+"""Data-parallel training, with the same gradients as in a single process."""

@@ -1,4 +1,4 @@
-"""Batch normalisation by the statistics of all ranks' rows. torch's own runs only on GPUs."""
+"""Synchronised batch normalisation on any device. torch's own runs only on GPUs."""
 
 from collections.abc import Iterator
 from contextlib import ContextDecorator, contextmanager
@@ -13,11 +13,14 @@ from marginlearn.deep._distributed.gathering import gather_rows
 
 
 @contextmanager
-def pooled_statistics(network: nn.Module, group: Any) -> Iterator[None]:
-    """The layers stay the same objects, so a subclass still does whatever else it does."""
+def synchronized_batch_norm(network: nn.Module, group: Any) -> Iterator[None]:
+    """Make a network's batch normalisation use the statistics of all ranks' rows.
+
+    The layers stay the same objects, so a subclass keeps whatever else it does.
+    """
     layers: list[Any] = [each for each in network.modules() if isinstance(each, _BatchNorm)]
     for layer in layers:
-        layer.forward = _Pooling(group)(layer.forward)
+        layer.forward = _SyncBatchNorm(group)(layer.forward)
     try:
         yield
     finally:
@@ -25,7 +28,7 @@ def pooled_statistics(network: nn.Module, group: Any) -> Iterator[None]:
             del layer.forward
 
 
-class _Pooling(TorchFunctionMode, ContextDecorator):
+class _SyncBatchNorm(TorchFunctionMode, ContextDecorator):
     def __init__(self, group: Any) -> None:
         self.group = group
 
@@ -55,7 +58,10 @@ class _Pooling(TorchFunctionMode, ContextDecorator):
         return (scaled if bias is None else scaled + bias).movedim(-1, 1).to(batch.dtype)
 
     def _moments(self, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each rank sums squares around its own mean, so that a large mean cancels nothing."""
+        """Return the mean, variance and count over all ranks.
+
+        Each rank sums squares around its own mean, so a large mean causes no cancellation.
+        """
         rows = values.flatten(end_dim=-2)
         centre = rows.sum(dim=0) / max(len(rows), 1)
         own = [torch.full_like(centre, len(rows)), centre, (rows - centre).square().sum(dim=0)]

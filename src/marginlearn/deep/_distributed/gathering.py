@@ -1,4 +1,4 @@
-"""Join the rows that each rank holds, so that gradients find their way back."""
+"""Gather the rows of all ranks, differentiably."""
 
 from itertools import chain
 from typing import Any
@@ -50,7 +50,7 @@ def gather_objects(own: Any, group: Any = None) -> list[Any]:
 
 
 def gather_rows(rows: Tensor, sizes: list[int], group: Any = None) -> Tensor:
-    """``sizes`` says how many rows each rank has."""
+    """Concatenate the rows of all ranks. ``sizes`` says how many each has."""
     return _GatherRows.apply(rows, sizes, group)
 
 
@@ -66,7 +66,10 @@ class _GatherRows(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        """A row counts in every rank's loss. The mean that DDP takes later undoes this sum."""
+        """Sum the gradient over the ranks, and return this rank's rows of it.
+
+        A row counts in every rank's loss. The mean that DDP takes later undoes this sum.
+        """
         total = gradient.clone(memory_format=torch.contiguous_format)
         distributed.all_reduce(total, group=context.group)
         return total.split(context.sizes)[distributed.get_rank(context.group)], None, None

@@ -1,7 +1,7 @@
-"""The processes of one fit. Each holds all of the data, and embeds its share of every batch.
+"""The processes of one fit. Each holds all of the data, and embeds its shard of every batch.
 
-Whatever steers the run is found by rank 0 and sent to the others. Found on each, it could differ
-by a rounding, and the ranks would part ways.
+Rank 0 computes every value that controls the run, and broadcasts it. Computed on each rank, such a
+value could differ by rounding, and the ranks would diverge.
 """
 
 import atexit
@@ -19,55 +19,57 @@ from torch.nn.parallel import DistributedDataParallel
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
-from marginlearn.deep._distributed.batch_norm import pooled_statistics
+from marginlearn.deep._distributed.batch_norm import synchronized_batch_norm
 from marginlearn.deep._distributed.gathering import gather_objects, gather_rows, has_process_group
 
 Result = TypeVar("Result")
 
-# Enough for a failed rank's last message to arrive before it hangs up.
+# Enough for a failed rank's last message to arrive before it disconnects.
 _GRACE = timedelta(seconds=0.5)
 
 
 class Ranks:
-    """A process on its own, for which all of this is trivial."""
+    """The collective operations of training, here for a single process."""
 
-    own = 0
+    rank = 0
     count = 1
 
-    def from_first(self, function: Callable[[], Result]) -> Result:
-        """Call a function on rank 0 alone, and give its result to all."""
+    def on_rank_zero(self, function: Callable[[], Result]) -> Result:
+        """Call a function on rank 0 alone, and return its result on every rank."""
         return function()
 
-    def agree(self, fingerprint: object) -> None:
-        """Refuse to go on unless it is the same on all ranks."""
+    def check_equal(self, fingerprint: object) -> None:
+        """Raise unless ``fingerprint`` is the same on all ranks."""
 
-    def share(self, rows: Ints) -> Ints:
-        """This rank's part of the rows."""
+    def shard(self, rows: Ints) -> Ints:
+        """Return this rank's part of the rows."""
         return rows
 
     def gather(self, embedded: Tensor, rows: Ints) -> Tensor:
-        """The embeddings of all the rows, from those of each rank's share."""
+        """Return the embeddings of all the rows, given those of this rank's shard."""
         return embedded
 
     def embed(self, embed: Callable[[Ints], Floats], rows: Ints) -> Floats:
-        """Return ``embed(rows)``, of which each rank does its share."""
+        """Return ``embed(rows)``, with each rank computing its shard."""
         return embed(rows)
 
     @contextmanager
     def replicate(self, module: nn.Module) -> Iterator[nn.Module]:
-        """Start from rank 0's weights, and get the same gradients on all ranks."""
+        """Wrap a module so that all ranks start from rank 0's weights and share gradients."""
         yield module
 
 
-class _Several(Ranks):
-    def __init__(self, backend: str) -> None:
-        # A group of its own can be broken off, and leave the caller's in order.
-        self._group = distributed.new_group(backend=backend)
-        self.own, self.count = distributed.get_rank(), distributed.get_world_size()
+class _GroupRanks(Ranks):
+    """The same operations across a process group."""
 
-    def from_first(self, function: Callable[[], Result]) -> Result:
+    def __init__(self, backend: str) -> None:
+        # A separate group can be aborted without breaking the caller's.
+        self._group = distributed.new_group(backend=backend)
+        self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
+
+    def on_rank_zero(self, function: Callable[[], Result]) -> Result:
         outcome: list[Any] = [None, None]
-        if self.own == 0:
+        if self.rank == 0:
             try:
                 outcome[0] = function()
             except (InputError, OSError) as error:
@@ -77,7 +79,7 @@ class _Several(Ranks):
             raise outcome[1]
         return outcome[0]
 
-    def agree(self, fingerprint: object) -> None:
+    def check_equal(self, fingerprint: object) -> None:
         found = gather_objects(fingerprint, self._group)
         if others := [rank for rank, each in enumerate(found) if each != found[0]]:
             raise InputError(
@@ -85,39 +87,39 @@ class _Several(Ranks):
                 "of the data, and seed whatever splits or shuffles it."
             )
 
-    def share(self, rows: Ints) -> Ints:
-        return np.array_split(rows, self.count)[self.own]
+    def shard(self, rows: Ints) -> Ints:
+        return np.array_split(rows, self.count)[self.rank]
 
     def gather(self, embedded: Tensor, rows: Ints) -> Tensor:
-        sizes = [len(share) for share in np.array_split(rows, self.count)]
+        sizes = [len(shard) for shard in np.array_split(rows, self.count)]
         return gather_rows(embedded, sizes, self._group)
 
     def embed(self, embed: Callable[[Ints], Floats], rows: Ints) -> Floats:
-        own = self.share(rows)
+        own = self.shard(rows)
         parts = gather_objects(embed(own) if len(own) else None, self._group)
         return np.concatenate([part for part in parts if part is not None])
 
     @contextmanager
     def replicate(self, module: nn.Module) -> Iterator[nn.Module]:
-        with pooled_statistics(module, self._group), warnings.catch_warnings():
+        with synchronized_batch_norm(module, self._group), warnings.catch_warnings():
             # DDP says this of a single channel, whose stride means nothing.
             warnings.filterwarnings("ignore", "Grad strides do not match")
             # A user's network may have a head that the embedding does not pass through. Looking
             # for those also fixes the order of DDP's sums, so that a resumed run repeats.
             yield DistributedDataParallel(
-                _WithSpare(module), process_group=self._group, find_unused_parameters=True
+                _WithUnusedWeight(module), process_group=self._group, find_unused_parameters=True
             )
 
     @contextmanager
     def connected(self) -> Iterator[Ranks]:
         try:
             yield self
-            gather_objects(None, self._group)  # None leaves while another is still receiving.
+            gather_objects(None, self._group)  # No rank leaves while another is still receiving.
         except BaseException:
             # The others may be waiting for this rank. When a wait times out, gloo closes all of
             # the group's connections, and that ends theirs. Destroying the group would not.
             with suppress(RuntimeError):
-                neighbor = (self.own + 1) % self.count
+                neighbor = (self.rank + 1) % self.count
                 waiting: Any = distributed.irecv(torch.empty(1), neighbor, self._group)
                 waiting.wait(_GRACE)
             raise
@@ -125,37 +127,40 @@ class _Several(Ranks):
             distributed.destroy_process_group(self._group)
 
 
-class _WithSpare(nn.Module):
-    """DDP warns when it looks for unused weights and finds none, so this has one."""
+class _WithUnusedWeight(nn.Module):
+    """A wrapper that adds an unused weight, since DDP warns if it looks for one in vain."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.module, self.spare = module, nn.Parameter(next(module.parameters()).new_zeros(1))
+        self.module, self.unused = module, nn.Parameter(next(module.parameters()).new_zeros(1))
 
     def forward(self, *arguments: Any) -> Any:
         return self.module(*arguments)
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[Ranks]:
-    """Meet the other ranks, if torchrun started this process or the caller has a process group."""
+def join_ranks(device: torch.device) -> Iterator[Ranks]:
+    """Connect to the other ranks, if torchrun started this process or there is a group."""
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     if _is_rank() and not has_process_group():
         distributed.init_process_group(backend)
-        atexit.register(_leave)
+        atexit.register(_destroy_group)
     if has_process_group() and distributed.get_world_size() > 1:
-        with _Several(backend).connected() as ranks:
+        with _GroupRanks(backend).connected() as ranks:
             yield ranks
     else:
         yield Ranks()
 
 
 def _is_rank() -> bool:
-    """A rank's own workers, such as joblib's, inherit its environment."""
+    """Tell whether torchrun started this very process.
+
+    A rank's own workers, such as joblib's, inherit its environment.
+    """
     is_launched = distributed.is_available() and distributed.is_torchelastic_launched()
     return is_launched and multiprocessing.parent_process() is None
 
 
-def _leave() -> None:
+def _destroy_group() -> None:
     if has_process_group():
         distributed.destroy_process_group()

@@ -1,4 +1,4 @@
-"""What every loss shares: one way to be called, and a batch's pairs as matrices."""
+"""The base class of the losses, and a batch's pairs and distances as matrices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from marginlearn._base.errors import InputError
 
 @dataclass(frozen=True)
 class Batch:
-    """Anchors, the references that they are compared with, and what is known of the two."""
+    """Anchors, the references that they are compared with, and their labels or index tuples."""
 
     anchors: Tensor
     references: Tensor  # the same object as ``anchors``, unless the caller gave others
@@ -26,9 +26,9 @@ class Batch:
     def of(
         cls, embeddings: Tensor, labels: Any, indices: Any, ref_emb: Tensor | None, ref_labels: Any
     ) -> "Batch":
-        anchors = _widened(embeddings)
+        anchors = _at_least_float32(embeddings)
         is_own = ref_emb is None or ref_emb is embeddings
-        references = anchors if ref_emb is None or is_own else _widened(ref_emb).to(anchors.dtype)
+        references = anchors if ref_emb is None or is_own else _at_least_float32(ref_emb).to(anchors.dtype)
         if labels is None and indices is None:
             raise InputError("Nothing says which rows are similar; give labels or indices_tuple.")
         if indices is not None:
@@ -41,7 +41,7 @@ class Batch:
         return self.indices is None and self.references is self.anchors
 
     def pairs(self) -> tuple[Tensor, Tensor]:
-        """How often each (anchor, reference) is a similar pair, and how often a dissimilar one."""
+        """Count how often each (anchor, reference) is a similar pair, and a dissimilar one."""
         match self.indices:
             case None:
                 own, others = self.classes()
@@ -62,7 +62,7 @@ class Batch:
         return counts.index_put_((anchors, references), counts.new_ones(()), accumulate=True)
 
     def classes(self) -> Sequence[Tensor]:
-        """The classes of the anchors and of the references, as numbers."""
+        """Return the classes of the anchors and of the references, as numbers."""
         given = [self.labels, self.reference_labels]
         for name, labels, rows in zip(
             ["labels", "ref_labels"], given, [self.anchors, self.references], strict=True
@@ -72,12 +72,12 @@ class Batch:
         return as_numbers(given, self.anchors.device)
 
     def normalized(self) -> "Batch":
-        anchors = on_sphere(self.anchors)
-        references = anchors if self.references is self.anchors else on_sphere(self.references)
+        anchors = l2_normalize(self.anchors)
+        references = anchors if self.references is self.anchors else l2_normalize(self.references)
         return replace(self, anchors=anchors, references=references)
 
     def distances(self, squared: bool) -> Tensor:
-        return self.squared_distances() if squared else root(self.squared_distances())
+        return self.squared_distances() if squared else safe_sqrt(self.squared_distances())
 
     def squared_distances(self) -> Tensor:
         left, right = self.anchors, self.references
@@ -88,11 +88,11 @@ class Batch:
         return torch.addmm(norms, left, right.T, alpha=-2)
 
     def cosines(self) -> Tensor:
-        return on_sphere(self.anchors) @ on_sphere(self.references).T
+        return l2_normalize(self.anchors) @ l2_normalize(self.references).T
 
 
 class Loss(nn.Module):
-    """A loss is computed in float32 at least, whatever the embeddings' type or autocast's."""
+    """The base class of the losses. It computes in float32 at least, even under autocast."""
 
     def forward(
         self,
@@ -124,7 +124,7 @@ class Loss(nn.Module):
 
 
 def as_numbers(labellings: list[Any], device: torch.device) -> Sequence[Tensor]:
-    """Equal labels get equal numbers, in all of the labellings."""
+    """Encode several sets of labels as numbers, with equal labels equal across the sets."""
     if all(isinstance(each, Tensor) for each in labellings):
         return [each.to(device) for each in labellings]
     joined = np.concatenate(
@@ -134,19 +134,22 @@ def as_numbers(labellings: list[Any], device: torch.device) -> Sequence[Tensor]:
     return codes.split([len(each) for each in labellings])
 
 
-def on_sphere(rows: Tensor) -> Tensor:
-    """A row of zeros stays one. Dividing it by an epsilon would overflow a float16 gradient."""
+def l2_normalize(rows: Tensor) -> Tensor:
+    """Scale each row to unit length, and leave a row of zeros as it is.
+
+    Dividing such a row by an epsilon would overflow a float16 gradient.
+    """
     norms = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
     return rows / torch.where(norms > 0, norms, 1)
 
 
-def root(squares: Tensor) -> Tensor:
-    """A square root whose gradient at zero is zero."""
+def safe_sqrt(squares: Tensor) -> Tensor:
+    """Take a square root whose gradient at zero is zero."""
     is_zero = squares <= 0
     return squares.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
 
 
-def _widened(embeddings: Any) -> Tensor:
+def _at_least_float32(embeddings: Any) -> Tensor:
     if not isinstance(embeddings, Tensor) or embeddings.ndim != 2 or not len(embeddings):
         raise InputError(
             f"The embeddings are a {type(embeddings).__name__} of shape "

@@ -15,7 +15,7 @@ _LEAST_VARIANCE = 1e-6
 
 
 class MagnetLoss(Loss):
-    """Push each row out of other classes' clusters, and into its own.
+    """A loss that pushes each row out of other classes' clusters, and into its own.
 
     With ``μ`` the batch's cluster means and ``σ²`` the variance around them, it is the mean over
     rows r of::
@@ -49,7 +49,10 @@ class MagnetLoss(Loss):
         ref_labels: Any = None,
         clusters: Any = None,
     ) -> Tensor:
-        """``clusters`` names each row's cluster within its class; by default a class is one.
+        """Return the loss of a batch.
+
+        ``clusters`` names each row's cluster within its class. By default, each class is one
+        cluster.
 
         With ``indices_tuple``, the mean is over the rows that it names.
         """

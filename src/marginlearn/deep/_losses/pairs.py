@@ -8,14 +8,14 @@ from torch.nn.functional import softplus
 
 from marginlearn._base.checks import check_number, check_positive
 from marginlearn._base.errors import InputError
-from marginlearn.deep._losses.batch import Batch, Loss, on_sphere, root
+from marginlearn.deep._losses.batch import Batch, Loss, l2_normalize, safe_sqrt
 
 # Stands for minus infinity in a softmax, where a row of real infinities would give NaN.
-_LEFT_OUT = -1e30
+_MASKED = -1e30
 
 
 class ContrastiveLoss(Loss):
-    """The mean of ``½d²`` over similar pairs and ``½[margin − d]₊²`` over dissimilar ones.
+    """Contrastive loss: the mean of ``½d²`` for similar pairs and ``½[margin − d]₊²`` for others.
 
     This is the Siamese network's loss of Hadsell, Chopra and LeCun (2006). ``d`` is the
     Euclidean distance between two embeddings.
@@ -38,7 +38,7 @@ class ContrastiveLoss(Loss):
 
     def _compute(self, batch: Batch) -> Tensor:
         (positive, negative), D = batch.pairs(), batch.squared_distances()
-        total = positive * D.relu() + negative * (self.margin - root(D)).relu().square()
+        total = positive * D.relu() + negative * (self.margin - safe_sqrt(D)).relu().square()
         return total.sum() / (2 * (positive.sum() + negative.sum()).clamp(min=1))
 
 
@@ -52,7 +52,7 @@ class DDMLLoss(Loss):
     Parameters
     ----------
     threshold : float, default=3.0
-        The paper's τ, above 1: the squared distance that is to part similar from dissimilar.
+        The paper's τ, above 1: the squared distance between similar and dissimilar pairs.
     sharpness : float, default=1.0
         The β of ``g(z) = log(1 + exp(βz))/β``.
     weight_decay : float, default=0.01
@@ -101,14 +101,17 @@ class SupConLoss(Loss):
 
     def _compute(self, batch: Batch) -> Tensor:
         positive, negative = (each.bool() for each in batch.pairs())
-        logits = (batch.cosines() / self.temperature).masked_fill(~(positive | negative), _LEFT_OUT)
+        logits = (batch.cosines() / self.temperature).masked_fill(~(positive | negative), _MASKED)
         counts = positive.sum(dim=1)
         losses = -logits.log_softmax(dim=1).masked_fill(~positive, 0).sum(dim=1)
         return (losses / counts.clamp(min=1)).sum() / (counts > 0).sum().clamp(min=1)
 
 
 class CoSENTLoss(Loss):
-    """For graded pairs: ``log(1 + Σ exp(scale · (cos_b − cos_a)))``, where a is graded above b.
+    """CoSENT, a ranking loss for graded pairs.
+
+    It is ``log(1 + Σ exp(scale · (cos_b − cos_a)))``, over all pairs a that are graded above a pair
+    b.
 
     Give one grade for each pair as ``labels``, and the pairs as ``indices_tuple=(firsts, seconds)``
     or as the matching rows of ``embeddings`` and ``ref_emb``. Called as the other losses are, it
@@ -156,4 +159,4 @@ def _graded_cosines(batch: Batch) -> tuple[Tensor, Tensor]:
     grades = torch.as_tensor(() if batch.labels is None else batch.labels).to(left)
     if not grades.shape == (len(left),) == (len(right),) or grades.isnan().any():
         raise InputError(f"labels must hold a number that grades each of the {len(left)} pairs.")
-    return (on_sphere(left) * on_sphere(right)).sum(dim=1), grades
+    return (l2_normalize(left) * l2_normalize(right)).sum(dim=1), grades

@@ -1,1 +1,1 @@
-"""Ways to choose the examples of a batch."""
+"""Samplers, which choose the examples of a batch."""

@@ -8,7 +8,7 @@ import numpy as np
 from marginlearn._base.arrays import Ints
 from marginlearn._base.checks import check_integer
 from marginlearn._base.errors import InputError
-from marginlearn.deep._sampling.base import LabelSampler, some_of
+from marginlearn.deep._sampling.base import LabelSampler, subsample
 
 
 class ClassBalancedSampler(LabelSampler):
@@ -63,13 +63,13 @@ class ClassBalancedSampler(LabelSampler):
         self._shares, self._paired = np.minimum(sizes, self.per_class), np.flatnonzero(sizes > 1)
 
     def _draw(self, random: np.random.Generator) -> Ints:
-        first, n_classes = some_of(self._paired, 2, random), len(self._members)
+        first, n_classes = subsample(self._paired, 2, random), len(self._members)
         others = random.choice(n_classes, min(n_classes, self.batch_size), replace=False)
         classes = np.concatenate([first, others[~np.isin(others, first)]])
         counts = np.diff(np.minimum(self._shares[classes].cumsum(), self.batch_size), prepend=0)
         return np.concatenate(
             [
-                some_of(self._members[code], count, random)
+                subsample(self._members[code], count, random)
                 for code, count in zip(classes[counts > 0], counts[counts > 0], strict=True)
             ]
         )

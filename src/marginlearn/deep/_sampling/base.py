@@ -1,4 +1,4 @@
-"""What the batch samplers share."""
+"""The base class of the batch samplers."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,10 @@ from marginlearn._base.errors import InputError
 
 
 class LabelSampler(Sampler[list[int]]):
-    """A batch depends on nothing but the generator that draws it, so training can resume."""
+    """A batch sampler over labelled rows.
+
+    A batch depends only on the generator that draws it, so training can resume.
+    """
 
     def __init__(
         self, labels: Any, batch_size: int, n_batches: int | None, random_state: Any
@@ -58,6 +61,6 @@ class LabelSampler(Sampler[list[int]]):
         return points
 
 
-def some_of(rows: Ints, count: int, random: np.random.Generator) -> Ints:
-    """Distinct rows, or all of them if there are no more."""
+def subsample(rows: Ints, count: int, random: np.random.Generator) -> Ints:
+    """Draw ``count`` rows without replacement, or return all if there are no more."""
     return rows if len(rows) <= count else random.choice(rows, count, replace=False)

@@ -9,16 +9,16 @@ from marginlearn._base.checks import check_integer
 from marginlearn._base.errors import InputError
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import start_workers
-from marginlearn.deep._sampling.base import LabelSampler, some_of
+from marginlearn.deep._sampling.base import LabelSampler, subsample
 
 
 class HardTripletSampler(LabelSampler):
     """A ``batch_sampler`` of hard triplets: an anchor, its positive, its negative, and so on.
 
     Call ``update`` with the embeddings of all rows before the first batch, and every few hundred
-    steps. Anchors are uniform. The positive is the farthest of ``n_candidates`` random classmates,
-    and the negative is one of the anchor's ``n_candidates`` nearest rows of other classes. Always
-    taking the very hardest would train on little but mislabelled rows.
+    steps. Anchors are uniform. The positive is the farthest of ``n_candidates`` random rows of
+    the anchor's class, and the negative is one of its ``n_candidates`` nearest rows of other
+    classes. Always taking the very hardest would train on little but mislabelled rows.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class HardTripletSampler(LabelSampler):
         self._points: Floats | None = None
 
     def update(self, embeddings: Any) -> None:
-        """Search the current embeddings of all rows, in the order of ``labels``."""
+        """Find the hard negatives, from the embeddings of all rows in the order of ``labels``."""
         points, classes = self._checked(embeddings), self._classes
         depth = min(self.n_candidates, len(points) - self._sizes.max())
         with start_workers(None) as workers:
@@ -63,13 +63,13 @@ class HardTripletSampler(LabelSampler):
     def _draw(self, random: np.random.Generator) -> Ints:
         if self._points is None:
             raise InputError("There is nothing to mine yet; call update(embeddings) first.")
-        anchors = some_of(self._anchors, self.n_triplets, random)
+        anchors = subsample(self._anchors, self.n_triplets, random)
         classes, each = self._classes[anchors, None], np.arange(len(anchors))
         steps = random.integers(1, self._sizes[classes], (len(anchors), self.n_candidates))
         ranks = (self._ranks[anchors, None] + steps) % self._sizes[classes]
-        classmates = self._by_class[self._starts[classes] + ranks]
-        D = np.square(self._points[classmates] - self._points[anchors, None]).sum(axis=2)
+        positives = self._by_class[self._starts[classes] + ranks]
+        D = np.square(self._points[positives] - self._points[anchors, None]).sum(axis=2)
         slots = random.integers(self._impostors.shape[1], size=len(anchors))
         return np.column_stack(
-            [anchors, classmates[each, D.argmax(axis=1)], self._impostors[anchors, slots]]
+            [anchors, positives[each, D.argmax(axis=1)], self._impostors[anchors, slots]]
         ).ravel()

@@ -10,7 +10,7 @@ from marginlearn._base.checks import check_integer
 from marginlearn._base.errors import InputError
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import start_workers
-from marginlearn.deep._sampling.base import LabelSampler, some_of
+from marginlearn.deep._sampling.base import LabelSampler, subsample
 from marginlearn.neighbors._clusters import cluster_each_class
 
 # A cluster whose loss was zero when last seen still counts as having this share of the mean.
@@ -100,4 +100,4 @@ class MagnetSampler(LabelSampler):
         odds = np.maximum(means, _LEAST_LOSS * means.mean() or 1)
         seed = int(random.choice(len(odds), p=odds / odds.sum()))
         chosen = [seed, *self._neighbors[seed]]
-        return np.concatenate([some_of(self._rows[k], self.per_cluster, random) for k in chosen])
+        return np.concatenate([subsample(self._rows[k], self.per_cluster, random) for k in chosen])

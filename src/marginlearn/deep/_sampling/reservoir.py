@@ -22,7 +22,7 @@ class _Entry(NamedTuple):
 
 
 class ReservoirTripletSampler:
-    """Turn a stream of items into (query, positive, negative), in memory that stays bounded.
+    """A sampler of (query, positive, negative) from a stream of items, in bounded memory.
 
     Each category has a buffer, which keeps an item the more likely the larger its total relevance.
     The query is uniform in a uniform buffer. The positive is from the same one, with odds of
@@ -74,14 +74,14 @@ class ReservoirTripletSampler:
         self._arrivals = itertools.count()
 
     def sample(self, stream: Iterable[tuple[Any, Hashable, float]]) -> Iterator[tuple[Any, ...]]:
-        """``add`` each (item, category, total relevance), and yield a triplet if one is found."""
+        """Add each (item, category, total relevance), and yield a triplet if one is found."""
         for item, category, total_relevance in stream:
             self.add(item, category, total_relevance)
             if triplet := self.draw():
                 yield triplet
 
     def add(self, item: Any, category: Hashable, total_relevance: float) -> None:
-        """Offer an item, with the sum of its relevance to the others of its category."""
+        """Offer an item to its category's buffer, with its total relevance to that category."""
         check_number("total_relevance", total_relevance, 0)
         if self._number_of.setdefault(category, len(self._buffers)) == len(self._buffers):
             self._buffers.append([])

@@ -1,4 +1,4 @@
-"""The sum over all or all semi-hard triplets that are not zero, without listing them."""
+"""Sum the losses of all active triplets, or of the semi-hard ones, without listing them."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,7 +27,11 @@ def sum_triplets(batch: Batch, rule: Rule) -> tuple[Tensor, int]:
 
 
 def sum_by_sorting(batch: Batch, rule: Rule) -> tuple[Tensor, int]:
-    """Each negative takes a run of the anchor's sorted positives, which are the fewer to sort."""
+    """Sum the active triplets' losses by sorting distances, and count them.
+
+    Each negative is active with a contiguous range of the anchor's sorted positives. Positives are
+    sorted because they are the fewer.
+    """
     D = batch.distances(rule.is_squared)
     # In how many active triplets each distance is added, less how many subtract it.
     weights, count = torch.empty_like(D), 0
@@ -53,14 +57,17 @@ def sum_by_sorting(batch: Batch, rule: Rule) -> tuple[Tensor, int]:
 
 
 def sorted_positives(D: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
-    """Each anchor's positives, nearest first and padded with infinities, and their columns."""
+    """Return each anchor's distances to its positives, and their columns.
+
+    They come nearest first, padded with infinities.
+    """
     most = max(1, int(positive.sum(dim=1).max()))
     near, columns = D.masked_fill(~positive, torch.inf).topk(most, largest=False)
     return near, columns
 
 
 class _Scanned(torch.autograd.Function):
-    """The scan finds the gradient along with the sum."""
+    """The compiled scan as an autograd function. It finds the gradient along with the sum."""
 
     @staticmethod
     def forward(batch: Batch, rule: Rule, classes: Tensor, *points: Tensor) -> tuple[Any, ...]:

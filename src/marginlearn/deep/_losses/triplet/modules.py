@@ -1,4 +1,4 @@
-"""The loss and the miner as torch modules, and the mining that lists its triplets."""
+"""The triplet loss and the triplet miner, as torch modules."""
 
 from typing import Any
 
@@ -26,7 +26,10 @@ class _Mining(nn.Module):
         return batch.normalized() if self.normalize else batch
 
     def _list(self, batch: Batch, D: Tensor, most: float = torch.inf) -> tuple[Tensor, ...]:
-        """Each anchor and positive takes a run of the anchor's sorted negatives."""
+        """List the selected triplets, or an evenly spread sample of ``most`` of them.
+
+        Each anchor and positive is active with a contiguous range of the anchor's sorted negatives.
+        """
         positive, negative = (each.bool() for each in batch.pairs())
         near, closer = sorted_positives(D, positive)
         if self.mining == "batch_hard":
@@ -52,7 +55,9 @@ class _Mining(nn.Module):
 
 
 class TripletLoss(_Mining, Loss):
-    """The mean of ``[D(a, p) − D(a, n) + margin]₊`` over the selected triplets that are not zero.
+    """Triplet loss: the mean of ``[D(a, p) − D(a, n) + margin]₊`` over the active triplets.
+
+    A triplet is active if mining selects it and its loss is not zero.
 
     Memory grows with the square of the batch, for every kind of mining. On a CPU, "semihard" and
     "all" run a kernel that is compiled on first use, on ``torch.get_num_threads()`` threads.
@@ -109,7 +114,7 @@ class TripletLoss(_Mining, Loss):
 
 
 class TripletMiner(_Mining):
-    """List the triplets that `TripletLoss` would average over, with the same arguments.
+    """A miner that lists the triplets that `TripletLoss` averages over, for equal arguments.
 
     Parameters
     ----------

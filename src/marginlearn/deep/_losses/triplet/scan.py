@@ -22,6 +22,8 @@ _PADDING = 16
 
 
 class Rule(NamedTuple):
+    """The settings that decide which triplets are active."""
+
     margin: float
     is_semihard: bool
     is_squared: bool
@@ -38,12 +40,12 @@ def scan_triplets(
     """
     # Far from the origin, the norms would swallow the distances.
     centre, is_own = points[-1].mean(axis=0), len(points) == 1
-    lifted = [_lifted(each - centre) for each in points]
-    anchors, references = lifted[0], lifted[-1]
+    augmented = [_augmented(each - centre) for each in points]
+    anchors, references = augmented[0], augmented[-1]
     own, others = classes[: len(anchors)], classes[-len(references) :]
     margin = anchors.dtype.type(rule.margin)
     padded = np.empty((len(anchors), len(references) + _PADDING), anchors.dtype)
-    slopes = padded[:, :-_PADDING]  # of the sum, by each squared distance
+    slopes = padded[:, :-_PADDING]  # the sum's derivative by each squared distance
 
     @np.errstate(all="ignore")
     def scan(block: slice) -> tuple[float, int]:
@@ -52,7 +54,7 @@ def scan_triplets(
         if not rule.is_squared:
             np.sqrt(np.maximum(D, 0, out=D), out=D)
         first = block.start if is_own else len(references)
-        found = _weigh(D, own[block], others, first, margin, rule.is_semihard, padded[block])
+        found = _count_active(D, own[block], others, first, margin, rule.is_semihard, padded[block])
         if not rule.is_squared:
             slopes[block] /= np.where(D > 0, 2 * D, np.inf)
         return found
@@ -76,13 +78,13 @@ def scan_triplets(
     return sum(totals) + rule.margin * sum(counts), sum(counts), gradients
 
 
-def _lifted(rows: Array) -> Array:
-    """(x, 1, ‖x‖²). In a product with the slopes, the ones give their sums."""
+def _augmented(rows: Array) -> Array:
+    """Extend each row x to (x, 1, ‖x‖²). In a product with the slopes, the ones give their sums."""
     return np.column_stack([rows, np.ones(len(rows), rows.dtype), np.vecdot(rows, rows)])
 
 
 @compiled(fastmath={"reassoc"})
-def _weigh(
+def _count_active(
     D: Array, own: Array, others: Array, first: int, margin: Any, is_semihard: bool, weights: Array
 ) -> tuple[float, int]:
     """Fill ``weights``: in how many active triplets a distance is added, less how many subtract it.
