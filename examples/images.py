@@ -18,20 +18,20 @@ def arguments(description: str, steps: int) -> argparse.Namespace:
 
 
 def mnist(data: Path) -> list[np.ndarray]:
-    """The training images and digits, and then the test ones."""
+    """Load the training images and digits, and then the test ones."""
     with np.load(data / "mnist" / "mnist.npz") as file:
         return [file[name] for name in ["x_train", "y_train", "x_test", "y_test"]]
 
 
 def orl(data: Path) -> tuple[np.ndarray, np.ndarray]:
-    """400 faces at half size, and who each shows, from 0 to 39."""
+    """Load 400 faces at half size, and who each shows, from 0 to 39."""
     faces = _read(data / "orl" / "orl.tar.gz", ".pgm", lambda image: image.resize((46, 56)))
     names = [f"s{person}/{number}.pgm" for person in range(1, 41) for number in range(1, 11)]
     return np.array([faces[name] for name in names]), np.arange(400) // 10
 
 
 def omniglot(data: Path, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The drawings of ``background_small1``, and the numbers of their characters and alphabets."""
+    """Load the drawings of ``background_small1``, with their character and alphabet numbers."""
     path = data / "omniglot" / "background_small1.tar.gz"
     drawings = _read(path, ".png", lambda image: _centred_ink(image, side))
     names = sorted(drawings)
@@ -43,7 +43,7 @@ def omniglot(data: Path, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def one_shot_runs(data: Path, side: int) -> np.ndarray:
-    """Of shape (runs, 2, 20, side, side): the known drawings, and their matches in order."""
+    """Load the runs as (runs, 2, 20, side, side): known drawings, and their matches in order."""
     path = data / "omniglot" / "one_shot_runs.tar.gz"
     drawings = _read(path, ".png", lambda image: _centred_ink(image, side))
     with tarfile.open(path) as archive:
@@ -55,7 +55,7 @@ def one_shot_runs(data: Path, side: int) -> np.ndarray:
 
 
 def _centred_ink(image: Image.Image, side: int) -> Image.Image:
-    """White on black, in a square around the ink, so that place and size do not count."""
+    """Crop to a square around the ink, white on black, so that position and size do not count."""
     ink = ImageOps.invert(image)
     left, top, right, bottom = ink.getbbox()
     x, y, half = (left + right) / 2, (top + bottom) / 2, 0.65 * max(right - left, bottom - top)

@@ -14,7 +14,7 @@ SIDE = 40
 
 
 def views(drawings: np.ndarray) -> list[np.ndarray]:
-    """Turned and mirrored, in all eight ways."""
+    """Return the drawings in all eight rotations and reflections."""
     return [
         np.rot90(each, k, (1, 2)) for each in (drawings, drawings[:, :, ::-1]) for k in range(4)
     ]
@@ -35,7 +35,7 @@ facenet = DeepMetric(
     validation_fraction=0,
     verbose=True,
 )
-# A turned or mirrored character is another character, which makes 1,088 of the 136.
+# Each rotation or reflection of a character is a class of its own: 1,088 classes from 136.
 classes = np.concatenate([8 * characters + view for view in range(8)])
 start = time.perf_counter()
 facenet.fit(np.concatenate(views(drawings)), classes)

@@ -1,4 +1,4 @@
-"""Arrays and NumPy's files, with a row for each item. Images or other blocks are flattened."""
+"""Read arrays and NumPy files, with a row for each item. Further dimensions are flattened."""
 
 import math
 import zipfile
@@ -19,6 +19,7 @@ _LABEL_NAMES = ("label", "labels", "y")
 
 
 def array_tables(data: Any) -> Iterator[Table]:
+    """Yield an array's rows as tables, a chunk at a time."""
     try:
         is_numbers = isinstance(data, np.ndarray) and data.dtype.kind in "biuf"
         array = np.asarray(data, dtype=None if is_numbers else np.float64)
@@ -31,7 +32,11 @@ def array_tables(data: Any) -> Iterator[Table]:
 
 
 def numpy_file_tables(path: Path) -> Iterator[Table]:
-    """Several arrays are the columns of a table, and those with rows of numbers are vectors."""
+    """Yield the tables of a .npy or .npz file.
+
+    Several arrays are the columns of one table, in which an array of two or more dimensions is a
+    column of vectors.
+    """
     arrays = {name: each for name, each in load_arrays(path).items() if np.ndim(each)}
     if len(arrays) != 1 or (only := next(iter(arrays.values()))).dtype.kind not in "biuf":
         return iter([_table_of_columns(arrays, path)])
@@ -42,7 +47,7 @@ def numpy_file_tables(path: Path) -> Iterator[Table]:
 
 
 def load_arrays(path: Path) -> dict[str, Any]:
-    """The one array of a .npy file has the empty name, and is a memory map."""
+    """Load a NumPy file's arrays by name. That of a .npy file is named "", and memory-mapped."""
     try:
         with path.open("rb") as file:
             if file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX:
@@ -61,7 +66,10 @@ def load_arrays(path: Path) -> dict[str, Any]:
 
 
 def _check_sizes(archive: zipfile.ZipFile, path: Path) -> None:
-    """NumPy sets aside all the memory that a header asks for before it reads."""
+    """Refuse an archive whose headers claim more data than it holds.
+
+    NumPy allocates all the memory that a header asks for before it reads.
+    """
     members, header = archive.infolist(), np.lib.format
     limits.check_unpacking(path, path.stat().st_size, sum(each.file_size for each in members))
     for member in (each for each in members if each.filename.endswith(".npy")):

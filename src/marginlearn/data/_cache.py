@@ -1,4 +1,4 @@
-"""Encoded items on disk, by content and model. Losing it costs time and nothing else."""
+"""A disk cache of encoded items, keyed by content and model. Losing it costs only time."""
 
 import hashlib
 import sqlite3
@@ -22,7 +22,7 @@ _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_CORRUPT_INDEX", "SQLITE_NOTADB", "SQLITE_ER
 
 @dataclass(frozen=True)
 class VectorCache:
-    """One SQLite file, so that several processes can share it and a kill leaves it whole."""
+    """One model's cache, in an SQLite file that processes can share and a kill leaves whole."""
 
     path: Path
 
@@ -32,7 +32,7 @@ class VectorCache:
         return cls(cache_folder() / f"{name}.sqlite")
 
     def read(self, keys: list[bytes]) -> dict[bytes, Floats]:
-        """Those that are there and whole."""
+        """Return the cached vectors of these keys, without any that are missing or damaged."""
         query = "SELECT key, CAST(vector AS BLOB), checksum FROM vectors WHERE key = ?"
         rows = self._run(query, [(key,) for key in keys])
         return {
@@ -47,6 +47,7 @@ class VectorCache:
         self._run("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
     def _run(self, statement: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Run a statement for each tuple of arguments. If the cache is unusable, only warn."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:

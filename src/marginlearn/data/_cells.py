@@ -22,19 +22,21 @@ _MISSING = "n/?a|#n/a|nan|nat|null|none|<na>|[?.\N{EN DASH}\N{EM DASH}]|-{0,2}"
 
 @dataclass(frozen=True)
 class Parsed:
-    values: Floats  # NaN where a cell is missing or stray
-    stray: Bools  # the cells that hold something else
+    """A column's cells as floats, and which of them failed to parse."""
+
+    values: Floats  # NaN where a cell is missing or invalid
+    stray: Bools  # the invalid cells: neither missing nor of the column's kind
 
 
 def cell_text(value: Any, decimal: str = ".") -> str:
-    """A typed cell as a spreadsheet shows it: 3.0 is "3"."""
+    """Format a typed cell as a spreadsheet shows it: 3.0 is "3"."""
     if isinstance(value, float | np.floating):
         return str(value).removesuffix(".0").replace(".", decimal)
     return str(value)
 
 
 def column_text(column: pd.Series, decimal: str = ".") -> pd.Series:
-    """Every cell as text without surrounding spaces, and "" where it is missing."""
+    """Return every cell as text without surrounding spaces, and "" where it is missing."""
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(
             lambda cell: cell_text(cell, decimal), na_action="ignore"
@@ -43,12 +45,13 @@ def column_text(column: pd.Series, decimal: str = ".") -> pd.Series:
 
 
 def category_text(column: pd.Series) -> pd.Series:
-    """Categories are the same in any letter case, however accents are composed, and as 1 or 1.0."""
+    """Normalise categories, so that letter case, Unicode form and a final ".0" do not count."""
     text = column_text(column).str.normalize("NFKC").str.lower()
     return text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def number_pattern(decimal: str = ".", thousands: str | None = None) -> str:
+    """Return the regular expression for a number with these decimal and thousands marks."""
     point, whole = re.escape(decimal), "[0-9]+"
     if thousands:
         whole = f"([0-9]+|[1-9][0-9]{{0,2}}({re.escape(thousands)}[0-9]{{3}})+)"
@@ -68,7 +71,7 @@ def parse_numbers(table: Table, name: str) -> Parsed:
             values = np.asarray(pa.array(column.array).cast(pa.float64()))
             if np.isfinite(values).all():
                 return Parsed(values, np.zeros(len(values), bool))
-    text = _plain(column_text(column, decimal))
+    text = _ascii_marks(column_text(column, decimal))
     numbers = text.where(text.str.fullmatch(number_pattern(decimal, table.thousands)))
     if table.thousands:
         numbers = numbers.str.replace(table.thousands, "")
@@ -81,8 +84,8 @@ def parse_dates(table: Table, name: str, kind: str) -> Parsed:
     return _parsed(text, days_since_1970(text, kind))
 
 
-def _plain(text: pd.Series) -> pd.Series:
-    """Undo the typography that spreadsheets put into numbers."""
+def _ascii_marks(text: pd.Series) -> pd.Series:
+    """Replace the typographic spaces and minus signs that spreadsheets put into numbers."""
     spaces = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
     return text.str.replace(spaces, " ", regex=True).str.replace("\N{MINUS SIGN}", "-")
 
@@ -95,7 +98,7 @@ def _parsed(text: pd.Series, values: Floats) -> Parsed:
 
 
 def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: str) -> InputError:
-    """Name the first cell that does not fit, with the option that would read it if there is one."""
+    """Make the error for the first invalid cell, naming any option that would parse it."""
     first, count = int(stray.argmax()), int(stray.sum())
     cells = column_text(table.frame[name][stray])
     cell = f"{quoted(cells.iloc[0])} in {table.place(first)}"
@@ -112,7 +115,7 @@ def stray_cell_error(table: Table, name: str, kind: str, stray: Bools, remedy: s
 
 def options_that_parse(cells: pd.Series) -> str:
     """Name the options under which all of these cells are numbers, or return "" if none do."""
-    cells = _plain(cells)
+    cells = _ascii_marks(cells)
 
     def fits(decimal: str, thousands: str | None) -> bool:
         return bool(cells.str.fullmatch(number_pattern(decimal, thousands)).all())

@@ -19,7 +19,7 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
-from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind, orders_shown
+from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind, detect_orders
 from marginlearn.data._images import holds_image_names
 from marginlearn.data._table import Table
 from marginlearn.data._vectors import holds_vectors
@@ -29,7 +29,7 @@ KINDS = ("number", "category", "date", *ORDERS, "text", "image", "vector")
 # A column of more distinct numbers than this is a measurement, whatever else stands in it.
 _FEW_VALUES = 12
 # In fewer rows than this, a column may be all different by chance.
-_ROWS_TO_JUDGE = 10
+_MIN_ROWS = 10
 
 _AMOUNT = r"[(+-]?[$€£¥] ?-?[\d.,' ]+\)?|-?[\d.,' ]+\s?[$€£¥%]|\([\d.,]+\)|'-?[\d.,]+"
 _UNIT = r"^[<>~]? ?-?[\d.,]+\s?(\D{1,6})$"
@@ -41,10 +41,11 @@ _ID_NAME = re.compile(
 
 
 def declared_kind(table: Table, name: str, kind: str) -> str:
+    """Check the kind that the user gave a column. For dates, detect the order of day and month."""
     check_choice(f"The kind of column {quoted(name)}", kind, KINDS)
     if kind == "category":
         _check_not_too_many(name, category_text(table.frame[name]))
-    return date_kind(orders_shown(column_text(table.frame[name]))) if kind == "date" else kind
+    return date_kind(detect_orders(column_text(table.frame[name]))) if kind == "date" else kind
 
 
 def infer_kind(table: Table, name: str) -> str | None:
@@ -76,7 +77,7 @@ def infer_kind(table: Table, name: str) -> str | None:
         raise stray_cell_error(
             table, name, "number", numbers.stray, f"fix it, or pass {_ignore_or_kind(name)}"
         )
-    _check_no_dressed_numbers(table, name, words)
+    _check_no_formatted_numbers(table, name, words)
     _check_categories_repeat(name, category_text(column))
     return declared_kind(table, name, "category")
 
@@ -97,14 +98,15 @@ def _is_nearly_numeric(values: Floats, words: pd.Series) -> bool:
     return len(values) >= len(words) and not (words_are_common and not (values % 1).any())
 
 
-def _check_no_dressed_numbers(table: Table, name: str, words: pd.Series) -> None:
-    dressed = words.str.fullmatch(_AMOUNT) | words.str.fullmatch(r"-?\d[\d.]*,\d+")
+def _check_no_formatted_numbers(table: Table, name: str, words: pd.Series) -> None:
+    """Refuse a column of numbers with currency signs, percent signs or units."""
+    is_formatted = words.str.fullmatch(_AMOUNT) | words.str.fullmatch(r"-?\d[\d.]*,\d+")
     if words.nunique() > _FEW_VALUES:
         # One unit throughout, where codes such as seat 9B have several.
         units = words.str.extract(_UNIT, expand=False)
-        dressed |= units.isin(units.mode()[:1])
-    if dressed.mean() >= 0.5:
-        row = dressed.idxmax()
+        is_formatted |= units.isin(units.mode()[:1])
+    if is_formatted.mean() >= 0.5:
+        row = is_formatted.idxmax()
         raise InputError(
             f"Column {quoted(name)} has numbers with signs or units, such as "
             f"{quoted(table.frame[name][row])} in row {row} of {table.source}; "
@@ -116,7 +118,7 @@ def _check_categories_repeat(name: str, categories: pd.Series) -> None:
     filled = categories[categories != ""]
     n_values = filled.nunique()
     most_values = (0.7 if len(filled) > 100 else 0.9) * len(filled)
-    if len(filled) >= _ROWS_TO_JUDGE and n_values > most_values:
+    if len(filled) >= _MIN_ROWS and n_values > most_values:
         raise InputError(
             f"Column {quoted(name)} has {n_values:,} different values in {len(filled):,} rows, so "
             f"it looks like an ID or free text; pass {option('id', name)}, "
@@ -134,7 +136,7 @@ def _check_not_too_many(name: str, categories: pd.Series) -> None:
 
 
 def check_not_too_wide(table: Table, features: Mapping[str, str]) -> None:
-    """Each category becomes a column of a dense matrix."""
+    """Refuse a table that one-hot encoding would make too large for a dense matrix."""
     names = [name for name, kind in features.items() if kind == "category"]
     counts = {name: category_text(table.frame[name]).nunique() for name in names}
     width = len(features) - len(names) + sum(counts.values())
@@ -148,12 +150,13 @@ def check_not_too_wide(table: Table, features: Mapping[str, str]) -> None:
 
 
 def _check_not_an_id(name: str, values: Floats) -> None:
-    if len(values) < _ROWS_TO_JUDGE or (values % 1).any():
+    """Refuse whole numbers that look like ids, or warn if that is less certain."""
+    if len(values) < _MIN_ROWS or (values % 1).any():
         return
     distinct = np.unique(values)
     all_differ, is_named_id = len(distinct) == len(values), bool(_ID_NAME.search(name))
     span = distinct[-1] - distinct[0] + 1
-    if all_differ and (is_named_id or (span == len(values) and len(values) >= 2 * _ROWS_TO_JUDGE)):
+    if all_differ and (is_named_id or (span == len(values) and len(values) >= 2 * _MIN_ROWS)):
         raise InputError(
             f"Column {quoted(name)} has a different whole number in every row, so it looks like "
             f"an ID; pass {option('id', name)}, {_ignore_or_kind(name, 'number')}."

@@ -27,13 +27,13 @@ MOST_PIXELS = 120_000_000
 _FORMATS = ["AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]
 _NAME = r"(?is).*\.(avif|bmp|gif|jfif|jpe?g|png|p[bgnp]m|tiff?|webp|hei[cf])"
 _NOT_ITEMS = r"(?i)thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\..*)?"
-_PARTS_OF_A_DATA_SET = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _GREY_SIDE, _COLOUR_SIDE, _THUMBNAIL_SIDE = 32, 8, 72
 
 
 @dataclass(frozen=True)
 class Picture:
-    """What is kept of an image once it has proved readable."""
+    """What is kept of a decoded image: its path, hash, downsampled pixels and thumbnail."""
 
     path: Path
     digest: bytes
@@ -50,12 +50,12 @@ def holds_image_names(column: pd.Series) -> bool:
 
 
 def table_of_images(path: Path) -> Table:
-    """One image, or all under a folder. An image's class is the subfolder that holds it."""
+    """List one image, or all under a folder, as a table. An image's class is its subfolder."""
     folder, names = (path, _image_names(path)) if path.is_dir() else (path.parent, [path.name])
     frame = pd.DataFrame({IMAGE: names}, index=names, dtype="str")
     labels = [name.rpartition("/")[0] for name in names]
     if len(parts := {label.split("/")[0] for label in labels}) > 1 and (
-        {part.lower() for part in parts} <= _PARTS_OF_A_DATA_SET
+        {part.lower() for part in parts} <= _SPLIT_NAMES
     ):
         raise InputError(
             f"{path} holds {listed(sorted(parts))}, which look like parts of a data set and not "
@@ -84,7 +84,7 @@ def _image_names(folder: Path) -> list[str]:
         subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
         kept = [name for name in files if name[0] != "." and not re.fullmatch(_NOT_ITEMS, name)]
         names += [Path(parent, name).relative_to(folder).as_posix() for name in kept]
-    images = sorted(filter(is_image_name, names), key=_as_people_sort)
+    images = sorted(filter(is_image_name, names), key=_natural_sort_key)
     if not images:
         raise InputError(f"{folder} is a folder with no images in it; name a table's file.")
     if others := sorted(set(names) - set(images)):
@@ -96,11 +96,12 @@ def _image_names(folder: Path) -> list[str]:
     return images
 
 
-def _as_people_sort(name: str) -> tuple[str, str]:
+def _natural_sort_key(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def read_pictures(table: Table, name: str, folder: Path | None = None) -> list[Picture]:
+    """Decode the images that a column names, in parallel."""
     cells = column_text(table.frame[name]).tolist()
     if "" in cells:
         raise InputError(
@@ -121,7 +122,7 @@ def read_pictures(table: Table, name: str, folder: Path | None = None) -> list[P
 
 
 def folder_of(table: Table, name: str) -> Path | None:
-    """Paths count from the table's own folder or, if none is found there, the current one."""
+    """Find the folder that a column's paths are relative to: the table's, or the current one."""
     cells = column_text(table.frame[name]).tolist()
     for folder in (table.folder or Path(), Path()):
         if any(_exists(folder / _path(table, cell)) for cell in cells):
@@ -166,7 +167,7 @@ def _picture(path: Path, place: str) -> Picture:
 
 
 def pixel_vectors(pictures: list[Picture]) -> NDArray[np.float32]:
-    """A coarse cell of colour weighs as much as the pixels that it covers."""
+    """Convert images to vectors of pixels. A colour cell weighs as much as the pixels it covers."""
     vectors = np.array([each.pixels for each in pictures], np.float32)
     vectors /= 255
     vectors[:, _GREY_SIDE**2 :] -= np.float32(128) / 255
@@ -176,7 +177,10 @@ def pixel_vectors(pictures: list[Picture]) -> NDArray[np.float32]:
 
 
 def open_image(file: Any, least_side: int) -> Image.Image:
-    """Transparency shows white. A large JPEG is decoded only as finely as ``least_side`` needs."""
+    """Decode an image as upright RGB, with white for transparency.
+
+    A large JPEG is decoded only as finely as ``least_side`` needs.
+    """
     with Image.open(file, formats=_FORMATS) as opened:
         if opened.width * opened.height > MOST_PIXELS:
             raise Image.DecompressionBombError

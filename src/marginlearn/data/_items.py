@@ -20,11 +20,11 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
-from marginlearn.data._dates import date_kind, orders_shown
+from marginlearn.data._dates import date_kind, detect_orders
 from marginlearn.data._images import folder_of, holds_image_names, read_pictures
 from marginlearn.data._labels import filled_column
-from marginlearn.data._table import Table, UnsettledError, joined
-from marginlearn.data._totals import Totals
+from marginlearn.data._table import Table, AmbiguousFormatError, joined
+from marginlearn.data._totals import TotalsDetector
 from marginlearn.data._vectors import as_cells, holds_vectors, read_vectors
 
 _REMEDY = "fix it or leave it empty"
@@ -44,37 +44,41 @@ class FeatureSchema(Protocol):
 
 
 class ItemReader:
-    """Reads one table. It remembers what chunks have shown, so that all are read alike."""
+    """A reader of one table's items. It keeps what it detects, so all chunks are read alike."""
 
     def __init__(self, schema: FeatureSchema) -> None:
         self._schema = schema
-        self._totals = Totals()
-        self._orders: dict[str, set[str]] = defaultdict(set)  # of day and month
+        self._totals = TotalsDetector()
+        self._orders: dict[str, set[str]] = defaultdict(set)  # orders of day and month seen
         self._has_decimal_points: set[str] = set()
-        self._folders: dict[str, Path | None] = {}  # from which images' paths count
-        self._stand_in: str | None = None  # the column that holds the item, under another name
+        self._folders: dict[str, Path | None] = {}  # that each column's paths are relative to
+        self._item_column: str | None = None  # the column that holds the item, under another name
 
     def read_chunks(self, chunks: Iterable[Table]) -> Iterator[tuple[Table, pd.DataFrame]]:
-        """Chunks that could be read in two ways are held until a later one shows which."""
-        held = []
+        """Yield each chunk with its items.
+
+        Chunks whose format is ambiguous are buffered until a later one resolves it.
+        """
+        buffered = []
         for chunk in chunks:
-            held.append(chunk)
-            n_cells = (chunk.start + len(chunk.frame) - held[0].start) * chunk.frame.shape[1]
+            buffered.append(chunk)
+            n_cells = (chunk.start + len(chunk.frame) - buffered[0].start) * chunk.frame.shape[1]
             can_wait = not chunk.is_last and n_cells < limits.HELD_CELLS
-            if can_wait and len(held).bit_count() > 1:
+            if can_wait and len(buffered).bit_count() > 1:
                 continue  # Trying only when they have doubled keeps the work linear.
             try:
-                items = self.read(table := joined(held))
-            except UnsettledError:
+                items = self.read(table := joined(buffered))
+            except AmbiguousFormatError:
                 if not can_wait:
                     raise
             else:
                 yield table, items
-                held = []
+                buffered = []
 
     def read(self, table: Table) -> pd.DataFrame:
-        features, table = self._schema.features, self._as_fitted(table)
-        if table.holds_vectors and (numbers := self._as_one_block(table)) is not None:
+        """Parse the schema's features from a table, or from its next chunk."""
+        features, table = self._schema.features, self._match_schema(table)
+        if table.holds_vectors and (numbers := self._read_numeric_block(table)) is not None:
             return numbers
         found = self._find_features(table)
         items = {name: self._read_column(table, found[name], name) for name in features}
@@ -83,8 +87,11 @@ class ItemReader:
             self._totals.check(table, {found[name]: items[name] for name in numeric})
         return pd.DataFrame(items)
 
-    def _as_one_block(self, table: Table) -> pd.DataFrame | None:
-        """Thousands of plain columns, read one by one, would take longer than a search."""
+    def _read_numeric_block(self, table: Table) -> pd.DataFrame | None:
+        """Read an all-numeric table in one step, or return None if that is not possible.
+
+        Thousands of columns, read one by one, would take longer than a search.
+        """
         features, frame = self._schema.features, table.frame
         if set(features.values()) != {"number"} or table.own_label in features:
             return None
@@ -112,14 +119,17 @@ class ItemReader:
 
     def _numbers(self, table: Table, name: str) -> Floats:
         if table.separator == ";" and not (table.decimal or table.thousands):
-            self._check_points(table, name)
+            self._check_decimal_points(table, name)
         parsed = parse_numbers(table, name)
         if parsed.stray.any():
             raise stray_cell_error(table, name, "number", parsed.stray, _REMEDY)
         return parsed.values
 
-    def _check_points(self, table: Table, name: str) -> None:
-        """Where semicolons separate cells, 1.234 among whole numbers may well mean 1234."""
+    def _check_decimal_points(self, table: Table, name: str) -> None:
+        """Refuse points that could mark decimals or thousands.
+
+        Where semicolons separate cells, 1.234 among whole numbers may well mean 1234.
+        """
         if name in self._has_decimal_points:
             return
         text = column_text(table.frame[name])
@@ -129,7 +139,7 @@ class ItemReader:
             self._has_decimal_points.add(name)
         elif dotted.any():
             first = int(dotted.argmax())
-            raise UnsettledError(
+            raise AmbiguousFormatError(
                 f"In column {quoted(name)}, the point of {quoted(text.iloc[first])} in "
                 f"{table.place(first)} could mark decimals or thousands; "
                 f"pass {mark_options(decimal='.')} or else "
@@ -138,19 +148,19 @@ class ItemReader:
 
     def _days(self, table: Table, name: str, kind: str) -> Floats:
         if kind == "date":
-            self._orders[name] |= orders_shown(column_text(table.frame[name]))
+            self._orders[name] |= detect_orders(column_text(table.frame[name]))
             kind = date_kind(self._orders[name])
         parsed = parse_dates(table, name, kind)
         if parsed.stray.any():
             error = stray_cell_error(table, name, kind, parsed.stray, _REMEDY)
-            is_open = kind == "date" and not self._orders[name]
-            if is_open and not parse_dates(table, name, "day-first-date").stray.any():
-                raise UnsettledError(*error.args)
+            is_ambiguous = kind == "date" and not self._orders[name]
+            if is_ambiguous and not parse_dates(table, name, "day-first-date").stray.any():
+                raise AmbiguousFormatError(*error.args)
             raise error
         return parsed.values
 
-    def _as_fitted(self, table: Table) -> Table:
-        """Name the items as the model does, where they come in another form than at its fit."""
+    def _match_schema(self, table: Table) -> Table:
+        """Rename or reshape items that come in another form than the model was fitted on."""
         frame, width = table.frame, self._schema.array_width
         name, kind = self._schema.only_item or ("", "")
         if table.is_libsvm:
@@ -167,29 +177,32 @@ class ItemReader:
             return table
         if table.own_item and kind in ("text", table.own_item[1]) and not table.is_listing:
             return replace(table, frame=frame[[table.own_item[0]]].set_axis([name], axis=1))
-        if self._stand_in is None and (kind in ("image", "vector") or width is not None):
+        if self._item_column is None and (kind in ("image", "vector") or width is not None):
             looks_right = holds_image_names if kind == "image" else holds_vectors
             alike = [column for column in frame if looks_right(frame[column])]
-            self._stand_in = alike[0] if len(alike) == 1 else None
-        if self._stand_in is None:
+            self._item_column = alike[0] if len(alike) == 1 else None
+        if self._item_column is None:
             return table
         if kind:
-            return replace(table, frame=frame.rename(columns={self._stand_in: name}))
-        vectors = np.stack(read_vectors(table, self._stand_in, width))
+            return replace(table, frame=frame.rename(columns={self._item_column: name}))
+        vectors = np.stack(read_vectors(table, self._item_column, width))
         frame = pd.DataFrame(vectors, frame.index).rename(columns=str)
         return replace(table, frame=frame, is_array=True)
 
     def _with_zero_columns(self, table: Table) -> Table:
-        """LIBSVM text leaves zeros out, so only its ends show how it is numbered."""
+        """Add the all-zero columns that LIBSVM text leaves out.
+
+        Only the lowest and highest index can show whether a file counts from 0 or from 1.
+        """
         known = sorted(int(name) for name in self._schema.features if name.isdecimal())
         given = {int(name) for name in table.frame.columns if name.isdecimal()}
         if known and (known[0] == 0) != (0 in given):
-            telling = known[-1] + 1 if known[0] == 0 else 0
-            if telling in given:
-                place = table.place(int(table.frame[str(telling)].ne(0).argmax()))
+            out_of_range = known[-1] + 1 if known[0] == 0 else 0
+            if out_of_range in given:
+                place = table.place(int(table.frame[str(out_of_range)].ne(0).argmax()))
                 # A file that has one more column than the model may yet come to an index 0.
-                raise (UnsettledError if telling else InputError)(
-                    f"Index {telling} occurs in {place}, but the model was fitted on indices "
+                raise (AmbiguousFormatError if out_of_range else InputError)(
+                    f"Index {out_of_range} occurs in {place}, but the model was fitted on indices "
                     f"{known[0]} to {known[-1]}; number both files from the same base."
                 )
         absent = [str(index) for index in known if index not in given]
@@ -202,7 +215,7 @@ class ItemReader:
         found = {name: match for name in features if (match := table.find(name)) is not None}
         if missing := [name for name in features if name not in found]:
             table.check_not_below_a_title(missing[0])
-            raise (UnsettledError if table.gains_columns else InputError)(
+            raise (AmbiguousFormatError if table.gains_columns else InputError)(
                 f"{table.source} lacks the {'column' if len(missing) == 1 else 'columns'} "
                 f"{listed(missing)}, which the model reads; it has {listed(table.frame.columns)}. "
                 f"Add or rename columns, or fit with {option('ignore')}."

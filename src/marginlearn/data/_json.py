@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON list: an object for each row. Nested objects give names such as a.b."""
+"""Read JSON Lines or one JSON list, with an object a row. Nested keys give names like a.b."""
 
 import itertools
 import json
@@ -14,7 +14,7 @@ from marginlearn.data._text import split_lines
 
 
 def json_frames(texts: Iterator[str], path: Path) -> Iterator[pd.DataFrame]:
-    """Each has all the columns that have occurred so far."""
+    """Yield the rows in chunks, each with all the columns that have occurred so far."""
     names: dict[str, Any] = {}
     records, n_characters = {}, 0
     for number, record, size in _records(texts, path):
@@ -34,7 +34,7 @@ def json_frames(texts: Iterator[str], path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _records(texts: Iterator[str], path: Path) -> Iterator[tuple[int, Any, int]]:
-    """Each with its row's number and its length as text. A list is parsed whole."""
+    """Yield each record with its row number and its length as text. A list is parsed whole."""
     start = next(texts, "")
     texts = itertools.chain([start], texts)
     if start.lstrip().startswith("["):

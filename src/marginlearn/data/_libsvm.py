@@ -1,4 +1,4 @@
-"""LIBSVM text: on each line a label, then ``index:value`` for the entries that are not zero."""
+"""Read LIBSVM text: on each line a label, then ``index:value`` for the nonzero entries."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ class _Lines:
 
 
 def libsvm_frames(lines: Iterable[str], path: Path) -> Iterator[pd.DataFrame]:
-    """Each has all the columns that have occurred so far, and is dense.
+    """Yield the rows in dense chunks, each with all the columns that have occurred so far.
 
     Columns are named by their index as written, so a model keeps the file's numbering.
     """

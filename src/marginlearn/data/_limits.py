@@ -1,4 +1,4 @@
-"""How much is read at a time, and past what input is refused. docs/scaling.md lists the limits."""
+"""Chunk sizes, and the limits past which input is refused. docs/scaling.md lists the limits."""
 
 from marginlearn._base.errors import InputError
 
@@ -6,7 +6,7 @@ CHUNK_ROWS = 2**14
 CHUNK_CELLS = 2**22
 CHUNK_CHARACTERS = 2**25
 CHUNK_IMAGES = 2**10
-HELD_CELLS = 2**24  # of chunks that wait for a later row to show how they are written
+HELD_CELLS = 2**24  # buffered while their format is ambiguous
 
 CELLS = 500_000_000  # of a table that is held whole, and with a column for each category
 COLUMNS = 100_000
@@ -15,7 +15,7 @@ ENCODED_COLUMNS = 20_000  # of a table with categories
 CATEGORIES = 1000  # of one column
 LINE_CHARACTERS = 10_000_000  # and of one cell
 SHEET_CELLS = 50_000_000  # in the rectangle from A1 to the last row and column
-# A table of mostly zeros packs some hundredfold. Only sheer repetition comes near 1,000.
+# A table of mostly zeros compresses some hundredfold. Only sheer repetition comes near 1,000.
 UNPACKING_RATIO = 500
 _HARMLESS_BYTES = 2**24
 
@@ -33,6 +33,7 @@ def check_columns(source: object, n_columns: int) -> None:
 
 
 def check_unpacking(source: object, packed: int, unpacked: int) -> None:
+    """Refuse a compressed file that expands too much."""
     if unpacked > max(_HARMLESS_BYTES, UNPACKING_RATIO * packed):
         raise InputError(
             f"{source} unpacks to more than {UNPACKING_RATIO} times its size, which is the limit; "

@@ -1,4 +1,4 @@
-"""Parquet, whose cells keep their types."""
+"""Read Parquet files, whose cells keep their types."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -27,6 +27,6 @@ def parquet_frames(file: BinaryIO) -> Iterator[pd.DataFrame]:
 
 
 def _n_values(metadata: parquet.FileMetaData) -> int:
-    """Each number in a list counts."""
+    """Count the values in a file, including each element of a list."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     return sum(group.column(n).num_values for group in groups for n in range(group.num_columns))

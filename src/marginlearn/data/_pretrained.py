@@ -21,9 +21,9 @@ from marginlearn.data._cache import VectorCache
 from marginlearn.data._images import Picture, open_image
 
 _EXTRA = {"text": "text", "image": "vision"}
-_PLAIN = {"text": "tfidf", "image": "pixels"}  # encoders that need no extra
-# So many are encoded between writes to the cache, which is all that an interruption loses.
-_STEP = {"text": 512, "image": 16}
+_BUILT_IN = {"text": "tfidf", "image": "pixels"}  # encoders that need no extra
+# Items encoded between writes to the cache. An interruption loses at most one such batch.
+_BATCH_SIZE = {"text": 512, "image": 16}
 _LEAST_SIDE = 256
 
 _device: ContextVar[str] = ContextVar("device", default="auto")
@@ -32,7 +32,10 @@ _memory: ContextVar[dict[Path, dict[bytes, Floats]] | None] = ContextVar("memory
 
 @contextmanager
 def encoding_on(device: str) -> Iterator[None]:
-    """For a fit, which asks for its items several times, and must not rely on the disk for that."""
+    """Encode on this device, and keep the vectors in memory meanwhile.
+
+    A fit encodes its items several times, and the disk cache may be unusable.
+    """
     device_token, memory_token = _device.set(device), _memory.set({})
     try:
         yield
@@ -43,7 +46,7 @@ def encoding_on(device: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A model that gives unit vectors. It is part of the model file."""
+    """A pretrained encoder that gives unit vectors. Its fields are stored in the model file."""
 
     kind: str
     name: str  # on the Hugging Face Hub, or a folder's absolute path
@@ -51,7 +54,7 @@ class Pretrained:
 
     @classmethod
     def find(cls, kind: str, name: str) -> Self:
-        """Pin a name to what it means now. A model that is already here needs no network."""
+        """Resolve a name to its current revision. A downloaded model needs no network."""
         _require_extra(kind)
         if (folder := Path(name).expanduser()).is_dir():
             return cls(kind, str(folder.resolve()), _digest_of(folder))
@@ -66,6 +69,7 @@ class Pretrained:
         return self
 
     def transform(self, cells: list[Any]) -> Floats:
+        """Return the cells' vectors, encoding only those that are not cached."""
         keys = [_key(cell) for cell in cells]
         cache, distinct = (
             VectorCache.of(self.kind, self.revision),
@@ -76,7 +80,7 @@ class Pretrained:
         if missing := [key for key in distinct if key not in found]:
             if self.kind == "text":  # Texts of one length need no padding.
                 missing.sort(key=lambda key: len(distinct[key]))
-            steps = row_blocks(len(missing), _STEP[self.kind])
+            steps = row_blocks(len(missing), _BATCH_SIZE[self.kind])
             with progress("Encoding", total=len(steps)) as advance, self._encoder() as encode:
                 for step in steps:
                     vectors = encode([distinct[key] for key in missing[step]])
@@ -100,7 +104,7 @@ def _key(cell: str | Picture) -> bytes:
 
 
 def _require_extra(kind: str) -> None:
-    plain = option("encoder", _PLAIN[kind], typed=_PLAIN[kind])
+    plain = option("encoder", _BUILT_IN[kind], typed=_BUILT_IN[kind])
     require_extra(_EXTRA[kind], f"A pretrained {kind} encoder", f"fit with {plain}")
 
 
@@ -178,7 +182,7 @@ def _load_for_images(
 
 @contextmanager
 def _loading(kind: str, name: str) -> Iterator[None]:
-    """The libraries' many errors, and their logs of retries and unused weights, become one line."""
+    """Turn the libraries' errors into a one-line `InputError`, and silence their logs."""
     loggers = [logging.getLogger(each) for each in ("huggingface_hub", "transformers")]
     levels = [logger.level for logger in loggers]
     try:
@@ -189,7 +193,7 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         reason = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:160]
         raise InputError(
             f"The {kind} encoder {quoted(name)} cannot be downloaded or loaded ({reason}); check "
-            f"its name and the network, or pass {option('encoder')} with a folder or {_PLAIN[kind]}."
+            f"its name and the network, or pass {option('encoder')} with a folder or {_BUILT_IN[kind]}."
         ) from error
     finally:
         for logger, level in zip(loggers, levels, strict=True):

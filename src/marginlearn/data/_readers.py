@@ -1,4 +1,4 @@
-"""Open whatever holds a user's items, in chunks or whole. Cells of text files stay text here."""
+"""Read any supported input as a table, whole or in chunks. Cells of text files stay text here."""
 
 import itertools
 import zlib
@@ -27,7 +27,7 @@ from marginlearn.data._records import (
     choose_separator,
     csv_records,
     frames_of_records,
-    without_spare_columns,
+    drop_blank_columns,
 )
 from marginlearn.data._table import Table, joined
 from marginlearn.data._text import read_text, split_lines
@@ -48,7 +48,7 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z")
 
 
 class ReadOptions(TypedDict, total=False):
-    """What overrides detection when a table is read."""
+    """The options that override detection when a table is read."""
 
     format: str | None
     sep: str | None
@@ -60,6 +60,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 def read_table(data: Any, options: ReadOptions) -> Table:
+    """Read a whole table into memory."""
     chunks = []
     for chunk in read_chunks(data, options):
         if (chunk.start + len(chunk.frame)) * chunk.frame.shape[1] > limits.CELLS:
@@ -69,11 +70,11 @@ def read_table(data: Any, options: ReadOptions) -> Table:
             )
         chunks.append(chunk)
     table = joined(chunks)
-    return replace(table, frame=without_spare_columns(table.frame))
+    return replace(table, frame=drop_blank_columns(table.frame))
 
 
 def read_chunks(data: Any, options: ReadOptions) -> Iterator[Table]:
-    """There is one at least. The reader keeps a chunk ahead, to tell which is the last."""
+    """Yield a table in one or more chunks. It reads one ahead, to tell which is the last."""
     _check_options(options)
     marks: dict[str, Any] = {name: options.get(name) for name in ("decimal", "thousands")}
     start, table = 0, None
@@ -90,7 +91,7 @@ def read_chunks(data: Any, options: ReadOptions) -> Iterator[Table]:
 
 
 def values_in_file(path: Path) -> Any:
-    """The labels, ids or groups of an array's rows: a NumPy file, or text with one on each line."""
+    """Read labels, ids or groups from a NumPy file, or from text with one on each line."""
     if _FORMAT_OF_SUFFIX.get(path.suffix.lower()) == "numpy":
         return np.array(next(iter(load_arrays(path).values()), [])).squeeze()
     with path.open("rb") as file:

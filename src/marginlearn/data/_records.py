@@ -1,4 +1,4 @@
-"""CSV text and sheets: records of cells, the first of which names the columns."""
+"""Read CSV text and sheets: records of cells, the first of which names the columns."""
 
 import csv
 import itertools
@@ -15,10 +15,11 @@ from marginlearn._base.errors import InputError, counted, option, option_name, q
 from marginlearn.data import _limits as limits
 
 _SNIFFED_CHARACTERS = 10_000
-_ROWS_TO_JUDGE = 50
+_SNIFFED_ROWS = 50
 
 
 def choose_separator(start: str, given: str | None, usual: str) -> str:
+    """Check the given separator, or else detect one from the start of the text."""
     if given is not None:
         separator = {"\\t": "\t", "tab": "\t"}.get(given, given)
         if len(separator) != 1 or separator in '"\r\n':
@@ -48,11 +49,11 @@ def csv_records(lines: Iterable[str], separator: str, path: Path) -> Iterator[li
 def frames_of_records(
     records: Iterable[list[str]], path: Path, header_row: int | None
 ) -> Iterator[pd.DataFrame]:
-    """Take the first record that is not blank as the header, and hold the others to its width."""
+    """Yield records in chunks. The first that is not blank is the header, and sets the width."""
     numbered = itertools.islice(enumerate(records, 1), (header_row or 1) - 1, None)
     rows = ((n, cells, size) for n, cells in numbered if (size := len("".join(cells).strip())))
     header_number, header, _ = next(rows, (0, [], 0))
-    width, first = _filled_width(header), list(itertools.islice(rows, _ROWS_TO_JUDGE))
+    width, first = _filled_width(header), list(itertools.islice(rows, _SNIFFED_ROWS))
     limits.check_columns(path, width)
     # A column without a name, as pandas writes its index, is called by its position.
     names = [name.strip() or f"column {n}" for n, name in enumerate(header[:width], 1)]
@@ -63,7 +64,7 @@ def frames_of_records(
         if len(cells) != width:
             if len(cells) < width or _filled_width(cells) > width:
                 widths = {row: _filled_width(each) for row, each, _ in first}
-                raise _ragged(path, header_number, width, widths, number, len(cells))
+                raise _ragged_row_error(path, header_number, width, widths, number, len(cells))
             del cells[width:]
         numbers.append(number)
         flat += cells
@@ -75,11 +76,11 @@ def frames_of_records(
         yield _frame(flat, numbers, names)
 
 
-def without_spare_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop those with neither a name nor a cell, which only the whole table shows."""
+def drop_blank_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop the columns that have no name and no value. This needs the whole table."""
     unnamed = [name for n, name in enumerate(frame, 1) if name == f"column {n}"]
-    spare = [name for name in unnamed if frame[name].astype("str").str.strip().eq("").all()]
-    return frame.drop(columns=spare) if spare else frame
+    blank = [name for name in unnamed if frame[name].astype("str").str.strip().eq("").all()]
+    return frame.drop(columns=blank) if blank else frame
 
 
 def _frame(flat: list[str], numbers: list[int], names: list[str]) -> pd.DataFrame:
@@ -94,7 +95,7 @@ def _filled_width(cells: Sequence[str]) -> int:
     return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
 
 
-def _ragged(
+def _ragged_row_error(
     path: Path, header_number: int, width: int, widths: dict[int, int], number: int, n_cells: int
 ) -> InputError:
     # A spreadsheet that separates by semicolons leaves the commas of a lone column unquoted.

@@ -11,8 +11,8 @@ import pandas as pd
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 
 
-class UnsettledError(InputError):
-    """The rows so far leave open how the table is written. Later ones may yet show it."""
+class AmbiguousFormatError(InputError):
+    """An error for rows that can be read in two ways. Later rows may resolve it."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Table:
     is_libsvm: bool = False  # Then columns that do not occur are zero.
     is_listing: bool = False  # of image files, whose names are the index and the ids
     own_label: str | None = None  # the label column, in a format that says which it is
-    own_item: tuple[str, str] | None = None  # the name and kind of an only feature that we named
-    folder: Path | None = None  # from which its paths count
+    own_item: tuple[str, str] | None = None  # name and kind of a sole feature named by the reader
+    folder: Path | None = None  # that its paths are relative to
     start: int = 0  # how many rows came before this chunk
     is_last: bool = True
     gains_columns: bool = False  # Rows name their own cells, so later ones may bring more columns.
@@ -43,10 +43,10 @@ class Table:
         return self.is_array or self.is_libsvm
 
     def find(self, name: str) -> str | None:
-        """The column of this name, or else the one that differs only in case and spacing."""
+        """Return the column of this name, or the one that differs only in case and spacing."""
         if name in self.frame.columns:
             return name
-        alike = self._columns_by_spelling.get(_spelling(name), [])
+        alike = self._columns_by_normalized_name.get(_normalized(name), [])
         if len(alike) > 1:
             raise InputError(
                 f"{self.source} has no column {quoted(name)}, but has {listed(alike)}; "
@@ -55,6 +55,7 @@ class Table:
         return alike[0] if alike else None
 
     def require(self, name: object) -> str:
+        """Return the column that `find` does, or raise with the likely cause."""
         found = self.find(str(name))
         if found is None:
             if re.search(rf"\b{re.escape(str(name))}\b", self.frame.columns[0], re.IGNORECASE):
@@ -72,35 +73,36 @@ class Table:
             )
 
     def check_not_below_a_title(self, name: str) -> None:
-        """For a column that is missing: its name may stand in one of the first rows."""
+        """Raise if a missing column's name is in one of the first rows, below a title."""
         if self.holds_vectors or self.folder is None:
             return
         for row, cells in self.frame.head(20).iterrows():
-            if any(isinstance(cell, str) and _spelling(cell) == _spelling(name) for cell in cells):
+            if any(isinstance(cell, str) and _normalized(cell) == _normalized(name) for cell in cells):
                 raise InputError(
                     f"{self.source} names the column {quoted(name)} in row {row}, below what looks "
                     f"like a title; pass {option('header_row', row)}."
                 )
 
     def place(self, position: int) -> str:
+        """Describe a row for a message, such as "row 3 of a.csv"."""
         if self.is_listing:
             return str(Path(self.folder or "", self.frame.index[position]))
         return f"row {self.frame.index[position]} of {self.source}"
 
     def and_more(self, count: int) -> str:
-        """To follow the first of ``count`` faults in a message."""
+        """Return the phrase that follows the first of ``count`` faults in a message."""
         return f" and {'' if self.is_last else 'at least '}{count - 1:,} more" if count > 1 else ""
 
     @cached_property
-    def _columns_by_spelling(self) -> dict[str, list[str]]:
+    def _columns_by_normalized_name(self) -> dict[str, list[str]]:
         columns: dict[str, list[str]] = {}
         for name in self.frame.columns:
-            columns.setdefault(_spelling(name), []).append(name)
+            columns.setdefault(_normalized(name), []).append(name)
         return columns
 
 
 def joined(chunks: Sequence[Table]) -> Table:
-    """Chunks that follow each other, as one."""
+    """Concatenate consecutive chunks into one table."""
     last, frames = chunks[-1], [chunk.frame for chunk in chunks]
     if len(chunks) == 1:
         return last
@@ -118,5 +120,5 @@ def joined(chunks: Sequence[Table]) -> Table:
     return replace(last, frame=frame, start=chunks[0].start)
 
 
-def _spelling(name: str) -> str:
+def _normalized(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())

@@ -20,7 +20,7 @@ _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byt
 
 
 def read_text(file: BinaryIO, path: Path, encoding: str | None) -> Iterator[str]:
-    """In one pass, so that the file may be a pipe."""
+    """Yield a file's text in blocks. It reads in one pass, so the file may be a pipe."""
     blocks = _unpacked(file, path) if path.suffix.lower() == ".gz" else _blocks(file)
     for number, text in enumerate(_decoded(blocks, path, encoding)):
         if "\0" in text:
@@ -33,7 +33,7 @@ def read_text(file: BinaryIO, path: Path, encoding: str | None) -> Iterator[str]
 
 
 def split_lines(texts: Iterable[str], path: Path) -> Iterator[str]:
-    """Each with its ending. Unlike `str.splitlines`, only CR and LF end a line."""
+    """Yield each line with its ending. Unlike in `str.splitlines`, only CR and LF end one."""
     rest, n_lines = "", 0
     for text in filter(None, texts):
         # The last line may go on in the next block, if only with the LF of its CRLF.
@@ -94,8 +94,8 @@ def _decoded(blocks: Iterator[bytes], path: Path, encoding: str | None) -> Itera
 
 
 def _encoding_of(block: bytes, path: Path) -> str:
-    # A table is not prose, so how language-like it looks says nothing: judged by that, even
-    # valid UTF-8 can lose to a one-byte code. The first encoding that fits is taken.
+    # The library ranks encodings by how much the text looks like prose. On a table, even valid
+    # UTF-8 can lose to a one-byte code that way, so the first encoding that fits is taken.
     matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=np.inf)
     encoding = min((each.encoding for each in matches), key=_ENCODINGS.index, default="utf_8")
     if encoding == "cp1252" and b"\0" not in block:  # NULs are refused, with a better remedy.

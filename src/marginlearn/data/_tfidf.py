@@ -1,7 +1,7 @@
-"""Texts as TF-IDF of their letter n-grams, folded into a short vector. It needs no download.
+"""Encode texts as TF-IDF of character n-grams, hashed to a short vector. It needs no download.
 
-Each n-gram is hashed to one place, with a sign. Unlike a vocabulary or its SVD, that keeps rare
-names and words that training never saw, which is what duplicates and new classes are told by.
+Each n-gram is hashed to one column, with a sign. Unlike a vocabulary or its SVD, this keeps rare
+names and words that training never saw, which are what identifies duplicates and new classes.
 """
 
 from dataclasses import dataclass, field
@@ -17,13 +17,13 @@ from marginlearn.compute._threads import row_blocks
 
 # Stored models depend on these.
 _BUCKETS, _WIDTH, _LETTERS = 2**21, 1024, (3, 5)
-_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # quotes and dashes
+_TO_ASCII = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # quotes and dashes
 _BLOCK_TEXTS = 10_000
 
 
 @dataclass(frozen=True)
 class Tfidf:
-    """It is part of the model file."""
+    """A hashed TF-IDF encoder. Its fields are stored in the model file."""
 
     name: ClassVar[str] = "tfidf"
     n_texts: int = 0
@@ -40,16 +40,16 @@ class Tfidf:
 
     def transform(self, texts: list[str]) -> Floats:
         blocks = row_blocks(len(texts), _BLOCK_TEXTS)
-        return np.concatenate([self._fold(_count(texts[block])) for block in blocks])
+        return np.concatenate([self._hashed_tfidf(_count(texts[block])) for block in blocks])
 
-    def _fold(self, counts: Any) -> Floats:
+    def _hashed_tfidf(self, counts: Any) -> Floats:
         places = np.searchsorted(self.buckets, counts.indices).clip(max=len(self.buckets) - 1)
         n_having = np.where(self.buckets[places] == counts.indices, self.n_having[places], 0)
         weights = (1 + np.log(counts.data)) * (1 + np.log((1 + self.n_texts) / (1 + n_having)))
         turns, columns = np.divmod(counts.indices, _WIDTH)
         entries = np.where(turns % 2, -weights, weights), columns, counts.indptr
-        folded = sparse.csr_array(entries, shape=(counts.shape[0], _WIDTH)).toarray()
-        return normalize(folded).astype(np.float32)
+        hashed = sparse.csr_array(entries, shape=(counts.shape[0], _WIDTH)).toarray()
+        return normalize(hashed).astype(np.float32)
 
 
 def _count(texts: list[str]) -> Any:
@@ -60,4 +60,4 @@ def _count(texts: list[str]) -> Any:
         strip_accents="unicode",
         alternate_sign=False,
         norm=None,
-    ).transform([text.translate(_AS_TYPED) for text in texts])
+    ).transform([text.translate(_TO_ASCII) for text in texts])

@@ -14,11 +14,11 @@ from marginlearn.data._table import Table
 
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|average|mean):?\s*", re.IGNORECASE)
 # In fewer rows than this, a class may be called Total and have one row by chance.
-_ROWS_TO_JUDGE = 10
+_MIN_ROWS = 10
 
 
-class Totals:
-    """It is shown a table's chunks in turn, with the values of their numeric features."""
+class TotalsDetector:
+    """Running sums over a table's chunks, to detect a last row of totals."""
 
     def __init__(self) -> None:
         self._sums: Any = 0.0
@@ -27,6 +27,7 @@ class Totals:
 
     @np.errstate(over="ignore", invalid="ignore")  # A sum beyond all floats is no total.
     def check(self, table: Table, numbers: Mapping[str, Floats]) -> None:
+        """Add a chunk's numeric features to the sums. At the last chunk, test its last row."""
         above = [np.nan_to_num(each[:-1] if table.is_last else each) for each in numbers.values()]
         self._sums += np.array([each.sum() for each in above])
         self._terms += np.array([np.count_nonzero(each) for each in above])
@@ -43,7 +44,7 @@ class Totals:
             isinstance(cell, str) and self._names[name, cell] == 1
             for name, cell in words.tail(1).astype(object).iloc[0].items()
         )
-        is_long = table.start + len(table.frame) >= _ROWS_TO_JUDGE
+        is_long = table.start + len(table.frame) >= _MIN_ROWS
         has_many = len(sums) >= 3 or self._terms[is_filled].sum() >= 20
         if (is_named and (sums.any() or is_long)) or (len(sums) and sums.all() and has_many):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Columns whose cells are ready-made vectors: lists of numbers."""
+"""Read columns whose cells are vectors: lists of numbers."""
 
 import json
 from typing import Any
@@ -16,7 +16,7 @@ def as_cells(vectors: Floats) -> pd.Series:
 
 
 def holds_vectors(column: pd.Series) -> bool:
-    """Text counts if it is written as a JSON list of numbers."""
+    """Tell whether a column holds vectors, as lists or as JSON text."""
     first = next(iter(column.head(100).dropna()), None)
     if isinstance(first, str):
         return first.startswith("[") and first.count(",") > 1 and _vector(first) is not None
@@ -24,7 +24,7 @@ def holds_vectors(column: pd.Series) -> bool:
 
 
 def read_vectors(table: Table, name: str, width: int | None) -> pd.Series:
-    """All must be as long as ``width``, or as the first."""
+    """Parse a column of vectors, which must all be as long as ``width``, or as the first."""
     vectors = [_vector(cell) for cell in table.frame[name]]
     for position, vector in enumerate(vectors):
         if vector is None:

@@ -1,4 +1,4 @@
-"""A workbook's sheet, as the records that saving it as CSV would give."""
+"""Read a workbook's sheet as the records that saving it as CSV would give."""
 
 import re
 import warnings
@@ -37,7 +37,10 @@ def sheet_records(
 
 
 def _check_size(file: BinaryIO, path: Path) -> None:
-    """calamine fills a sheet's whole rectangle, and ends the process if memory runs out."""
+    """Refuse a workbook with a sheet that is too large.
+
+    calamine fills a sheet's whole rectangle, and ends the process if memory runs out.
+    """
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:  # .xls is no zip.
         members = archive.infolist()
         limits.check_unpacking(path, path.stat().st_size, sum(each.file_size for each in members))
@@ -55,7 +58,9 @@ def _check_size(file: BinaryIO, path: Path) -> None:
 
 
 def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """By the cells that are not empty. The extent that a sheet declares need not be true."""
+    """Return the last row and column with a value. The extent that a sheet declares may be false.
+
+    """
     n_rows, n_columns, overlap = 0, 0, b""
     while block := sheet.read(2**20):
         if places := _PLACE.findall(overlap + block):

@@ -27,7 +27,7 @@ _NUMBER = re.compile(number_pattern())
 
 
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
-    """A name without a suffix, such as /dev/stdout, gets CSV."""
+    """Check an output's suffix and permissions. No suffix, as in /dev/stdout, means CSV."""
     if path.suffix and path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}; end the name with one of {', '.join(suffixes)}.")
     check_writable(path)
@@ -64,17 +64,17 @@ def write_vectors(parts: Iterable[Floats], path: Path) -> None:
 
 
 def as_csv(parts: Iterable[pd.DataFrame], separator: str = ",") -> Iterator[bytes]:
-    """UTF-8 in which no text would run as a formula in a spreadsheet."""
+    """Yield UTF-8 CSV, with any text escaped that a spreadsheet would run as a formula."""
     for number, part in enumerate(parts):
         lines: list[str] = []
         # The csv module quotes a lone carriage return only if rows end with one too.
         writer = csv.writer(SimpleNamespace(write=lines.append), "excel", delimiter=separator)
         writer.writerows([] if number else [part.columns])
-        writer.writerows(zip(*(_inert_cells(column) for _, column in part.items()), strict=True))
+        writer.writerows(zip(*(_escaped_cells(column) for _, column in part.items()), strict=True))
         yield "".join([f"{line[:-2]}\n" for line in lines]).encode()
 
 
-def _inert_cells(column: pd.Series) -> list[Any]:
+def _escaped_cells(column: pd.Series) -> list[Any]:
     if column.dtype.kind != "O":
         return _cells(column)
     return [
