@@ -18,7 +18,12 @@ def column(cells, name="x", sep=","):
 PLAIN = column([1.5, 2.5])
 # A file, the options that it is read with, and the remedy in Python and in a command.
 CASES = {
-    "title": ("Harvest\n" + PLAIN, {"sep": ","}, "header_row=2, or sep=", "--header-row 2, or --sep"),
+    "title": (
+        "Harvest\n" + PLAIN,
+        {"sep": ","},
+        "header_row=2, or sep=",
+        "--header-row 2, or --sep",
+    ),
     "lone column": ("Harvest\n" + PLAIN, {"sep": ","}, "pass sep='tab'.", "pass --sep tab."),
     "padded title": ("Harvest,2024\n" + PLAIN, {}, "pass header_row=2.", "pass --header-row 2."),
     "ragged": (PLAIN + "a,1,2\n", {"sep": ","}, "sep= or header_row=", "--sep or --header-row"),

@@ -185,7 +185,7 @@ def test_the_seed_decides_the_result_and_leaves_torch_as_it_was():
 
 
 class Interrupter:
-    """Stands where augmentation does. It draws from torch's generator, and may cut a run short."""
+    """An augmentation that draws from torch's generator, and may cut a run short."""
 
     def __init__(self, steps=np.inf):
         self.steps, self.n_calls = steps, 0

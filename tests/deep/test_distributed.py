@@ -149,7 +149,7 @@ def fitted(name):
 
 
 class Noise:
-    """Stands where augmentation does, and may fail at some step."""
+    """An augmentation that may fail at some step."""
 
     def __init__(self, fails_at=None):
         self.fails_at, self.drawn = fails_at, []

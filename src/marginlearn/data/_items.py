@@ -23,7 +23,7 @@ from marginlearn.data._cells import (
 from marginlearn.data._dates import date_kind, detect_orders
 from marginlearn.data._images import folder_of, holds_image_names, read_pictures
 from marginlearn.data._labels import filled_column
-from marginlearn.data._table import Table, AmbiguousFormatError, joined
+from marginlearn.data._table import AmbiguousFormatError, Table, joined
 from marginlearn.data._totals import TotalsDetector
 from marginlearn.data._vectors import as_cells, holds_vectors, read_vectors
 

@@ -193,7 +193,8 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         reason = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:160]
         raise InputError(
             f"The {kind} encoder {quoted(name)} cannot be downloaded or loaded ({reason}); check "
-            f"its name and the network, or pass {option('encoder')} with a folder or {_BUILT_IN[kind]}."
+            f"its name and the network, or pass {option('encoder')} with a folder or "
+            f"{_BUILT_IN[kind]}."
         ) from error
     finally:
         for logger, level in zip(loggers, levels, strict=True):

@@ -26,8 +26,8 @@ from marginlearn.data._parquet import parquet_frames
 from marginlearn.data._records import (
     choose_separator,
     csv_records,
-    frames_of_records,
     drop_blank_columns,
+    frames_of_records,
 )
 from marginlearn.data._table import Table, joined
 from marginlearn.data._text import read_text, split_lines
@@ -177,12 +177,14 @@ def _check_options(options: ReadOptions) -> None:
         check_choice(option_name("format"), options["format"], formats)
     if options.get("header_row") is not None:
         check_integer(option_name("header_row"), options["header_row"], 1)
-    if options.get("decimal") not in (None, ".", ","):
-        raise InputError(f"{option_name('decimal')} must be '.' or ',', not {quoted(options['decimal'])}.")
+    if (decimal := options.get("decimal")) not in (None, ".", ","):
+        raise InputError(f"{option_name('decimal')} must be '.' or ',', not {quoted(decimal)}.")
     thousands = options.get("thousands")
     if thousands is not None and (len(thousands) != 1 or thousands.isalnum()):
-        raise InputError(f"{option_name('thousands')} must be one mark, such as ',', not {quoted(thousands)}.")
-    if thousands == (options.get("decimal") or "."):
+        raise InputError(
+            f"{option_name('thousands')} must be one mark, such as ',', not {quoted(thousands)}."
+        )
+    if thousands == (decimal or "."):
         raise InputError(
             f"{quoted(thousands)} cannot mark both thousands and decimals; "
             f"set {option_name('decimal')} too."

@@ -23,7 +23,9 @@ def choose_separator(start: str, given: str | None, usual: str) -> str:
     if given is not None:
         separator = {"\\t": "\t", "tab": "\t"}.get(given, given)
         if len(separator) != 1 or separator in '"\r\n':
-            raise InputError(f"{option_name('sep')} must be one character or 'tab', not {quoted(given)}.")
+            raise InputError(
+                f"{option_name('sep')} must be one character or 'tab', not {quoted(given)}."
+            )
         return separator
     sample = start[:_SNIFFED_CHARACTERS]
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])

@@ -39,7 +39,7 @@ class Table:
 
     @property
     def holds_vectors(self) -> bool:
-        """Whether a program wrote it as plain vectors, among which are no ids or totals."""
+        """Whether the rows are plain vectors, which have no id column and no row of totals."""
         return self.is_array or self.is_libsvm
 
     def find(self, name: str) -> str | None:
@@ -76,8 +76,9 @@ class Table:
         """Raise if a missing column's name is in one of the first rows, below a title."""
         if self.holds_vectors or self.folder is None:
             return
+        wanted = _normalized(name)
         for row, cells in self.frame.head(20).iterrows():
-            if any(isinstance(cell, str) and _normalized(cell) == _normalized(name) for cell in cells):
+            if any(isinstance(cell, str) and _normalized(cell) == wanted for cell in cells):
                 raise InputError(
                     f"{self.source} names the column {quoted(name)} in row {row}, below what looks "
                     f"like a title; pass {option('header_row', row)}."

@@ -90,7 +90,9 @@ def _decoded(blocks: Iterator[bytes], path: Path, encoding: str | None) -> Itera
             f"name the file's {option_name('encoding')}, or save it as UTF-8."
         ) from None
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be decoded ({error}); name its {option_name('encoding')}.") from None
+        raise InputError(
+            f"{path} cannot be decoded ({error}); name its {option_name('encoding')}."
+        ) from None
 
 
 def _encoding_of(block: bytes, path: Path) -> str:

@@ -58,9 +58,7 @@ def _check_size(file: BinaryIO, path: Path) -> None:
 
 
 def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """Return the last row and column with a value. The extent that a sheet declares may be false.
-
-    """
+    """Find the last row and column with a value. A sheet's declared extent may be false."""
     n_rows, n_columns, overlap = 0, 0, b""
     while block := sheet.read(2**20):
         if places := _PLACE.findall(overlap + block):

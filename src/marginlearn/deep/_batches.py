@@ -68,7 +68,12 @@ def mined(rows: Ints, classes: Ints, batch_size: int, refresh_every: int) -> Bat
 
 
 def neighborhoods(
-    rows: Ints, classes: Ints, batch_size: int, per_cluster: int, n_clusters: int, refresh_every: int
+    rows: Ints,
+    classes: Ints,
+    batch_size: int,
+    per_cluster: int,
+    n_clusters: int,
+    refresh_every: int,
 ) -> BatchSource:
     """Draw Magnet's batches: a cluster, and the nearest clusters of other classes."""
     sampler = MagnetSampler(
@@ -79,7 +84,8 @@ def neighborhoods(
     def draw(random: Random) -> MiniBatch:
         nonlocal latest
         latest = sampler._draw(random)
-        return MiniBatch(rows[latest], classes[rows[latest]], {"clusters": sampler.clusters[latest]})
+        chosen = rows[latest]
+        return MiniBatch(chosen, classes[chosen], {"clusters": sampler.clusters[latest]})
 
     return BatchSource(
         draw,
@@ -93,7 +99,11 @@ def neighborhoods(
 def given_triplets(triplets: Ints, batch_size: int) -> BatchSource:
     """Draw batches of the given triplets."""
     numbers = np.arange(len(triplets))
-    return BatchSource(lambda random: _batch_of_tuples(triplets[subsample(numbers, batch_size // 3, random)]))
+
+    def draw(random: Random) -> MiniBatch:
+        return _batch_of_tuples(triplets[subsample(numbers, batch_size // 3, random)])
+
+    return BatchSource(draw)
 
 
 def given_pairs(pairs: Ints, similar: Bools, batch_size: int) -> BatchSource:
@@ -142,7 +152,12 @@ def triplets_of_pairs(pairs: Ints, grades: Floats, batch_size: int) -> BatchSour
 
 
 def by_relevance(
-    pairs: Ints, scores: Floats, categories: Ints, batch_size: int, out_of_category: float, refresh_every: int
+    pairs: Ints,
+    scores: Floats,
+    categories: Ints,
+    batch_size: int,
+    out_of_category: float,
+    refresh_every: int,
 ) -> BatchSource:
     """Draw triplets with Deep Ranking's sampler, which is refilled at each refresh."""
     both, n_rows = np.concatenate([pairs, pairs[:, ::-1]]), len(categories)
@@ -162,7 +177,9 @@ def by_relevance(
     def refresh(embed: Embed, random: Random) -> None:
         nonlocal sampler
         seed = int(random.integers(2**31))
-        sampler = ReservoirTripletSampler(relevance, out_of_category=out_of_category, random_state=seed)
+        sampler = ReservoirTripletSampler(
+            relevance, out_of_category=out_of_category, random_state=seed
+        )
         for row in np.unique(both).tolist():
             sampler.add(row, categories[row], totals[row])
 

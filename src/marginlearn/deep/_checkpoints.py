@@ -52,7 +52,8 @@ class Checkpoint:
 
 def fingerprint(settings: dict[str, Any], arrays: list[Any]) -> str:
     """Hash settings and arrays. Existing checkpoints depend on the exact result."""
-    digest = hashlib.sha256(repr({name: _stable_description(v) for name, v in settings.items()}).encode())
+    described = {name: _stable_description(value) for name, value in settings.items()}
+    digest = hashlib.sha256(repr(described).encode())
     for array in arrays:
         digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()

@@ -17,10 +17,10 @@ from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.deep._augmentation import Augmentation
 from marginlearn.deep._checkpoints import Checkpoint, fingerprint
-from marginlearn.deep._devices import choose_device, embed, reseed, isolated_torch
+from marginlearn.deep._devices import choose_device, embed, isolated_torch, reseed
 from marginlearn.deep._distributed.ranks import Ranks, join_ranks
 from marginlearn.deep._items import Items
-from marginlearn.deep._loss_choice import LOSSES, should_normalize, make_loss
+from marginlearn.deep._loss_choice import LOSSES, make_loss, should_normalize
 from marginlearn.deep._networks import adapt, build_network, widths_of
 from marginlearn.deep._objective import Objective
 from marginlearn.deep._settings import Settings

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from marginlearn.deep._batches import MiniBatch
 from marginlearn.deep._devices import half_precision
 from marginlearn.deep._distributed.ranks import Ranks
-from marginlearn.deep._batches import MiniBatch
 from marginlearn.deep._networks import Adapter
 
 

@@ -47,7 +47,9 @@ def from_labels(settings: Settings, items: Items, seed: int, y: Any) -> Supervis
     rows, validation = split_rows(classes, fraction, settings.open_set, is_magnet, seed)
     if is_magnet:
         refresh_every = settings.mine_every or settings.check_every
-        batches = _batches.neighborhoods(rows, classes, size, settings.per_class, settings.n_clusters, refresh_every)
+        batches = _batches.neighborhoods(
+            rows, classes, size, settings.per_class, settings.n_clusters, refresh_every
+        )
     elif settings.mine_every:
         batches = _batches.mined(rows, classes, size, settings.mine_every)
     else:
@@ -77,7 +79,8 @@ def from_pairs(
     if (n_grades := len(np.unique(grades))) == 1:
         raise InputError("All pairs are equally similar; add pairs of another kind or grade.")
     train, validation = split_pairs(pairs, grades, settings.validation_fraction, seed)
-    loss, size = _loss_or(settings, "contrastive" if n_grades == 2 else "cosent"), settings.batch_size
+    loss = _loss_or(settings, "contrastive" if n_grades == 2 else "cosent")
+    size = settings.batch_size
     if is_kind(loss, TripletLoss, SupConLoss):
         batches = _batches.triplets_of_pairs(pairs[train], grades[train], size)
     elif n_grades == 2:
@@ -113,7 +116,8 @@ def _from_relevance(
     train, validation = split_items(pairs, scores, settings.validation_fraction, seed)
     sizes = settings.batch_size, settings.out_of_category, settings.check_every
     batches = _batches.by_relevance(pairs[train], scores[train], categories, *sizes)
-    return Supervision(_loss_or(settings, "triplet"), batches, validation, [pairs, scores, categories])
+    loss = _loss_or(settings, "triplet")
+    return Supervision(loss, batches, validation, [pairs, scores, categories])
 
 
 def _loss_or(settings: Settings, default: str) -> Any:

@@ -18,10 +18,10 @@ from torch import Tensor, nn
 
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import Advance
+from marginlearn.deep._batches import BatchSource, MiniBatch
 from marginlearn.deep._checkpoints import Checkpoint
 from marginlearn.deep._devices import embed, half_precision, reseed
 from marginlearn.deep._distributed.ranks import Ranks
-from marginlearn.deep._batches import BatchSource, MiniBatch
 from marginlearn.deep._items import Items
 from marginlearn.deep._objective import Objective
 from marginlearn.deep._validation import Validation
@@ -78,6 +78,7 @@ class Trainer:
 
     def run(self, advance: Advance) -> Log:
         """Train the network, and leave it with the weights that scored best in validation."""
+        save_every = self.batches.refresh_every or self.check_every
         with self.ranks.replicate(self.objective) as objective:
             if (log := self._resume()) is None:
                 self._check(log := Log())
@@ -88,7 +89,7 @@ class Trainer:
                 log.first_spread = log.first_spread or _spread(embedded)
                 if log.step % self.check_every == 0 or log.step == self.max_steps:
                     self._check(log, embedded)
-                if log.step % (self.batches.refresh_every or self.check_every) == 0 or self._is_done(log):
+                if log.step % save_every == 0 or self._is_done(log):
                     self.ranks.on_rank_zero(partial(self._save, log))
                 advance(
                     ", ".join(f"{k} {v:.4g}" for k, v in log.history[-1].items() if k in _SHOWN)

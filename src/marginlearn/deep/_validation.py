@@ -26,7 +26,7 @@ class Validation(NamedTuple):
 def split_rows(
     classes: Ints, fraction: float, open_set: bool, is_multimodal: bool, seed: int
 ) -> tuple[Ints, Validation | None]:
-    """Split labelled rows into training rows and a validation.
+    """Split labelled rows into training rows and a validation set.
 
     The held-out rows are queries against a gallery sampled from the training rows.
     """
@@ -66,8 +66,8 @@ def _split_classes(
     # To limit the cost of scoring, keep only some of the classes, and then some of their rows.
     rows = held_out[np.isin(classes[held_out], np.unique(classes[held_out])[: _MAX_HELD_OUT // 2])]
     rows = np.random.default_rng(seed).permutation(rows)[: _MAX_HELD_OUT + _GALLERY_ROWS]
-    validation = Validation(rows, lambda embedded: _retrieval(is_multimodal, embedded, classes[rows]))
-    return np.setdiff1d(np.arange(len(classes)), held_out), validation
+    train = np.setdiff1d(np.arange(len(classes)), held_out)
+    return train, Validation(rows, lambda found: _retrieval(is_multimodal, found, classes[rows]))
 
 
 def _retrieval(is_multimodal: bool, *arguments: Floats | Ints) -> dict[str, float]:
@@ -78,11 +78,12 @@ def _retrieval(is_multimodal: bool, *arguments: Floats | Ints) -> dict[str, floa
     """
     found = retrieval_scores(*arguments, recall_at=())
     scores = {name: found[name] for name in ["precision_at_1", "map_at_r"]}
-    return {"score": scores["precision_at_1"] if is_multimodal else sum(scores.values()) / 2, **scores}
+    score = scores["precision_at_1"] if is_multimodal else sum(scores.values()) / 2
+    return {"score": score, **scores}
 
 
 def split_triplets(triplets: Ints, fraction: float, seed: int) -> tuple[Ints, Validation | None]:
-    """Split triplets into the indices to train on and a validation."""
+    """Split triplets into the indices to train on and a validation set."""
     train, held_out = _split(len(triplets), fraction, seed)
     if not len(held_out):
         return train, None
@@ -94,7 +95,7 @@ def split_triplets(triplets: Ints, fraction: float, seed: int) -> tuple[Ints, Va
 def split_pairs(
     pairs: Ints, grades: Floats, fraction: float, seed: int
 ) -> tuple[Ints, Validation | None]:
-    """Split pairs into the indices to train on and a validation."""
+    """Split pairs into the indices to train on and a validation set."""
     return _pair_validation(pairs, grades, *_split(len(pairs), fraction, seed))
 
 
@@ -113,7 +114,7 @@ def split_items(
 def _pair_validation(
     pairs: Ints, grades: Floats, train: Ints, held_out: Ints
 ) -> tuple[Ints, Validation | None]:
-    """Return the training pairs, and a validation on the held-out ones.
+    """Return the training pairs, and a validation set of the held-out ones.
 
     The score is a ROC AUC: of any two pairs with different grades, how often the more similar is
     the closer.
@@ -131,6 +132,7 @@ def _pair_validation(
 
 
 def _split(count: int, fraction: float, seed: int) -> tuple[Ints, Ints]:
-    size, order = min(int(count * fraction), _MAX_HELD_OUT), np.random.default_rng(seed).permutation(count)
+    size = min(int(count * fraction), _MAX_HELD_OUT)
+    order = np.random.default_rng(seed).permutation(count)
     held_out, train = np.split(order, [size if size >= _MIN_HELD_OUT else 0])
     return np.sort(train), held_out

@@ -28,7 +28,9 @@ class Batch:
     ) -> "Batch":
         anchors = _at_least_float32(embeddings)
         is_own = ref_emb is None or ref_emb is embeddings
-        references = anchors if ref_emb is None or is_own else _at_least_float32(ref_emb).to(anchors.dtype)
+        references = (
+            anchors if ref_emb is None or is_own else _at_least_float32(ref_emb).to(anchors.dtype)
+        )
         if labels is None and indices is None:
             raise InputError("Nothing says which rows are similar; give labels or indices_tuple.")
         if indices is not None:

@@ -51,8 +51,7 @@ class MagnetLoss(Loss):
     ) -> Tensor:
         """Return the loss of a batch.
 
-        ``clusters`` names each row's cluster within its class. By default, each class is one
-        cluster.
+        ``clusters`` names each row's cluster within its class. By default a class has just one.
 
         With ``indices_tuple``, the mean is over the rows that it names.
         """

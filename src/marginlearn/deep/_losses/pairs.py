@@ -52,7 +52,7 @@ class DDMLLoss(Loss):
     Parameters
     ----------
     threshold : float, default=3.0
-        The paper's τ, above 1: the squared distance between similar and dissimilar pairs.
+        The paper's τ, above 1: the squared distance that separates similar from dissimilar pairs.
     sharpness : float, default=1.0
         The β of ``g(z) = log(1 + exp(βz))/β``.
     weight_decay : float, default=0.01
@@ -110,8 +110,7 @@ class SupConLoss(Loss):
 class CoSENTLoss(Loss):
     """CoSENT, a ranking loss for graded pairs.
 
-    It is ``log(1 + Σ exp(scale · (cos_b − cos_a)))``, over all pairs a that are graded above a pair
-    b.
+    It is ``log(1 + Σ exp(scale · (cos_b − cos_a)))``, summed wherever pair a is graded above b.
 
     Give one grade for each pair as ``labels``, and the pairs as ``indices_tuple=(firsts, seconds)``
     or as the matching rows of ``embeddings`` and ``ref_emb``. Called as the other losses are, it
