@@ -1,8 +1,22 @@
-"""The examples in the README and the manual run, and their links lead somewhere."""
+"""The examples in the README and the manual run and print what they say. Links lead somewhere.
 
+Every ``print`` in a Python block states its result: in a comment at the end of its line, or else in
+the comment lines right below it. One in a loop states all of its results, in order.
+
+- Spaces and line breaks do not count, and ``...`` stands for any text.
+- A whole number must be exact. Any other may be off by 2%, or by one in its last digit.
+- A number after "about" may be off by 10%. That is for less stable results, as of a network.
+"""
+
+import ast
+import inspect
+import io
 import re
 import shlex
 import shutil
+import tokenize
+from collections import defaultdict
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +26,8 @@ from samples import draw_shapes, signal_among_noise, tickets
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+NUMBER = r"-?\d+(?:\.(?!\.\.)\d*)?(?:e[+-]?\d+)?"
+TOKEN = re.compile(rf"\.\.\.|(?:about )?{NUMBER}|\w+|\S")
 
 
 def blocks(page, language):
@@ -27,11 +43,109 @@ def commands(page):
     ]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python_examples_run_and_print(page, tmp_path, monkeypatch, capsys):
+def python_of(page):
+    """Return the page's Python blocks as one program, with the page's own line numbers."""
+    text, program = page.read_text("utf-8"), ""
+    for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        program += "\n" * (text.count("\n", 0, block.start(1)) - program.count("\n")) + block[1]
+    return program
+
+
+def stated_results(program):
+    """Map the first line of each print to the result that its comments state."""
+    trailing, alone = {}, {}
+    for token in tokenize.generate_tokens(io.StringIO(program).readline):
+        if token.type == tokenize.COMMENT:
+            is_alone = token.line.lstrip().startswith("#")
+            (alone if is_alone else trailing)[token.start[0]] = token.string[1:].strip()
+    stated = {}
+    for node in ast.walk(ast.parse(program)):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "print":
+            below = []
+            while (line := node.end_lineno + 1 + len(below)) in alone:
+                below.append(alone[line])
+            stated[node.lineno] = trailing.get(node.end_lineno, "\n".join(below))
+    return stated
+
+
+def token_agrees(stated, printed):
+    number = stated.removeprefix("about ")
+    if not (re.fullmatch(NUMBER, number) and re.fullmatch(NUMBER, printed)):
+        return stated == printed
+    expected = Decimal(number)
+    if number != stated:
+        tolerance = abs(expected) / 10
+    elif number.lstrip("-").isdecimal():
+        tolerance = 0
+    else:
+        tolerance = max(abs(expected) / 50, Decimal(10) ** expected.as_tuple().exponent)
+    return abs(Decimal(printed) - expected) <= tolerance
+
+
+def agrees(stated, printed):
+    tokens = TOKEN.findall(printed)
+    ends = {0}  # how many printed tokens the stated ones so far can account for
+    for each in TOKEN.findall(stated):
+        if each == "...":
+            ends = set(range(min(ends, default=len(tokens) + 1), len(tokens) + 1))
+        else:
+            ends = {n + 1 for n in ends if n < len(tokens) and token_agrees(each, tokens[n])}
+    return len(tokens) in ends
+
+
+def faults_of(program, name="example"):
+    """Run a program, and describe each print that does not give the result that it states."""
+    outputs = defaultdict(io.StringIO)
+
+    def record(*values, **options):
+        print(*values, **options, file=outputs[inspect.currentframe().f_back.f_lineno])
+
+    exec(compile(program, name, "exec"), {"print": record})
+    faults = []
+    for line, stated in sorted(stated_results(program).items()):
+        printed = outputs[line].getvalue()
+        if not stated.replace("...", "").strip():
+            faults.append(f"{name}:{line} states no result, and prints {printed!r}")
+        elif not agrees(stated, printed):
+            faults.append(f"{name}:{line} states {stated!r}, but prints {printed!r}")
+    return faults
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if python_of(p)], ids=lambda p: p.name)
+def test_python_examples_print_what_they_state(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), {})
-    assert capsys.readouterr().out
+    assert stated_results(python_of(page))
+    faults = faults_of(python_of(page), page.name)
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize(
+    ("program", "is_right"),
+    [
+        ("print(0.9551, [1, 'a'])  # 0.96 [1, 'a']", True),
+        ("print(0.93)  # 0.96", False),
+        ("print(-0.96)  # 0.96", False),
+        ("print(float('nan'))  # 0.96", False),
+        ("print(3e-9)  # 0.000", True),
+        ("print(179)  # 178", False),
+        ("print(179)  # about 170", True),
+        ("print(199)  # about 170", False),
+        ("print('a b c 1')  # a ... 1", True),
+        ("print('a b c 1')  # x ... 1", False),
+        ("print('a b')  # a", False),
+        ("print('#')\n# #", True),
+        ("print(\n    1,\n)  # 1", True),
+        ("for n in 1, 2:\n    print(n)\n    # 1\n    # 2", True),
+        ("for n in 1, 2:\n    print(n)  # 1", False),
+        ("print(1)  # 2\nprint(2)  # 1", False),
+        ("if False:\n    print(1)  # 1", False),
+        ("print(1)", False),
+        ("print(1)\n\n# 1", False),
+        ("print(1)  # ...", False),
+    ],
+)
+def test_a_wrong_or_missing_result_is_noticed(program, is_right):
+    assert (not faults_of(program)) == is_right
 
 
 def write_texts_and_images():
