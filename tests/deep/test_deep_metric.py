@@ -2,8 +2,10 @@ import copy
 import errno
 import multiprocessing
 import pickle
+import shutil
 import signal
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +15,10 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
-from torch.utils.data import Dataset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from marginlearn import NeighborsClassifier
+from marginlearn._base.errors import naming_flags
 from marginlearn.constraints import draw_pairs, draw_triplets
 from marginlearn.deep import DeepMetric, TripletLoss
 from marginlearn.deep._checkpoints import Checkpoint
@@ -182,7 +185,7 @@ def test_the_seed_decides_the_result_and_leaves_torch_as_it_was():
 
 
 class Interrupter:
-    """Stands where augmentation does. It draws from torch's generator, and may cut a run short."""
+    """An augmentation that draws from torch's generator, and may cut a run short."""
 
     def __init__(self, steps=np.inf):
         self.steps, self.n_calls = steps, 0
@@ -224,6 +227,75 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path):
         with pytest.raises(ValueError, match="other data or settings"):
             small(max_steps=2, checkpoint=path, **settings).fit(rows, labels)
     assert path.read_bytes() == content
+
+
+# Whole numbers, so that their hash is the same on every machine.
+MANY = (np.arange(15_000) ** 2 % 101).reshape(5000, 3).astype(float)
+MANY_LABELS = np.arange(5000) % 2
+
+
+def as_dataset(rows):
+    return TensorDataset(torch.tensor(rows))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asarray,
+        as_dataset,
+        lambda rows: Subset(as_dataset(rows[::-1].copy()), range(4999, -1, -1)),
+        lambda rows: ConcatDataset([as_dataset(rows[:9]), as_dataset(rows[9:])]),
+    ],
+    ids=["array", "tensors", "subset", "concatenation"],
+)
+def test_a_checkpoint_is_refused_if_any_one_item_has_changed(form, tmp_path, monkeypatch):
+    monkeypatch.setattr("marginlearn.deep._items._HASHED_VALUES", 3000)
+    metric = small(max_steps=1, validation_fraction=0, checkpoint=tmp_path / "run")
+    metric.fit(form(MANY), MANY_LABELS)
+    for row in [5, 4998]:  # Neither is among 4,096 evenly spaced rows.
+        changed = MANY.copy()
+        changed[row, 2] += 1
+        with pytest.raises(ValueError, match="other data or settings"):
+            metric.fit(form(changed), MANY_LABELS)
+    metric.fit(form(MANY.astype(np.float32)), MANY_LABELS)
+
+
+def test_a_dataset_that_augments_at_random_resumes_unless_its_labels_change(tmp_path):
+    random = np.random.default_rng(0)
+
+    class Noisy(TensorDataset):
+        def __getitem__(self, row):
+            return super().__getitem__(row)[0] + random.normal()
+
+    def fit(labels, steps=np.inf):
+        settings = {"max_steps": 4, "check_every": 2, "checkpoint": tmp_path / "run"}
+        dataset = Subset(Noisy(torch.tensor(X)), range(400))
+        return small(augment=Interrupter(steps), **settings).fit(dataset, labels)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(y, steps=3)
+    with pytest.raises(ValueError, match="other data or settings"):
+        fit(1 - y)
+    assert fit(y).augment.n_calls == 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, as_dataset])
+def test_a_checkpoint_of_the_first_release_resumes(form, tmp_path):
+    """Commit 7549e83 wrote these files in this very fit, which was interrupted after step 4."""
+
+    def fit(rows, checkpoint):
+        settings = {"hidden": [4], "n_components": 2, "max_steps": 6, "check_every": 2}
+        metric = small(augment=Interrupter(), checkpoint=checkpoint, **settings)
+        return metric.fit(form(rows), MANY_LABELS)
+
+    name = "array.pt" if form is np.asarray else "dataset.pt"
+    path = shutil.copy(Path(__file__).parent / "checkpoints" / name, tmp_path)
+    resumed = fit(MANY, path)
+    assert (resumed.augment.n_calls, resumed.history_["step"].tolist()) == (2, [0, 2, 4, 6])
+    changed = MANY.copy()
+    changed[5] += 1
+    with pytest.raises(ValueError, match="other data or settings"):  # It now has the full hash.
+        fit(changed, path)
 
 
 def test_a_truncated_or_altered_checkpoint_is_refused_by_name_and_kept(tmp_path):
@@ -328,6 +400,11 @@ def test_verbose_shows_progress(capsys):
     assert "loss" in capsys.readouterr().err
 
 
+def test_a_command_is_told_of_the_flag_and_not_of_the_keyword():
+    with naming_flags(), pytest.raises(ValueError, match=r"^--open-set needs four classes"):
+        small(open_set=True).fit(X, y)
+
+
 PAIRS = [[0, 1], [2, 3], [4, 5]]
 
 
@@ -345,7 +422,7 @@ PAIRS = [[0, 1], [2, 3], [4, 5]]
         (lambda: small("adapter", "contrastive").fit(X * 1e30, y), "no longer finite"),
         (lambda: small().fit(X, np.arange(400)), "Every class has a single row"),
         (lambda: small().fit(X, y[:9]), "y has 9 values for 400 items"),
-        (lambda: small(open_set=True).fit(X, y), "needs four classes"),
+        (lambda: small(open_set=True).fit(X, y), "^open_set needs four classes"),
         (lambda: small(loss="magnet").fit_triplets(X, [[0, 1, 2]]), "needs class labels"),
         (lambda: small().fit_pairs(X, PAIRS, [1, 1, 1]), "equally similar"),
         (lambda: small().fit_pairs(X, PAIRS, [1, np.nan, 0]), "a number for each"),

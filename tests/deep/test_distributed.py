@@ -23,7 +23,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.testing import assert_close
 
 from marginlearn import deep
-from marginlearn.deep._distributed.batch_norm import pooled_statistics
+from marginlearn.deep._distributed.batch_norm import synchronized_batch_norm
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +79,7 @@ def normalized(cut):
         nullcontext(),
     )
     if distributed.is_initialized():
-        images, pooling = np.split(images, [cut])[own_rank()], pooled_statistics(layer, None)
+        images, pooling = np.split(images, [cut])[own_rank()], synchronized_batch_norm(layer, None)
     given = torch.tensor(images + 1e6, requires_grad=True)
     with pooling:
         (whole,) = deep.gather_batch(layer(given))
@@ -149,7 +149,7 @@ def fitted(name):
 
 
 class Noise:
-    """Stands where augmentation does, and may fail at some step."""
+    """An augmentation that may fail at some step."""
 
     def __init__(self, fails_at=None):
         self.fails_at, self.drawn = fails_at, []
@@ -184,6 +184,9 @@ def do_every_job(folder):
     found["resumed"] = noisy(checkpoint=path)
     found["other run"] = error_of(lambda: noisy(checkpoint=path, margin=3))
     found["other data"] = error_of(small().fit, X + rank, y)
+    many = np.zeros((5000, 2))
+    many[5] = rank  # It is not among 4,096 evenly spaced rows.
+    found["one other item"] = error_of(small().fit, many, np.arange(5000) % 2)
     found["labels"] = error_of(deep.gather_batch, torch.ones(2, 3), [0] * (2 + rank))
     found |= {name: fitted(name) for name in FITS}
     found |= {(name, cut): gradients(name, cut) for name in LOSSES for cut in CUTS}
@@ -285,6 +288,7 @@ def test_rank_0_writes_the_checkpoint_and_all_resume_from_it(ranks, folder):
     [
         ("other run", "checkpoint-0 is the checkpoint of a fit with other data"),
         ("other data", "Rank 1 has other data or settings than rank 0"),
+        ("one other item", "Rank 1 has other data or settings than rank 0"),
         ("labels", "Rank 1 must give one label for each of its 2"),
     ],
 )

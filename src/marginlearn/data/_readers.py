@@ -1,4 +1,4 @@
-"""Open whatever holds a user's items, in chunks or whole. Cells of text files stay text here."""
+"""Read any supported input as a table, whole or in chunks. Cells of text files stay text here."""
 
 import itertools
 import zlib
@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from marginlearn._base.checks import check_choice, check_integer
-from marginlearn._base.errors import InputError, listed, quoted, suggestion
+from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import _limits as limits
 from marginlearn.data._arrays import array_tables, load_arrays, numpy_file_tables
@@ -26,8 +26,8 @@ from marginlearn.data._parquet import parquet_frames
 from marginlearn.data._records import (
     choose_separator,
     csv_records,
+    drop_blank_columns,
     frames_of_records,
-    without_spare_columns,
 )
 from marginlearn.data._table import Table, joined
 from marginlearn.data._text import read_text, split_lines
@@ -48,7 +48,7 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z")
 
 
 class ReadOptions(TypedDict, total=False):
-    """What overrides detection when a table is read."""
+    """The options that override detection when a table is read."""
 
     format: str | None
     sep: str | None
@@ -60,6 +60,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 def read_table(data: Any, options: ReadOptions) -> Table:
+    """Read a whole table into memory."""
     chunks = []
     for chunk in read_chunks(data, options):
         if (chunk.start + len(chunk.frame)) * chunk.frame.shape[1] > limits.CELLS:
@@ -69,11 +70,11 @@ def read_table(data: Any, options: ReadOptions) -> Table:
             )
         chunks.append(chunk)
     table = joined(chunks)
-    return replace(table, frame=without_spare_columns(table.frame))
+    return replace(table, frame=drop_blank_columns(table.frame))
 
 
 def read_chunks(data: Any, options: ReadOptions) -> Iterator[Table]:
-    """There is one at least. The reader keeps a chunk ahead, to tell which is the last."""
+    """Yield a table in one or more chunks. It reads one ahead, to tell which is the last."""
     _check_options(options)
     marks: dict[str, Any] = {name: options.get(name) for name in ("decimal", "thousands")}
     start, table = 0, None
@@ -90,7 +91,7 @@ def read_chunks(data: Any, options: ReadOptions) -> Iterator[Table]:
 
 
 def values_in_file(path: Path) -> Any:
-    """The labels, ids or groups of an array's rows: a NumPy file, or text with one on each line."""
+    """Read labels, ids or groups from a NumPy file, or from text with one on each line."""
     if _FORMAT_OF_SUFFIX.get(path.suffix.lower()) == "numpy":
         return np.array(next(iter(load_arrays(path).values()), [])).squeeze()
     with path.open("rb") as file:
@@ -128,7 +129,8 @@ def _file_tables(path: Path, options: ReadOptions) -> Iterator[Table]:
                 yield replace(table, folder=path.parent)
         except (pa.ArrowException, CalamineError, OSError, EOFError, zlib.error) as error:
             raise InputError(
-                f"{path} cannot be read as {kind} ({error}); save it again, or pass --format."
+                f"{path} cannot be read as {kind} ({error}); "
+                f"save it again, or pass {option('format')}."
             ) from None
 
 
@@ -161,7 +163,7 @@ def _column_names(table: Table) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"{table.source} has more than one column named {listed(repeated)}; give each column "
-            "its own name in a header row, or point to that row with --header-row."
+            f"its own name in a header row, or point to that row with {option('header_row')}."
         )
     return names
 
@@ -171,17 +173,21 @@ def _check_options(options: ReadOptions) -> None:
         hint = suggestion(name, sorted(ReadOptions.__optional_keys__))
         raise TypeError(f"There is no keyword {quoted(name)}. {hint}")
     if options.get("format") is not None:
-        check_choice("--format", options["format"], dict.fromkeys(_FORMAT_OF_SUFFIX.values()))
+        formats = dict.fromkeys(_FORMAT_OF_SUFFIX.values())
+        check_choice(option_name("format"), options["format"], formats)
     if options.get("header_row") is not None:
-        check_integer("--header-row", options["header_row"], 1)
-    if options.get("decimal") not in (None, ".", ","):
-        raise InputError(f"--decimal must be '.' or ',', not {quoted(options['decimal'])}.")
+        check_integer(option_name("header_row"), options["header_row"], 1)
+    if (decimal := options.get("decimal")) not in (None, ".", ","):
+        raise InputError(f"{option_name('decimal')} must be '.' or ',', not {quoted(decimal)}.")
     thousands = options.get("thousands")
     if thousands is not None and (len(thousands) != 1 or thousands.isalnum()):
-        raise InputError(f"--thousands must be one mark, such as ',', not {quoted(thousands)}.")
-    if thousands == (options.get("decimal") or "."):
         raise InputError(
-            f"{quoted(thousands)} cannot mark both thousands and decimals; set --decimal too."
+            f"{option_name('thousands')} must be one mark, such as ',', not {quoted(thousands)}."
+        )
+    if thousands == (decimal or "."):
+        raise InputError(
+            f"{quoted(thousands)} cannot mark both thousands and decimals; "
+            f"set {option_name('decimal')} too."
         )
 
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import charset_normalizer
 import numpy as np
 
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, option, option_name
 from marginlearn.data import _limits as limits
 
 _BLOCK_BYTES = 2**20
@@ -20,19 +20,20 @@ _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byt
 
 
 def read_text(file: BinaryIO, path: Path, encoding: str | None) -> Iterator[str]:
-    """In one pass, so that the file may be a pipe."""
+    """Yield a file's text in blocks. It reads in one pass, so the file may be a pipe."""
     blocks = _unpacked(file, path) if path.suffix.lower() == ".gz" else _blocks(file)
     for number, text in enumerate(_decoded(blocks, path, encoding)):
         if "\0" in text:
+            utf_16 = option("encoding", "utf-16-le", typed="utf-16-le")
             raise InputError(
                 f"{path} holds NUL characters, so it is not plain text; "
-                "pass --format, or --encoding utf-16-le."
+                f"pass {option('format')}, or {utf_16}."
             )
         yield text if number else text.removeprefix("\ufeff")
 
 
 def split_lines(texts: Iterable[str], path: Path) -> Iterator[str]:
-    """Each with its ending. Unlike `str.splitlines`, only CR and LF end a line."""
+    """Yield each line with its ending. Unlike in `str.splitlines`, only CR and LF end one."""
     rest, n_lines = "", 0
     for text in filter(None, texts):
         # The last line may go on in the next block, if only with the LF of its CRLF.
@@ -86,21 +87,23 @@ def _decoded(blocks: Iterator[bytes], path: Path, encoding: str | None) -> Itera
         line = 1 + n_lines + error.object[: error.start].count(b"\n")
         raise InputError(
             f"Line {line} of {path} cannot be decoded as {error.encoding} ({error.reason}); "
-            "name the file's --encoding, or save it as UTF-8."
+            f"name the file's {option_name('encoding')}, or save it as UTF-8."
         ) from None
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be decoded ({error}); name its --encoding.") from None
+        raise InputError(
+            f"{path} cannot be decoded ({error}); name its {option_name('encoding')}."
+        ) from None
 
 
 def _encoding_of(block: bytes, path: Path) -> str:
-    # A table is not prose, so how language-like it looks says nothing: judged by that, even
-    # valid UTF-8 can lose to a one-byte code. The first encoding that fits is taken.
+    # The library ranks encodings by how much the text looks like prose. On a table, even valid
+    # UTF-8 can lose to a one-byte code that way, so the first encoding that fits is taken.
     matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=np.inf)
     encoding = min((each.encoding for each in matches), key=_ENCODINGS.index, default="utf_8")
     if encoding == "cp1252" and b"\0" not in block:  # NULs are refused, with a better remedy.
         warnings.warn(
             f"{path} is not Unicode, and was read as Western European (cp1252); "
-            "pass --encoding to confirm that or to name another.",
+            f"pass {option('encoding')} to confirm that or to name another.",
             stacklevel=2,
         )
     return encoding

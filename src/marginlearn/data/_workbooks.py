@@ -1,4 +1,4 @@
-"""A workbook's sheet, as the records that saving it as CSV would give."""
+"""Read a workbook's sheet as the records that saving it as CSV would give."""
 
 import re
 import warnings
@@ -10,7 +10,7 @@ from typing import IO, BinaryIO
 
 from python_calamine import CalamineWorkbook
 
-from marginlearn._base.errors import InputError, listed, quoted, suggestion
+from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
 from marginlearn.data import _limits as limits
 from marginlearn.data._cells import cell_text
 
@@ -26,8 +26,8 @@ def sheet_records(
         filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
         name = (filled or book.sheet_names)[0]
         if len(filled) > 1:
-            message = f"Read sheet {quoted(name)} of {path}; pass --sheet for {listed(filled[1:])}."
-            warnings.warn(message, stacklevel=2)
+            remedy = f"pass {option('sheet')} for {listed(filled[1:])}"
+            warnings.warn(f"Read sheet {quoted(name)} of {path}; {remedy}.", stacklevel=2)
     elif name not in book.sheet_names:
         raise InputError(
             f"{path} has no sheet {quoted(name)}. {suggestion(name, book.sheet_names)}"
@@ -37,7 +37,10 @@ def sheet_records(
 
 
 def _check_size(file: BinaryIO, path: Path) -> None:
-    """calamine fills a sheet's whole rectangle, and ends the process if memory runs out."""
+    """Refuse a workbook with a sheet that is too large.
+
+    calamine fills a sheet's whole rectangle, and ends the process if memory runs out.
+    """
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:  # .xls is no zip.
         members = archive.infolist()
         limits.check_unpacking(path, path.stat().st_size, sum(each.file_size for each in members))
@@ -55,7 +58,7 @@ def _check_size(file: BinaryIO, path: Path) -> None:
 
 
 def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """By the cells that are not empty. The extent that a sheet declares need not be true."""
+    """Find the last row and column with a value. A sheet's declared extent may be false."""
     n_rows, n_columns, overlap = 0, 0, b""
     while block := sheet.read(2**20):
         if places := _PLACE.findall(overlap + block):

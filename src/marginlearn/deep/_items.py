@@ -1,5 +1,6 @@
 """Vectors or images, held in an array or streamed from a torch ``Dataset``."""
 
+import hashlib
 from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Self
@@ -8,21 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
 
 from marginlearn._base.arrays import Ints
 from marginlearn._base.errors import InputError
+from marginlearn.compute._threads import row_blocks
 
 _SAMPLE_VALUES = 2**23
+_HASHED_VALUES = 2**20  # at a time
 
 
 @dataclass(frozen=True)
 class Items:
+    """The inputs of a network: an array or a ``Dataset``, and the shape of one item."""
+
     source: Any
     shape: tuple[int, ...]  # (features,) or (channels, height, width)
 
     @classmethod
     def checked(cls, estimator: Any, X: Any, reset: bool) -> Self:
+        """Validate ``X``. With ``reset``, record its features on the estimator."""
         if isinstance(X, Dataset):
             if isinstance(X, IterableDataset) or not isinstance(X, Sized) or not len(X):
                 raise InputError("The Dataset is empty or has no length; give one that is indexed.")
@@ -45,7 +51,7 @@ class Items:
         return len(self.source)
 
     def take(self, rows: Ints) -> NDArray[Any]:
-        """Vectors come as float64, and images as float32."""
+        """Return the given rows: vectors in float64, and images in float32."""
         dtype = np.float64 if len(self.shape) == 1 else np.float32
         if isinstance(self.source, np.ndarray):
             return np.asarray(self.source[rows], dtype).reshape(len(rows), *self.shape)
@@ -63,15 +69,37 @@ class Items:
         return batch
 
     def sample(self) -> NDArray[Any]:
-        """Enough items, at even steps, to measure their scale."""
+        """Return evenly spaced items, enough to estimate their mean and scale."""
         count = min(len(self), 4096, max(32, _SAMPLE_VALUES // int(np.prod(self.shape))))
         return self.take(np.linspace(0, len(self) - 1, count).astype(np.intp))
 
-    def own_labels(self) -> list[Any] | None:
-        """A ``Dataset`` may give (item, label)."""
+    def digest(self) -> str | None:
+        """Hash every item, or return None for a ``Dataset`` that may vary from read to read."""
+        if not _is_deterministic(self.source):
+            return None
+        digest, rows = hashlib.sha256(repr(self.shape).encode()), np.arange(len(self))
+        for block in row_blocks(len(rows), 1 + _HASHED_VALUES // int(np.prod(self.shape))):
+            digest.update(self.take(rows[block]).tobytes())
+        return digest.hexdigest()
+
+    def dataset_labels(self) -> list[Any] | None:
+        """Return the labels of a ``Dataset`` of (item, label), or None if it has none."""
         if isinstance(self.source, np.ndarray) or not isinstance(self.source[0], tuple):
             return None
         return [np.asarray(self.source[row][-1]).item() for row in range(len(self))]
+
+
+def _is_deterministic(source: Any) -> bool:
+    """Tell whether every read of an item is sure to give the same values.
+
+    Any other ``Dataset``, even a subclass of these, may augment its items at random. Two equal
+    reads would not prove that it does not.
+    """
+    if type(source) is Subset:
+        return _is_deterministic(source.dataset)
+    if type(source) is ConcatDataset:
+        return all(map(_is_deterministic, source.datasets))
+    return isinstance(source, np.ndarray) or type(source) is TensorDataset
 
 
 def _item(dataset: Any, row: int) -> NDArray[Any]:
