@@ -2,9 +2,9 @@ PYTHON ?= python3
 DATA ?= data
 TORCH ?= torch==2.13.0
 FROM ?= wheel git
-PYTEST = OMP_WAIT_POLICY=passive .venv-test/bin/pytest -q --numprocesses 2 --dist loadfile
+PYTEST = OMP_WAIT_POLICY=passive OMP_NUM_THREADS=1 .venv-test/bin/pytest -q --numprocesses 2 --dist worksteal
 
-.PHONY: help demo test test-slow test-sklearn lint docs installs bench clean
+.PHONY: help demo test test-all test-sklearn lint docs installs bench clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -15,8 +15,8 @@ demo: .venv/installed ## Install the package, and learn a distance between handw
 test: lint ## Run the linters and the quick tests, as CI does
 	$(PYTEST) -m "not slow"
 
-test-slow: .venv-test/installed ## Run the other tests: clusters, kills, memory and long fits
-	$(PYTEST) -m slow
+test-all: lint ## Run the slow tests too: clusters, kills, memory and long fits
+	$(PYTEST)
 
 test-sklearn: .venv-test/installed ## Run scikit-learn's own SVM tests on our estimators
 	.venv-test/bin/python checks/sklearn_suite.py
@@ -39,6 +39,7 @@ bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)"
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
+	.venv/bin/python benchmarks/budget.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +

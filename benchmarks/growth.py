@@ -127,9 +127,9 @@ def fit(source: str) -> str:
 
 CASES = {
     "rows": [
-        Case("`LMNN().fit`, rows of 16 columns", 16_000, write_letters, lmnn),
-        Case("`NeighborsClassifier`, asked a quarter as many", 16_000, write_letters, knn),
-        Case("`fit`, the same rows", 16_000, write_letters, partial(fit, "train.csv")),
+        Case("`LMNN().fit`, rows of 16 columns", 10_000, write_letters, lmnn),
+        Case("`NeighborsClassifier`, asked a quarter as many", 10_000, write_letters, knn),
+        Case("`fit`, the same rows", 10_000, write_letters, partial(fit, "train.csv")),
     ],
     "queries": [
         Case(f"`{name}`, rows of a CSV file", 100_000, write_queries, partial(command, line))

@@ -43,14 +43,16 @@ def main() -> None:
         "wine": [_standardised(fold) for fold in _folds(*load_wine(return_X_y=True))],
         "ORL": [datasets.orl(folder)],
     }
-    print(f"| Error, and NMI | {' | '.join(tasks)} | Seconds on letter |\n|{'---|' * 6}")
+    print(f"| Error, and NMI | {' | '.join(tasks)} | Time on letter, over LMNN's |\n|{'---|' * 6}")
+    _score(ml.LMNN(), tasks["wine"][0])
+    unit = _score(ml.LMNN(), tasks["letter"][0])[2]
     for name, learner in LEARNERS.items():
         _score(learner, tasks["wine"][0])  # Compiling is not timed.
         means = [np.mean([_score(learner, fold) for fold in task], 0) for task in tasks.values()]
         cells = [
             f"{error:.1%}" + ("" if np.isnan(nmi) else f", {nmi:.2f}") for error, nmi, _ in means
         ]
-        print(f"| {name} | {' | '.join(cells)} | {means[0][2]:.2f} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {means[0][2] / unit:.1f} |", flush=True)
 
 
 def _score(learner: Any, data: Split) -> tuple[float, float, float]:

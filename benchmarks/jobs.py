@@ -36,15 +36,13 @@ def fit(job: str, data: Any, test: Any, *flags: Any) -> Row:
 
 
 def scored(job: str, scores: dict[str, Any]) -> Row:
-    model, baseline = (
-        ", ".join(
-            f"{name} {value:.2%}"
-            for name, value in scores[side].items()
-            if name != "precision_at_1"
-        )
-        for side in ("model", "baseline")
+    is_of_classes = "per_class" in scores
+    shown = ["accuracy", "map_at_r"] if is_of_classes else ["roc_auc", "accuracy", "f1", "spearman"]
+    model, unlearned = (
+        ", ".join(f"{name} {value:.2%}" for name, value in scores[side].items() if name in shown)
+        for side in ("model", "best_unlearned")
     )
-    return job, model, baseline
+    return job, model, unlearned
 
 
 def calibration(test: Path) -> Iterator[Row]:
@@ -100,7 +98,7 @@ def banking_tfidf(data: Path) -> Iterator[Row]:
 def pairs(data: Path) -> Iterator[Row]:
     for job, name, flags in [
         ("STS-B graded pairs", "stsb", ["--pair", "text1", "text2", "--score", "score"]),
-        ("TREC QA judged pairs", "trecqa", ["--pair", "query", "text", "--same", "relevant"]),
+        ("TREC QA labelled pairs", "trecqa", ["--pair", "query", "text", "--same", "relevant"]),
     ]:
         yield fit(job, data / name / "train.csv", data / name / "test.csv", *flags)
 
@@ -140,7 +138,7 @@ def main() -> None:
     options = parser.parse_args()
     data = options.data.resolve()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        print("| Job | Model | Unlearned |\n|---|---|---|")
+        print("| Job | Model | Best unlearned |\n|---|---|---|")
         for name in options.only:
             for row in JOBS[name](data):
                 print(f"| {' | '.join(row)} |", flush=True)

@@ -156,7 +156,7 @@ def write_texts_and_images():
     judged = tickets(240, seed=2)["message"].to_numpy().reshape(-1, 2, 3)
     first, second = judged[:, 0].ravel(), judged[:, 1, [0, 2, 1]].ravel()
     pairs = pd.DataFrame({"first": first, "second": second, "duplicate": [1, 0, 0] * 40})
-    pairs.to_csv("judged.csv", index=False)
+    pairs.to_csv("pairs.csv", index=False)
     pairs.iloc[:3, :2].to_csv("candidates.csv", index=False)
     draw_shapes("faces", 4, ["bar", "disc", "ring", "frame"])
     Path("party").mkdir()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from marginlearn import Model, __version__
+from marginlearn import Model, __version__, cli
 
 from samples import fruit
 
@@ -42,10 +42,10 @@ def test_fit_and_evaluate_report_the_same_scores_as_text_and_as_json(run):
     assert (text.status, text.err) == (0, "")
     assert fitted == {"method": "lmnn", "n_train": 60, "test": scores}
     assert scores["n"] == 30
-    for side in ["model", "baseline"]:
-        assert list(scores[side]) == ["accuracy", "precision_at_1", "map_at_r"]
+    for side in ["model", "best_unlearned", "baseline"]:
+        expected = [scores[side][key] for key in ["accuracy", "precision_at_1", "map_at_r"]]
         for out in [text.out, run("evaluate", "m", "test.csv").out, run("info", "m").out]:
-            assert percentages(out, side) == pytest.approx(list(scores[side].values()), abs=1e-4)
+            assert percentages(out, side.replace("_", " ")) == pytest.approx(expected, abs=1e-4)
 
 
 def test_predict_writes_what_python_returns_to_a_file_or_to_standard_output(run):
@@ -55,6 +55,22 @@ def test_predict_writes_what_python_returns_to_a_file_or_to_standard_output(run)
     assert Path("p.csv").read_text(encoding="utf-8") == printed
     assert printed.startswith("id,prediction,confidence\n0,")
     pd.testing.assert_frame_equal(pd.read_csv("p.csv"), Model.load("m").predict("test.csv"))
+
+
+def test_probabilities_follow_the_usual_columns_and_take_no_name_of_theirs(run):
+    fruit().replace({"kind": {"plum": "id"}}).to_csv("train.csv", index=False)
+    run(*FIT)
+    found = pd.read_csv(io.StringIO(run("predict", "m", "test.csv", "--probabilities").out))
+    assert list(found) == ["id", "prediction", "confidence", "apple", "class id", "pêche"]
+    expected = Model.load("m").predict_proba("test.csv")
+    np.testing.assert_allclose(found.iloc[:, 3:], expected, atol=1e-6)
+
+
+def test_the_commands_use_no_private_part_of_a_model():
+    private = [name for name in dir(Model()) if re.match("_[a-z]", name)]
+    source = "".join(path.read_text() for path in Path(cli.__file__).parent.glob("*.py"))
+    assert private
+    assert [name for name in private if re.search(rf"\.{name}\b", source)] == []
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,12 @@ def folder(tmp_path_factory):
         (f"fit alike.csv {PAIRS}", "All pairs in alike.csv are the same"),
         (f"fit maybe.csv {PAIRS}", "'maybe' in row 4 of maybe.csv says neither"),
         (f"fit pairs.csv {PAIRS} --method lmnn", "cannot learn from pairs"),
-        (f"fit pairs.csv {PAIRS} --label same", "pass only one"),
-        ("fit pairs.csv --pair a b -o x", "one of --same COL and --score COL"),
+        (f"fit pairs.csv {PAIRS} --label same", "Pass only one .* not --label with --pair"),
+        ("fit pairs.csv --pair a b -o x", "--pair with --same; --pair with --score"),
+        (f"fit pairs.csv {PAIRS} --items twice.csv", "--items is given more than once"),
+        (f"fit pairs.csv {PAIRS} --test pairs.csv --test=alike.csv", "--test is given more"),
+        ("verify texts pairs.csv --pair a b --pair b a", "--pair is given more than once"),
+        (f"fit pairs.csv {PAIRS} --score-by log-loss", "--score-by cannot be 'log-loss'"),
         ("fit pairs.csv --pair a a --same same -o x", "not all different"),
         ("fit pairs.csv --pair a b --same same -o x", "look like ids.*--items"),
         ("fit gap.csv --pair a b --same same -o x", "text in column 'b' is empty in row 3"),
@@ -150,6 +154,7 @@ def test_each_command_prints_the_columns_that_python_returns(run, folder, monkey
         "n",
         "model",
         "baseline",
+        "best_unlearned",
     ]
 
 

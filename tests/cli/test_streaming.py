@@ -96,3 +96,17 @@ def test_a_full_disk_under_standard_output_is_one_line():
         )
     assert done.returncode == 2
     assert re.fullmatch(b"Error: .*(No space left|disk is full).*\n", done.stderr)
+
+
+@pytest.mark.parametrize("command", [["predict", "m", "a.csv"], ["info", "m", "--json"]])
+@pytest.mark.slow
+def test_unbuffered_output_that_is_cut_short_is_one_line(command, full_disk):
+    with Path("out").open("wb") as file, full_disk(100):
+        done = subprocess.run(
+            [sys.executable, "-m", "marginlearn", *command],
+            stdout=file,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        )
+    assert done.returncode == 2
+    assert re.fullmatch(b"Error: Cannot write the output .*\n", done.stderr)

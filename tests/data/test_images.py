@@ -97,7 +97,7 @@ def test_a_folder_a_path_column_a_list_and_one_file_give_the_same_answers(tmp_pa
 def test_a_flat_folder_is_added_as_one_class(tmp_path):
     model = Model("none", "pixels").fit(draw_shapes(tmp_path / "train"))
     flat = draw_shapes(tmp_path / "new", 2, ["frame"]) / "frame"
-    with pytest.raises(ValueError, match="--label NAME"):
+    with pytest.raises(ValueError, match="with label="):
         model.add(flat)
     found = model.add(flat, "box").search(flat, k=1)
     assert found[["id", "label"]].to_numpy().tolist() == [

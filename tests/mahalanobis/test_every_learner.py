@@ -28,9 +28,9 @@ from marginlearn import (
     PairMetric,
     TripletMetric,
 )
-from marginlearn._base.state import StateCodec
 from marginlearn.compute._threads import Workers
-from marginlearn.model._file import _KINDS
+from marginlearn.model.serialization.stored_types import from_tree, to_tree
+from marginlearn.storage._tree import decode, encode
 
 from samples import blobs
 
@@ -174,11 +174,10 @@ def test_nan_equal_rows_and_one_class_are_errors_that_say_so(learner):
 
 def test_a_fit_survives_pickling_copying_and_the_model_files_codec(learner):
     def stored(estimator):
-        codec = StateCodec(_KINDS)
-        return json.dumps(codec.encode(estimator, "learner")), codec.arrays
+        return json.dumps(encode(to_tree(estimator), "learner", arrays := {})), arrays
 
     text, arrays = stored(learner.fit(X, y))
-    loaded = StateCodec(_KINDS, arrays).decode(json.loads(text))
+    loaded = from_tree(decode(json.loads(text), arrays.get))
     for twin in [pickle.loads(pickle.dumps(learner)), copy.deepcopy(learner), loaded]:
         np.testing.assert_equal(stored(twin), (text, arrays))
         np.testing.assert_array_equal(answers(twin, X + 0.1), answers(learner, X + 0.1))

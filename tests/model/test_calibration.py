@@ -1,10 +1,13 @@
 """Rates and probabilities hold on new rows, even where the metric has learned its own by heart."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import normalized_mutual_info_score
+from sklearn.neighbors import KNeighborsClassifier
 
 from marginlearn import Model
 
@@ -96,12 +99,11 @@ def test_edits_calibrate_again():
 def test_the_interval_is_that_of_scipys_paired_bootstrap():
     train, (X, y) = overlapping(400, 0), overlapping(500, 1)
     model, plain = (Model(method).fit(*train, test=(X, y)) for method in ("logistic", "none"))
-    gains = np.subtract(
-        *((each.predict(X)["prediction"] == y).astype(float) for each in (model, plain))
-    )
+    votes = KNeighborsClassifier(3, weights=lambda d: 1 + 1e-3 / d).fit(*train).predict(X)
+    gains = (model.predict(X)["prediction"] == y).astype(float) - (votes == y)
     expected = stats.bootstrap(
         [gains], np.mean, method="percentile", random_state=0
     ).confidence_interval
     assert model.info()["intervals"]["accuracy"] == pytest.approx(list(expected), abs=0.007)
-    assert model.info()["verdict"][0].endswith("a clear gain.")
-    assert plain.info()["verdict"][0] == "Accuracy equals the baseline's."
+    assert model.info()["verdict"][0].startswith("Accuracy needs no learned distance")
+    assert re.match("Accuracy is .* below unlearned logistic .* loss", plain.info()["verdict"][0])

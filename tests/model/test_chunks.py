@@ -71,7 +71,7 @@ def test_a_numpy_file_is_read_in_order_and_its_rows_are_counted_on(order):
     X, y = blobs(24)
     model = Model("none").fit(X, y, set={"n_neighbors": 1})
     np.save("x.npy", np.asarray(X, order=order))
-    np.testing.assert_allclose(model.embed("x.npy"), X - X.mean(axis=0))
+    np.testing.assert_allclose(model.embed("x.npy"), X)
     assert model.predict("x.npy").iloc[:, :2].to_numpy().tolist() == [*map(list, enumerate(y))]
     X[17, 1] = np.inf
     with pytest.raises(InputError, match="row 17 of the array"):
@@ -117,7 +117,7 @@ def test_the_first_letter_beyond_ascii_settles_the_encoding_however_late_it_come
     assert read_table(saved(text), {}).frame["x"].iloc[-1] == "pêche"
     with pytest.warns(UserWarning, match="cp1252"):
         assert read_table(saved(text.encode("cp1252")), {}).frame["x"].iloc[-1] == "pêche"
-    with pytest.raises(InputError, match=r"Line 204 .* as utf-8 .*--encoding"):
+    with pytest.raises(InputError, match=r"Line 204 .* as utf-8 .*file's encoding"):
         read_table(saved(text.encode() + text.encode("cp1252")), {})
 
 

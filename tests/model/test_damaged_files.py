@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.model._archive import Archive, write_archive
+from marginlearn.storage._archive import Format, read_archive, write_archive
 
 from samples import peak_megabytes
 
@@ -252,23 +252,23 @@ def test_a_file_that_unpacks_to_far_more_is_refused_under_a_cap_on_memory_and_ti
     command = [sys.executable, "-c", CAPPED, *names]
     lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     verdicts = [" ".join(line.split()[:3]).rstrip(":") for line in lines]
-    assert verdicts == [*(f"{name} is damaged" for name in names[:-1]), "honest unpacks to"]
+    too_large = ["shape-and-size", "both-sizes", "honest"]  # by what they declare
+    assert verdicts == [
+        f"{name} {'unpacks to' if name in too_large else 'is damaged'}" for name in names
+    ]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse the memory themselves.")
 def test_a_model_larger_than_the_machine_is_refused_before_it_is_read(saved, monkeypatch):
-    monkeypatch.setattr("marginlearn.model._file._physical_memory", lambda: 1000)
+    monkeypatch.setattr("marginlearn.storage._archive._physical_memory", lambda: 1000)
     with pytest.raises(InputError, match="more than the memory holds"):
         Model.load(saved)
 
 
-def test_honest_contents_open_however_well_they_shrink():
-    manifest, zeros = {"texts": ["é" * 240] * 13_000, "labels": [0] * 600_000}, np.zeros(10**6)
-    write_archive(file := io.BytesIO(), manifest, {"zeros": zeros})
-    archive = Archive(file)
-    archive.check_unedited()
-    assert archive.manifest.items() >= manifest.items()
-    np.testing.assert_array_equal(archive["zeros"], zeros)
+def test_honest_contents_open_however_well_they_shrink(tmp_path):
+    parts = {"texts": ["é" * 240] * 13_000, "labels": [0] * 600_000, "zeros": np.zeros(10**6)}
+    write_archive(tmp_path / "a", format := Format("test", 1, tuple(parts)), parts)
+    np.testing.assert_equal(read_archive(tmp_path / "a", format), (1, parts, True))
 
 
 def test_loading_holds_an_array_once(tmp_path):

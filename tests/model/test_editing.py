@@ -1,13 +1,15 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from marginlearn import Model
 
-from samples import blobs, embeddings, fruit, tickets
+from samples import blobs, embeddings, fruit
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -42,10 +44,40 @@ def test_search_after_edits_equals_a_plain_loop_and_row_numbers_are_not_used_aga
     assert len(model.search(X[:1], k=500)) == 88
 
 
-def test_an_added_label_joins_the_class_that_it_is_another_spelling_of():
-    model = Model("none", "tfidf").fit(tickets(), "topic", text="message")
-    model.add(tickets(4, ["card", "loan"], seed=1).replace({"topic": {"card": "CARD"}}))
-    assert model.info()["classes"] == ["card", "loan", "refund", "transfer"]
+def test_add_treats_another_spelling_of_a_class_as_fit_does():
+    first, second = fruit(), fruit(9, seed=1).replace({"kind": {"plum": "PLUM"}})
+    with pytest.warns(UserWarning, match="'PLUM', 'plum' are taken as different"):
+        added = Model("none").fit(first, "kind").add(second)
+    with pytest.warns(UserWarning, match="'PLUM', 'plum' are taken as different"):
+        fitted = Model("none").fit(pd.concat([first, second]), "kind")
+    assert added.info()["classes"] == fitted.info()["classes"] == ["PLUM", "apple", "plum", "pêche"]
+
+
+def test_edits_from_many_threads_all_land_and_readers_see_a_whole_state():
+    X, y = blobs(400, apart=20)
+    model, ids = Model("covariance").fit(X[:240], y[:240]), np.arange(400)
+
+    def edit(number):
+        rows = ids[240 + 20 * number :][:20]
+        model.add(X[rows], y[rows], id=rows).remove(ids[10 * number :][:10])
+
+    def read(number):
+        found = model.search(X[:1], k=400)
+        return len(found) % 10 == 0 and (y[found["id"]] == found["label"]).all()
+
+    with ThreadPoolExecutor(6) as pool:
+        jobs = [pool.submit(job, number) for number in range(8) for job in (edit, read, read)]
+    assert {job.result() for job in jobs} == {None, True}
+    assert sorted(model.search(X[:1], k=400)["id"]) == list(range(80, 400))
+
+
+def test_an_editing_block_saves_only_if_it_ends_well(tmp_path):
+    Model("none").fit(fruit(), "kind").save(path := tmp_path / "m")
+    with Model.editing(path) as model:
+        model.remove(0)
+    with pytest.raises(ValueError, match="no item"), Model.editing(path) as model:
+        model.remove(1).remove(0)
+    assert Model.load(path).info()["n_items"] == 59
 
 
 def test_an_open_set_is_validated_and_scored_on_unseen_classes():

@@ -1,5 +1,8 @@
+import dataclasses
 import json
 import pickle
+import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +12,12 @@ from torch import nn
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn._base.state import StateCodec
-from marginlearn.deep import DeepMetric
-from marginlearn.model._file import FORMAT_VERSION
-from marginlearn.model._methods import DEFAULT_HEAD, HEADS, METRICS
+from marginlearn.model.methods.heads import DEFAULT_HEAD, HEADS
+from marginlearn.model.methods.metrics import METRICS
+from marginlearn.model.serialization.file import FORMAT
+from marginlearn.model.serialization.migrations import from_format_2
+from marginlearn.model.serialization.stored_types import STORED_TYPES, StoredRecord, from_tree
+from marginlearn.storage._tree import decode
 
 from samples import fruit
 
@@ -38,7 +43,7 @@ def test_a_loaded_model_is_the_saved_one(method, tmp_path):
 
 def test_every_method_and_every_format_version_has_a_file():
     assert {method for _, method in FROZEN} == set(METHODS)
-    assert {version for version, _ in FROZEN} == set(range(1, FORMAT_VERSION + 1))
+    assert {version for version, _ in FROZEN} == set(range(1, FORMAT.version + 1))
 
 
 @pytest.mark.parametrize(("version", "method"), FROZEN)
@@ -47,7 +52,10 @@ def test_a_file_of_every_format_version_gives_the_answers_it_gave_when_written(v
     model, expected = Model.load(f"{stem}.model"), json.loads(Path(f"{stem}.json").read_text())
     assert model.predict(FORMATS / "rows.csv").to_dict("list") == expected["predict"]
     np.testing.assert_allclose(model.embed(FORMATS / "rows.csv"), expected["embed"], atol=1e-9)
-    assert model.evaluate(FORMATS / "rows.csv")["baseline"] == pytest.approx(expected["baseline"])
+    baseline = model.evaluate(FORMATS / "rows.csv")["baseline"]
+    assert {key: baseline[key] for key in expected["baseline"]} == pytest.approx(
+        expected["baseline"]
+    )
     assert model.info()["method"] == method
 
 
@@ -73,8 +81,7 @@ def test_a_file_of_every_kind_of_item_gives_the_answers_it_gave_when_written(nam
 def test_stored_weights_of_every_network_give_the_embeddings_they_gave_when_written(network):
     with np.load(FORMATS / f"v1-network-{network}.npz") as file:
         arrays = dict(file)
-    codec = StateCodec({"DeepMetric": DeepMetric}, arrays)
-    metric = codec.decode(json.loads(arrays["state"].item()))
+    metric = from_tree(from_format_2(decode(json.loads(arrays["state"].item()), arrays.pop)))
     np.testing.assert_allclose(metric.transform(arrays["images"]), arrays["embedded"], atol=1e-5)
 
 
@@ -87,3 +94,34 @@ def test_of_a_users_own_network_only_the_weights_are_stored(tmp_path):
         Model.load(path)
     with pytest.raises(InputError, match="do not fit this network"):
         Model.load(path, network=nn.Linear(4, 2))
+
+
+@pytest.mark.parametrize(("version", "method"), FROZEN)
+def test_a_migrated_file_is_saved_without_private_names_or_loss(version, method, tmp_path):
+    old = Model.load(FORMATS / f"v{version}-{method}.model")
+    old.save(tmp_path / "new")
+    new, rows = Model.load(tmp_path / "new"), FORMATS / "rows.csv"
+    assert new.info() == old.info()
+    pd.testing.assert_frame_equal(new.predict(rows), old.predict(rows))
+    with zipfile.ZipFile(tmp_path / "new") as archive:
+        manifest = archive.read("manifest.json").decode()
+    assert json.loads(manifest)["format_version"] == FORMAT.version
+    assert not re.findall(r'"_\w+":', manifest)
+
+
+def test_every_field_of_a_stored_record_is_named():
+    for stored in STORED_TYPES.values():
+        if isinstance(stored, StoredRecord):
+            fields = {each.name for each in dataclasses.fields(stored.type)}
+            assert set(stored.fields.values()) == fields
+
+
+@pytest.mark.parametrize("error", [KeyError, ValueError, AttributeError, RuntimeError])
+def test_a_bug_in_loading_a_whole_file_is_not_called_damage(error, monkeypatch, tmp_path):
+    def fail(*arguments):
+        raise error("a bug")
+
+    Model("none").fit(fruit(), "kind").save(tmp_path / "m")
+    monkeypatch.setattr(StoredRecord, "from_state", fail)
+    with pytest.raises(error, match="a bug"):
+        Model.load(tmp_path / "m")

@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from marginlearn import Covariance, Model, NeighborsClassifier
 from marginlearn.data import _table_encoder
 from marginlearn.data._table_encoder import TableEncoder
-from marginlearn.model import _selection
+from marginlearn.evaluation._sampling import stratified_sample
+from marginlearn.model import _fitting
 from marginlearn.model._spaces import apply
-from marginlearn.model._task import Task
 
 from samples import blobs, peak_megabytes
 
@@ -21,10 +21,9 @@ from samples import blobs, peak_megabytes
 @given(st.lists(st.integers(1, 200), min_size=2, max_size=40), st.integers(50, 500))
 def test_a_sample_keeps_its_classes_in_proportion_and_large_enough_to_learn_from(sizes, most):
     labels, sizes = np.repeat(np.arange(len(sizes)), sizes), np.array(sizes)
-    task, rows = Task(labels).sample(np.arange(len(labels)), most)
-    counts = np.bincount(task.labels, minlength=len(sizes))
+    rows = stratified_sample(labels, min(most, len(labels)))
+    counts = np.bincount(labels[rows], minlength=len(sizes))
     assert len(set(rows)) == len(rows)
-    assert (task.labels == labels[rows]).all()
     assert min(most, len(labels)) - len(sizes) <= len(rows) <= 1.2 * most + counts.max()
     kept, share = counts > 0, min(1, most / len(labels))
     assert (counts >= np.minimum(sizes, 10))[kept].all()
@@ -33,7 +32,7 @@ def test_a_sample_keeps_its_classes_in_proportion_and_large_enough_to_learn_from
 
 @pytest.mark.slow
 def test_a_method_is_chosen_on_a_sample_and_then_learns_every_row(monkeypatch):
-    monkeypatch.setattr(_selection, "CHOSEN_ON_ROWS", 150)
+    monkeypatch.setattr(_fitting, "_CHOSEN_ON_ROWS", 150)
     X, y = blobs(900)
     model = Model().fit(X, y, test=blobs(30))
     assert (model._fitted.n_validated, model.info()["n_items"]) == (150, 900)

@@ -23,7 +23,8 @@ def test_scores_equal_plain_loops_on_the_embedded_and_the_standardised_rows(meth
         votes = [reference.vote(gallery, train["kind"], query, 3) for query in queries]
         expected = reference.retrieval(queries, test["kind"], gallery, train["kind"])
         expected["accuracy"] = (test["kind"] == votes).mean()
-        assert scores[side] == pytest.approx({name: expected[name] for name in scores[side]})
+        for name in ["accuracy", "precision_at_1", "map_at_r"]:
+            assert scores[side][name] == pytest.approx(expected[name])
         if side == "model":
             assert model.predict(test)["prediction"].tolist() == votes
 
@@ -55,9 +56,8 @@ def test_each_loss_is_a_method(method):
 
 def test_settings_reach_a_learner_and_the_one_inside_a_head():
     X, y = blobs(apart=0.7)
-    centred = X - X.mean(axis=0)
     model = Model("pair-metric").fit(X, y, set={"bounds": (1, 4)})
-    expected = PairMetric(bounds=(1, 4), random_state=0).fit_transform(centred, y)
+    expected = PairMetric(bounds=(1, 4), random_state=0).fit_transform(X, y)
     np.testing.assert_allclose(model.embed(X), expected, atol=1e-6)
 
     model, new = Model("energy").fit(X, y, set={"n_neighbors": 1}), blobs(seed=1)[0]
@@ -78,7 +78,7 @@ def test_the_baseline_stays_euclidean_when_the_vote_takes_another_distance():
 def test_auto_learns_where_learning_helps():
     info = Model().fit(*signal_among_noise()).info()
     assert info["method"] != "none"
-    metric = info["method"].partition("+")[0]
+    metric = info["metric"]
     tried = {trial["method"] for trial in info["validation"]}
     assert tried == {"none", "covariance", "lmnn", "logistic", "linear-svm", "svm", f"{metric}+svm"}
     assert info["test"]["model"]["accuracy"] > 0.95 > 0.75 > info["test"]["baseline"]["accuracy"]
@@ -88,7 +88,7 @@ def test_auto_adapts_embeddings_and_says_so():
     info = Model().fit(*embeddings()).info()
     assert {"none", "adapter", "logistic"} <= {trial["method"] for trial in info["validation"]}
     assert info["test"]["model"]["map_at_r"] > info["test"]["baseline"]["map_at_r"] + 0.3
-    assert info["choice"][0].startswith(f"Distance: {info['method'].partition('+')[0]} did best")
+    assert info["choice"][0].startswith(f"Distance: {info['metric']} did best")
 
 
 def test_auto_keeps_the_baseline_where_nothing_beats_it():
@@ -102,12 +102,12 @@ def test_lmnn_takes_the_number_of_passes_that_validated_best():
     best = max(info["validation"], key=lambda trial: trial["quality"])
     assert len(info["validation"]) > 1
     assert info["settings"]["n_passes"] == best["n_passes"]
-    expected = LMNN(n_passes=best["n_passes"]).fit_transform(X - X.mean(axis=0), y)
+    expected = LMNN(n_passes=best["n_passes"]).fit_transform(X, y)
     np.testing.assert_allclose(model.embed(X), expected, atol=1e-3)
 
 
 def test_a_small_budget_leaves_costly_methods_out_and_says_so():
-    with pytest.warns(UserWarning, match="auto left out .*raise --time-budget"):
+    with pytest.warns(UserWarning, match="auto left out .*raise time_budget to"):
         assert Model(time_budget=0).fit(*signal_among_noise()).info()["method"] == "none"
 
 

@@ -129,10 +129,7 @@ def test_a_model_of_labels_verifies_ids_items_and_inline_texts():
         model.verify(by_id, items=table[::-1]),
     ]:
         np.testing.assert_allclose(found["distance"], expected)
-    assert list(model.evaluate(by_id, pair=["x", "y"], same=[1, 0])["model"]) == [
-        "roc_auc",
-        "accuracy",
-    ]
+    assert "roc_auc" in model.evaluate(by_id, pair=["x", "y"], same=[1, 0])["model"]
 
 
 def test_pairs_that_cannot_be_split_still_calibrate_the_unlearned_distance():

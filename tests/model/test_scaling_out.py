@@ -14,7 +14,8 @@ from distributed import Client, LocalCluster, SchedulerPlugin
 import marginlearn
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.model import _cluster, _dispatch
+from marginlearn.model.selection import cluster as _cluster
+from marginlearn.model.selection import cross_validation
 
 from samples import fruit
 
@@ -96,13 +97,13 @@ def test_without_dask_the_error_gives_the_install_command(monkeypatch):
 
 
 def test_jobs_follow_joblibs_configuration(at_home, monkeypatch):
-    threads, start_workers = set(), _dispatch.start_workers
+    threads, start_workers = set(), cross_validation.start_workers
 
     def noting_the_thread(n_jobs):
         threads.add(threading.get_ident())
         return start_workers(n_jobs)
 
-    monkeypatch.setattr(_dispatch, "start_workers", noting_the_thread)
+    monkeypatch.setattr(cross_validation, "start_workers", noting_the_thread)
     with joblib.parallel_config("threading", n_jobs=2):
         assert fitted() == at_home
     assert len(threads - {threading.get_ident()}) >= 2

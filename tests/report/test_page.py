@@ -71,10 +71,10 @@ def test_a_tables_page_has_every_part_and_finds_what_was_planted(browser, tmp_pa
         assert sections(page) == SECTIONS
         assert (
             page.inner_text("h1")
-            == "The model beats the baseline on accuracy, precision@1 and MAP@R."
+            == "The model beats every unlearned candidate on precision@1 and MAP@R."
         )
         assert page.locator(".figure").all_inner_texts() == [
-            f"{s:.2%}" for s in scores["model"].values()
+            f"{scores['model'][key]:.2%}" for key in ["accuracy", "precision_at_1", "map_at_r"]
         ]
         assert page.locator("svg.map circle").count() == 2 * 90
         assert page.locator("#weights bdi").first.inner_text() == "x0"

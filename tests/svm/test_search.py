@@ -23,4 +23,4 @@ def test_the_search_scores_each_setting_as_a_fit_of_its_own_would(settings, work
             svm.SVC(C=C, gamma=gamma, break_ties=True, **settings).fit(X[:900], y[:900]) for C in Cs
         ]
         expected = [(fit.predict(X[900:]) == y[900:]).sum() for fit in fits]
-        np.testing.assert_allclose(scorer.hits(gamma, Cs), expected, atol=2)
+        np.testing.assert_allclose(scorer.hits(gamma, Cs).sum(axis=1), expected, atol=2)

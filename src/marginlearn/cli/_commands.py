@@ -1,13 +1,34 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` answers at once."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import marginlearn
+from marginlearn._base.errors import InputError
 from marginlearn.cli import _learning as learning
 from marginlearn.cli import _using as using
+
+# A second one of these would silently replace the first.
+_INPUTS = {
+    *("items", "test", "encoder", "sheet"),
+    *("label", "id", "group", "time", "pair", "same", "score", "triplet"),
+}
+
+
+class _Command(TyperCommand):
+    """Refuses a flag that names an input twice."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names = [each.name for each in self.make_parser(ctx).parse_args(list(args))[2]]
+        for name in sorted(_INPUTS):
+            if names.count(name) > 1:
+                remedy = "join the tables into one" if name in ("items", "test") else "give it once"
+                raise InputError(f"--{name} is given more than once, but takes one; {remedy}.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     add_completion=False,
@@ -38,4 +59,4 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(cls=_Command, rich_help_panel=_panel)(_command)

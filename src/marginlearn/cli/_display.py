@@ -12,6 +12,7 @@ from rich.table import Table
 from marginlearn._base.errors import counted, listed, quoted
 from marginlearn.compute._progress import progress
 
+_LISTED_CLASSES = 10
 _PLURAL_KINDS = {
     "number": "Numbers",
     "date": "Dates",
@@ -27,7 +28,7 @@ def working(title: str) -> AbstractContextManager[Any]:
 
 
 def printable(value: object) -> str:
-    """One line, in which no character of a user's can steer the terminal."""
+    """Return one line, in which no character of a user's can steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
@@ -38,15 +39,13 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 
 def print_fit(info: Mapping[str, Any]) -> None:
-    from marginlearn.model._wording import noun_for
-
-    rows = counted(info["n_train"], noun_for(info["learned_from"]))
+    rows = info["examples"]
     if info["classes"]:
         features = counted(len(info["features"]), "feature")
         rows += f", {features} and {counted(len(info['classes']), 'class')}"
     else:
         rows += f" of {counted(info['n_items'], 'item')}"
-    print(f"Fitted {_method_with_choices(info)} on {rows}.")
+    print(f"Fitted on {rows}: {_method_with_choices(info)}.")
     if encoders := _encoders(info):
         print(f"Encoded by {printable(encoders)}.")
     if categories := [name for name, kind in info["features"].items() if kind == "category"]:
@@ -82,20 +81,17 @@ def print_info(info: Mapping[str, Any]) -> None:
     _print_outcome(info)
 
 
-def print_scores(
-    scores: Mapping[str, Any], verdict: list[str], method: str, scored_on: str
-) -> None:
-    from marginlearn.model._wording import SCORE_NAMES, noun_of_scores
-
-    rows = counted(scores["n"], f"{scored_on} {noun_of_scores(scores)}")
-    table = Table(rows, box=None, pad_edge=False)
-    for key in scores["model"]:
-        table.add_column(SCORE_NAMES[key], justify="right")
-    for name, side in [(f"model ({method})", "model"), ("baseline (Euclidean)", "baseline")]:
-        table.add_row(printable(name), *(f"{score:.2%}" for score in scores[side].values()))
-    _print_table(table)
-    if verdict:
-        print("", *map(printable, verdict), sep="\n")
+def print_scores(scores: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
+    _print_rows(summary["table"])
+    if 0 < len(classes := scores.get("per_class", {})) <= _LISTED_CLASSES:
+        rows = [
+            [name, f"{each['n']:,}", f"{each['precision']:.2%}", f"{each['recall']:.2%}"]
+            for name, each in classes.items()
+        ]
+        print()
+        _print_rows([["class", "rows", "precision", "recall"], *rows])
+    if summary["verdict"]:
+        print("", *map(printable, summary["verdict"]), sep="\n")
 
 
 def _print_outcome(info: Mapping[str, Any]) -> None:
@@ -105,7 +101,7 @@ def _print_outcome(info: Mapping[str, Any]) -> None:
         print("No examples could be held out, so the model has no score; pass --test.")
     else:
         print()
-        print_scores(info["test"], info["verdict"], info["method"], info["scored_on"])
+        print_scores(info["test"], info)
 
 
 def _encoders(info: Mapping[str, Any]) -> str:
@@ -113,12 +109,21 @@ def _encoders(info: Mapping[str, Any]) -> str:
 
 
 def _method_with_choices(info: Mapping[str, Any]) -> str:
-    settings, method = info["settings"], printable(info["method"])
+    settings, method = info["settings"], printable(info["description"])
     choices = [counted(settings["n_passes"], "pass")] if "n_passes" in settings else []
-    searched = ["adapter_penalty"] * method.startswith("adapter") + ["C", "gamma"]
+    searched = ["adapter_penalty"] * (info["metric"] == "adapter") + ["C", "gamma"]
     numbers = [name for name in searched if isinstance(settings.get(name), int | float)]
     choices += [f"{name}={settings[name]:.3g}" for name in numbers]
     return f"{method} ({', '.join(choices)})" if choices else method
+
+
+def _print_rows(rows: list[list[str]]) -> None:
+    table = Table(rows[0][0], box=None, pad_edge=False)
+    for name in rows[0][1:]:
+        table.add_column(name, justify="right")
+    for row in rows[1:]:
+        table.add_row(*map(printable, row))
+    _print_table(table)
 
 
 def _print_table(table: Table) -> None:

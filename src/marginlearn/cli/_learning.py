@@ -1,4 +1,4 @@
-"""The commands that make a model and judge it."""
+"""The commands that make a model and score it."""
 
 import sys
 from pathlib import Path
@@ -69,6 +69,9 @@ def fit(
     group: Annotated[
         str | None, option("Columns", "COL", "Rows with one value stay on one side of any split.")
     ] = None,
+    time: Annotated[
+        str | None, option("Columns", "COL", "Validate and score on later rows than trained on.")
+    ] = None,
     ignore: Annotated[
         list[str] | None, option("Columns", "COL", "Not a feature. May be repeated.")
     ] = None,
@@ -104,6 +107,15 @@ def fit(
             rich_help_panel="Learning",
         ),
     ] = False,
+    score_by: Annotated[
+        str | None,
+        option(
+            "Learning",
+            "NAME",
+            "What choosing and thresholds aim at: accuracy, balanced-accuracy, f1, roc-auc or "
+            "log-loss.",
+        ),
+    ] = None,
     dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,
     set: Annotated[
         list[str] | None,
@@ -122,7 +134,7 @@ def fit(
     ] = None,
     **reading: Any,
 ) -> None:
-    """Learn from labels, pairs or triplets, and score the model beside the unlearned baseline."""
+    """Learn from labels, pairs or triplets, and score the model beside unlearned ones."""
     check_writable(output)
     check_not_an_input(output, data, test, items)
     if report is not None:
@@ -144,6 +156,8 @@ def fit(
         image=image,
         id=id,
         group=group,
+        time=time,
+        score_by=score_by,
         ignore=ignore,
         kind=parse_kinds(kind or []),
         dimensions=dimensions,
@@ -177,18 +191,15 @@ def evaluate(
     items: Items = None,
     **reading: Any,
 ) -> None:
-    """Score a model beside the unlearned baseline, on examples that it has not seen."""
-    from marginlearn.model._wording import gains_in_words
-
+    """Score a model beside unlearned ones, on examples that it has not seen."""
     loaded = marginlearn.Model.load(model)
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Scoring"):
-        found = loaded._assess(data, label, items, columns, reading)  # type: ignore[arg-type]
+        found = loaded.evaluate(data, label, items=items, summary=not as_json, **columns, **reading)
     if as_json:
-        display.print_json(found.scores)
+        display.print_json(found)
     else:
-        verdict = gains_in_words(found.scores, found.intervals())
-        display.print_scores(found.scores, verdict, loaded.info()["method"], "test")
+        display.print_scores(found, found)
 
 
 @reads_tables

@@ -58,7 +58,7 @@ def _run(arguments: Sequence[str]) -> str:
 
 @contextmanager
 def _quiet_ctrl_c() -> Iterator[list[int]]:
-    """A library that is being imported may turn Ctrl-C into any error, so the key is noted."""
+    """Note Ctrl-C itself, since a library that is being imported may turn it into any error."""
     pressed: list[int] = []
     repeats: list[threading.Timer] = []
     is_ours = threading.current_thread() is threading.main_thread()
@@ -98,12 +98,17 @@ def _prepare_streams() -> None:
         if getattr(sys, name) is None:  # It was closed before the command began.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
+        if isinstance(raw := sys.stdout.buffer, io.FileIO):
+            # Under PYTHONUNBUFFERED, a write may take only a part and raise nothing.
+            sys.stdout = open(  # noqa: SIM115
+                raw.fileno(), "w", 1, sys.stdout.encoding, closefd=False
+            )
         # A label that the console's encoding lacks is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again at exit, and complain."""
+    """Discard output that cannot be written, which Python would try again at exit."""
     try:
         sys.stdout.flush()
     except OSError:

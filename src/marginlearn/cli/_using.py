@@ -37,10 +37,14 @@ def predict(
             metavar="RATE", help="Reject rows like none it knows, and this share of known ones."
         ),
     ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column with each class's probability.")
+    ] = False,
     **reading: Any,
 ) -> None:
     """Write each row's id, predicted class and the chance that it is right."""
-    _answer(model, [data], output, lambda loaded: loaded._predict_in_parts(data, reject, **reading))
+    settings = {"reject": reject, "probabilities": probabilities, **reading}
+    _answer(model, [data], output, lambda loaded: loaded.iter_predict(data, **settings))
 
 
 @reads_tables
@@ -62,7 +66,7 @@ def search(
     """Write the stored items that are nearest to each query."""
 
     def ask(loaded: "Model") -> Iterator[Any]:
-        for part in loaded._search_in_parts(data, k, query, approximate, **reading):
+        for part in loaded.iter_search(data, k, query=query, approximate=approximate, **reading):
             notes.update(part.attrs)
             yield part
 
@@ -123,7 +127,7 @@ def embed(
     check_output(output, VECTOR_SUFFIXES)
     check_not_an_input(output, model, data)
     with display.working("Working"):
-        write_vectors(marginlearn.Model.load(model)._embed_in_parts(data, **reading), output)
+        write_vectors(marginlearn.Model.load(model).iter_embed(data, **reading), output)
 
 
 @reads_tables
@@ -157,7 +161,7 @@ def _answer(
     output: Path | None,
     ask: "Callable[[Model], Iterable[Any]]",
 ) -> None:
-    """``ask`` gives the table in parts, and each is written as it comes."""
+    """Write the table that ``ask`` gives in parts, each as it comes."""
     from marginlearn.data._writers import TABLE_SUFFIXES, as_csv, check_output, write_table
 
     if output is not None:
@@ -176,12 +180,8 @@ def _answer(
 
 
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:
-    from marginlearn.model._locking import locked
-
-    with display.working("Editing"), locked(model):
-        loaded = marginlearn.Model.load(model)
+    with display.working("Editing"), marginlearn.Model.editing(model) as loaded:
         before, after = loaded.info(), change(loaded).info()
-        loaded.save(model)
     gain, held = after["n_items"] - before["n_items"], counted(after["n_items"], "item")
     classes = f" of {counted(len(after['classes']), 'class')}" if after["classes"] else ""
     done = f"{'Added' if gain > 0 else 'Removed'} {counted(abs(gain), 'item')}"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Labels
-from marginlearn._base.errors import InputError, quoted
+from marginlearn._base.errors import InputError, option
 from marginlearn.data._images import Picture, pixel_vectors
 from marginlearn.data._pretrained import Pretrained
 from marginlearn.data._table_encoder import TableEncoder
@@ -54,7 +54,7 @@ _PLAIN: dict[str, tuple[str, Block]] = {"pixels": ("image", Pixels()), "tfidf": 
 
 
 def choose_blocks(features: Mapping[str, str], encoder: Any) -> dict[str, Block]:
-    """``encoder`` is a name or, for texts and images together, as "text=NAME,image=NAME"."""
+    """Give each column its encoder. ``encoder`` is a name, or as "text=NAME,image=NAME"."""
     kinds = [kind for kind in DEFAULTS if kind in features.values()]
     names = {kind: DEFAULTS[kind] for kind in kinds}
     text = "" if encoder is None else str(encoder).strip()
@@ -65,8 +65,9 @@ def choose_blocks(features: Mapping[str, str], encoder: Any) -> dict[str, Block]
             kind = _PLAIN[name.lower()][0] if name.lower() in _PLAIN else " and ".join(kinds)
         if kind not in kinds or _PLAIN.get(name.lower(), [kind])[0] != kind:
             raise InputError(
-                f"--encoder {quoted(part)} fits no one kind of column here; name the columns with "
-                "--text or --image, and for both kinds pass --encoder text=NAME,image=NAME."
+                f"{option('encoder', part)} fits no one kind of column here; name the columns with "
+                f"{option('text')} or {option('image')}, and for both kinds pass "
+                f"{option('encoder', 'text=NAME,image=NAME')}."
             )
         names[kind] = name
     blocks: dict[str, Block] = {"vector": ReadyMade()}
@@ -78,7 +79,7 @@ def choose_blocks(features: Mapping[str, str], encoder: Any) -> dict[str, Block]
 
 @dataclass(frozen=True)
 class Encoder:
-    """The plain features come first. It is part of the model file.
+    """Turns items into vectors, in which the plain features come first.
 
     A block alone keeps its scale. Beside others, each gets the variance of all plain features
     together, so that neither a wide table nor a long vector drowns the rest.
@@ -107,8 +108,15 @@ class Encoder:
     def width(self) -> int:
         return self.table.width + sum(self.widths.values())
 
+    @property
+    def is_ready_made(self) -> bool:
+        """Whether the items are vectors and nothing else, as an array or as one column."""
+        if self.blocks:
+            return not self.table.width and [*map(type, self.blocks.values())] == [ReadyMade]
+        return not self.table.is_centred
+
     def spans(self) -> dict[str, slice]:
-        """Where each feature lies in a vector."""
+        """Return where each feature lies in a vector."""
         sizes = dict.fromkeys(self.table.numeric, 1)
         sizes |= {name: len(values) for name, values in self.table.categories.items()} | self.widths
         stops = np.cumsum(list(sizes.values())).tolist()
@@ -117,7 +125,7 @@ class Encoder:
         }
 
     def transform(self, items: pd.DataFrame) -> Floats:
-        """In float32 if the items come so, which halves a stored gallery."""
+        """Encode items, in float32 if they come so, which halves a stored gallery."""
         parts = [self.table.transform(items)] if self.table.width else []
         for name, block in self.blocks.items():
             parts.append(block.transform(items[name].tolist()) * self.weights[name])
@@ -125,7 +133,7 @@ class Encoder:
 
 
 def previews(features: Mapping[str, str], items: pd.DataFrame) -> dict[str, Labels]:
-    """What the report shows of each item: the start of its ``text``, and an ``image`` in small."""
+    """Return what the report shows of each item: its ``text``'s start, and a small ``image``."""
     shown = {}
     if texts := [items[name] for name, kind in features.items() if kind == "text"]:
         joined = texts[0].str.cat(texts[1:], sep=" · ") if texts[1:] else texts[0]

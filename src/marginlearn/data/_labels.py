@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Labels
+from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.checks import check_several_classes
-from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn._base.errors import InputError, counted, listed, option, quoted
 from marginlearn.data._cells import column_text, number_pattern
 from marginlearn.data._table import Table
 
 
 def filled_column(table: Table, given: Any, role: str) -> pd.Series:
-    """The column that ``given`` names, or ``given`` itself if it has one value for each row."""
+    """Return the column that ``given`` names, or ``given`` itself if it has a value a row."""
     if np.ndim(given) == 0:
         column = table.frame[table.require(given)]
     elif np.shape(given) == (len(table.frame),):
@@ -37,12 +37,24 @@ def filled_column(table: Table, given: Any, role: str) -> pd.Series:
     return column
 
 
+def as_table(table: Table, given: Any, role: str) -> Table:
+    """Return a `filled_column` as a table of its own, whose messages name the user's rows."""
+    name = role if np.ndim(given) else table.require(given)
+    frame = filled_column(table, given, role).set_axis(table.frame.index).to_frame(name)
+    return Table(frame, table.source, table.decimal, table.thousands, table.separator)
+
+
+def read_groups(table: Table, group: Any) -> Ints | None:
+    """Number the groups that a column or the given values name."""
+    return None if group is None else pd.factorize(as_text(filled_column(table, group, "group")))[0]
+
+
 def as_text(column: pd.Series) -> Labels:
     return column_text(column).to_numpy(object)
 
 
 def as_given(column: pd.Series) -> Labels:
-    """Numbers and booleans keep their type. Everything else is text."""
+    """Return numbers and booleans in their own type, and everything else as text."""
     values = np.asarray(column.infer_objects())
     return values if values.dtype.kind in "biuf" else as_text(column)
 
@@ -52,7 +64,8 @@ def check_unique_ids(table: Table, ids: Labels) -> None:
         again = int(repeated.argmax())
         raise InputError(
             f"The id {quoted(ids[again])} comes again in {table.place(again)}; "
-            "make ids unique, or pass the column to --group if it ties related rows together."
+            f"make ids unique, or pass the column to {option('group')} if it ties related rows "
+            "together."
         )
 
 
@@ -66,7 +79,7 @@ def check_classes(classes: Labels, n_rows: float) -> None:
     if len(classes) > max(20, (0.1 if are_fractions else 0.9) * n_rows):
         raise InputError(
             f"The label has {len(classes):,} different values in {n_rows:,} rows, so it looks "
-            "like an ID or a measurement; pass a column of classes to --label."
+            f"like an ID or a measurement; pass a column of classes to {option('label')}."
         )
     if all(isinstance(key, float) for key in spellings) and len(classes) > max(20, n_rows / 3):
         warnings.warn(
@@ -74,7 +87,12 @@ def check_classes(classes: Labels, n_rows: float) -> None:
             "taken as a class; if it is a measurement, bin it first.",
             stacklevel=2,
         )
-    if alike := [names for names in spellings.values() if len(names) > 1]:
+    warn_of_spellings(classes)
+
+
+def warn_of_spellings(classes: Iterable[str]) -> None:
+    """Point out classes that differ only in letter case, or as 1 and 1.0."""
+    if alike := [names for names in _by_spelling(classes).values() if len(names) > 1]:
         warnings.warn(
             f"Labels {listed(alike[0])} are taken as different classes; "
             "if they are one, spell them alike.",

@@ -19,7 +19,7 @@ from marginlearn.data._vectors import read_vectors
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns that a model reads. It is part of the model file."""
+    """The columns that a model reads."""
 
     features: dict[str, str]  # each column's kind, one of KINDS
     label: str | None  # None if the labels were given as values
@@ -38,7 +38,7 @@ class Schema:
         ignore: Iterable[str],
         kinds: Mapping[str, str] | None = None,
     ) -> Self:
-        """Every column with no other part is a feature."""
+        """Find each column's part. Every column with no other part is a feature."""
         label, id, group = (_column_for(table, given) for given in (label, id, group))
         others = {label, id, group, *(table.require(name) for name in ignore)}
         declared = {table.require(name): kind for name, kind in (kinds or {}).items()}
@@ -79,13 +79,13 @@ class Schema:
         return self.label if is_named else table.own_label or self.label
 
     def read_items(self, table: Table) -> pd.DataFrame:
-        """The features: floats for numbers and dates, strings for categories and texts, a
+        """Read the features: floats for numbers and dates, strings for categories and texts, a
         `Picture` for an image and an array for a vector.
         """
         return ItemReader(self).read(table)
 
     def read_ids(self, table: Table, given: Any = None) -> Labels:
-        """Row numbers from 0 or files' names, unless ids are given or in the model's id column."""
+        """Read the given ids or the model's id column, or else take row numbers or files' names."""
         if given is None and table.is_listing:
             return table.frame.index.to_numpy(object)
         if given is None and self.id is not None:
@@ -96,7 +96,7 @@ class Schema:
 
 
 def _column_for(table: Table, given: Any) -> str | None:
-    """The column that is named. Values that stand in a column too must not be learned from."""
+    """Find the column that is named, or that holds the values and so must not be a feature."""
     if given is None or not np.ndim(given):
         return None if given is None else table.require(given)
     if table.is_array or np.shape(given) != (len(table.frame),):

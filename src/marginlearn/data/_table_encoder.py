@@ -18,7 +18,7 @@ _BLOCK_CELLS = 2**24  # so that working copies stay small beside a large table
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """Numbers first, then a column of 0 and 1 for each category. It is part of the model file.
+    """Encodes the numbers first, and then each category as a column of 0 and 1.
 
     A missing number becomes its column's mean. Two different categories lie √2 apart, which is
     also the typical distance between two standardised numbers. Vectors that were fitted in float32
@@ -29,10 +29,11 @@ class TableEncoder:
     means: Floats
     scales: Floats
     categories: dict[str, list[str]]
+    is_centred: bool  # Vectors are not, since a cosine or a divergence depends on the origin.
 
     @classmethod
     def fit(cls, items: pd.DataFrame, *, standardize: bool) -> Self:
-        """Neighbours chosen in mixed units are poor ones, so only vectors keep their own scale."""
+        """Find the columns' statistics. Without ``standardize``, numbers stay as they are."""
         numbers = items.select_dtypes("number")
         means, deviations = np.empty((2, numbers.shape[1]))
         for block in row_blocks(len(means), 1 + _BLOCK_CELLS // max(1, len(numbers))):
@@ -40,22 +41,26 @@ class TableEncoder:
         scales = np.divide(1, deviations, out=np.zeros_like(means), where=deviations > 0)
         categories = {name: sorted(items[name].unique()) for name in items if name not in numbers}
         if standardize:
-            return cls(list(numbers), means, scales, categories)
+            return cls(list(numbers), means, scales, categories, is_centred=True)
         if _is_single(items) and np.all(abs(means) + deviations < _FAR_FROM_OVERFLOW):
             means = means.astype(np.float32)
-        return cls(list(numbers), means, np.ones_like(means), categories)
+        return cls(list(numbers), means, np.ones_like(means), categories, is_centred=False)
 
     @property
     def width(self) -> int:
         return len(self.numeric) + sum(map(len, self.categories.values()))
 
     def transform(self, items: pd.DataFrame) -> Floats:
-        """A category that ``fit`` never saw is equally far from all that it did."""
+        """Encode items. A category that ``fit`` never saw is equally far from all that it did."""
         dtype = self.means.dtype if _is_single(items) else np.float64
         vectors, start = np.zeros((len(items), self.width), dtype), len(self.numeric)
         for block in row_blocks(len(items), 1 + _BLOCK_CELLS // max(1, start)):
-            numbers = (self._numbers(items.iloc[block]) - self.means) * self.scales
-            np.copyto(vectors[block, :start], numbers, where=~np.isnan(numbers))
+            numbers = self._numbers(items.iloc[block])
+            numbers = np.where(np.isnan(numbers), self.means, numbers)
+            if self.is_centred:
+                numbers -= self.means
+                numbers *= self.scales
+            vectors[block, :start] = numbers
         for name, categories in self.categories.items():
             codes = pd.Index(categories).get_indexer(items[name])
             vectors[codes >= 0, start + codes[codes >= 0]] = 1
@@ -74,7 +79,7 @@ class TableEncoder:
         return chosen.to_numpy(np.float64)
 
     def new_categories(self, items: Any) -> dict[str, list[str]]:
-        """As many of each column's as a warning needs. ``items`` maps names to cells."""
+        """List as many unseen values as a warning needs. ``items`` maps names to cells."""
         return {
             name: sorted(set(pd.Series(items[name]).unique()) - {*known})[: _NAMED + 1]
             for name, known in self.categories.items()

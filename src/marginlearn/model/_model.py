@@ -1,8 +1,10 @@
 """`Model`: the whole job, from a user's files to answers."""
 
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, Unpack
 
@@ -12,25 +14,25 @@ from sklearn.exceptions import NotFittedError
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, check_number
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.data._encoder import choose_blocks
-from marginlearn.data._judged import JudgedColumns
 from marginlearn.data._pretrained import encoding_on
 from marginlearn.data._readers import ReadOptions, read_table
-from marginlearn.model import _inputs as inputs
-from marginlearn.model import _uses as uses
-from marginlearn.model._cluster import connect
-from marginlearn.model._description import describe
-from marginlearn.model._editing import with_rows, without_rows
-from marginlearn.model._file import read_model, write_model
-from marginlearn.model._locking import Origin, locked
+from marginlearn.model import _answers, _editing, _evaluating, _reading
+from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows
-from marginlearn.model._recipes import Candidates
-from marginlearn.model._scoring import Assessment
-from marginlearn.model._training import Fitted, Job
+from marginlearn.model.reporting.info import describe, describe_result
+from marginlearn.model.selection.candidates import Candidates
+from marginlearn.model.selection.cluster import connect
+from marginlearn.model.serialization.file import read_model, write_model
+from marginlearn.model.state.fitted import FittedModel, Result
+from marginlearn.model.supervision import task_for
+from marginlearn.model.supervision.protocol import Evaluation
+from marginlearn.model.supervision.reading import Columns, from_file
+from marginlearn.storage._locking import Origin, locked
 
 
 class Model:
@@ -38,9 +40,11 @@ class Model:
 
     Wherever a method takes ``data``, it may be a file, a folder of images, a DataFrame, a list of
     texts or an array. A table's numeric columns are standardised. An array is taken as ready-made
-    vectors, and keeps its scale. The keywords ``format``, ``sep``, ``decimal``, ``thousands``,
+    vectors, and is kept as it is. The keywords ``format``, ``sep``, ``decimal``, ``thousands``,
     ``encoding``, ``header_row`` and ``sheet`` say how to read a file, as the flags of the same
     names do.
+
+    Threads may share a model. Edits take turns, and every answer comes from one whole state.
 
     Parameters
     ----------
@@ -56,8 +60,8 @@ class Model:
     open_set : bool, default=False
         New classes will come, so validate on classes that are left out of training.
     time_budget : float, default=60
-        About how many seconds choosing may take. It is judged from the data's shape and not by
-        the clock, so that the result repeats.
+        About how many seconds choosing may take on two cores. The whole fit, encoding aside, takes
+        up to twice as long. Times are estimated from the data, so that the result repeats.
     random_state : int, optional
         Seeds the splits and the learners. ``None`` acts as 0.
 
@@ -67,8 +71,8 @@ class Model:
     >>> from marginlearn import Model
     >>> wine = load_wine(as_frame=True).frame
     >>> model = Model(method="lmnn").fit(wine, label="target")
-    >>> model.predict(wine.iloc[[0, 100]])["prediction"].tolist()
-    [0, 1]
+    >>> model.predict(wine.iloc[[0, 100]], keep_index=True)["prediction"].to_dict()
+    {0: 0, 100: 1}
     """
 
     def __init__(
@@ -84,9 +88,10 @@ class Model:
         self.open_set = open_set
         self.time_budget = time_budget
         self.random_state = random_state
-        self._state: Fitted | None = None
+        self._state: FittedModel | None = None  # replaced whole, so reading needs no lock
         self._origin: Origin | None = None
         self._is_edited = False
+        self._lock = threading.RLock()
 
     def fit(
         self,
@@ -102,10 +107,12 @@ class Model:
         report: FilePath | None = None,
         id: Any = None,
         group: Any = None,
+        time: Any = None,
         text: str | Iterable[str] | None = None,
         image: str | Iterable[str] | None = None,
         ignore: str | Iterable[str] | None = None,
         kind: Mapping[str, str] | None = None,
+        score_by: str | None = None,
         dimensions: int | None = None,
         set: Mapping[str, Any] | None = None,
         seed: int | None = None,
@@ -122,6 +129,8 @@ class Model:
         label, id, group : str or array
             A column's name, or one value for each row. Rows of one group are never split between
             training and scoring.
+        time : str or array
+            Dates or numbers. Validation and scoring are then on later rows than were trained on.
         pair, triplet : sequence of str
             In place of ``label``: two columns, or those of an anchor, a closer and a farther item.
             Their cells are texts, paths of images or vectors, or else ids into ``items``.
@@ -142,10 +151,14 @@ class Model:
         kind : dict
             What a column holds, where that is not to be inferred: "number", "category", "date",
             "day-first-date" or "month-first-date".
+        score_by : str
+            What choosing and thresholds aim at: "accuracy", "balanced-accuracy", "f1", "roc-auc"
+            or "log-loss".
         dimensions : int
             The size of the learned space.
         set : dict
-            Arguments for the metric and the head, such as ``{"n_neighbors": 5}``.
+            Arguments for the metric and the head, such as ``{"n_neighbors": 5}``. A name that
+            starts with ``metric__`` or ``head__`` is for that stage alone.
         seed : int
             Replaces ``random_state`` for this fit.
         jobs : int
@@ -159,25 +172,32 @@ class Model:
             Show progress.
         """
         seed = (self.random_state or 0) if seed is None else seed
-        check_integer("--seed", seed, 0)
-        check_number("--seed", seed, 0, 2**32 - 1)
-        check_number("--time-budget", self.time_budget, 0)
+        check_integer(option_name("seed"), seed, 0)
+        check_number(option_name("seed"), seed, 0, 2**32 - 1)
+        check_number(option_name("time_budget"), self.time_budget, 0)
         check_flag("open_set", self.open_set)
         check_n_jobs(jobs)
         if dimensions is not None:
-            check_integer("--dimensions", dimensions, 1)
+            check_integer(option_name("dimensions"), dimensions, 1)
         if report is not None:
             check_writable(report)
-        judged = JudgedColumns.named(pair, same, score, triplet, by_id=items is not None)
-        fixed = {"n_components": dimensions, "random_state": seed, "device": device}
-        form = judged.form if judged else "label"
-        candidates = Candidates.named(self.method, form, set or {}, fixed)
-        kinds = dict(kind or {})
-        kinds |= dict.fromkeys(inputs.names(text), "text") | dict.fromkeys(
-            inputs.names(image), "image"
+        if self.open_set and time is not None:
+            raise InputError(
+                f"Rows are held out by {option('time')} or by {option('open_set', True)}; pass one."
+            )
+        keywords = {"label": label, "pair": pair, "same": same, "score": score, "triplet": triplet}
+        task, settings = task_for(keywords, by_id=items is not None), set or {}
+        task = replace(
+            task,
+            score_by=_reading.score_key(score_by, task),
+            balanced=settings.get("head__class_weight", settings.get("class_weight")) is not None,
+            open_set=bool(self.open_set),
         )
-        verdict = score if same is None else same
-        columns = inputs.Columns(label, judged, verdict, id, group, inputs.names(ignore), kinds)
+        fixed = {"n_components": dimensions, "random_state": seed, "device": device}
+        candidates = Candidates.named(self.method, task, settings, fixed)
+        kinds = dict(kind or {}) | dict.fromkeys(_reading.names(text), "text")
+        kinds |= dict.fromkeys(_reading.names(image), "image")
+        columns = Columns(keywords[task.kind], id, group, time, _reading.names(ignore), kinds)
 
         with (
             start_workers(jobs),
@@ -186,33 +206,50 @@ class Model:
             connect(scheduler, jobs) as cluster,
         ):
             advance("reading")
-            schema, examples, test = inputs.for_fit(
-                data, items, test, columns, self.open_set, reading
-            )
+            schema, train, test = _reading.read_for_fit(task, data, items, test, columns, reading)
             blocks = choose_blocks(schema.features, self.encoder)
-            settings = self.open_set, self.time_budget, seed, cluster
-            job = Job(schema, judged, blocks, candidates, *settings)
-            fitted, assessment = job.run(examples, test, report is not None, advance)
-            self._state, self._origin = fitted, None
-            if report is not None and assessment is None:
-                warnings.warn(
-                    "No rows could be held out, so there is no report; pass --test.", stacklevel=2
-                )
-            elif report is not None and assessment is not None:
+            fit = Fit(schema, blocks, candidates, self.time_budget, seed, cluster, advance)
+            fitted, evaluation = fit.run(train, test, report is not None)
+            with self._lock:
+                self._state, self._origin = fitted, None
+            if report is not None and evaluation and fitted.result:
                 advance("drawing the report")
-                uses.write_report(fitted, assessment, fitted.scored_on or "", Path(report))
+                _write_report(fitted, evaluation, fitted.result, report)
+            elif report is not None:
+                warnings.warn(
+                    f"No rows could be held out, so there is no report; pass {option('test')}.",
+                    stacklevel=2,
+                )
         return self
 
     def predict(
-        self, data: Any, *, reject: float | None = None, **reading: Unpack[ReadOptions]
+        self,
+        data: Any,
+        *,
+        reject: float | None = None,
+        probabilities: bool = False,
+        keep_index: bool | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return the columns ``id``, ``prediction`` and ``confidence``, in the order of the rows.
 
         The confidence is the calibrated chance that the prediction is right, for a row of a known
         class. With ``reject``, a row that is like none in the gallery has no prediction and is
         true in ``rejected``; about that share of the rows of known classes is rejected wrongly.
+        ``probabilities`` adds a column for each class.
+
+        The answers are numbered from 0, or with ``keep_index=True`` have a DataFrame's own index.
         """
-        return pd.concat(self._predict_in_parts(data, reject, **reading), ignore_index=True)
+        parts = self.iter_predict(data, reject=reject, probabilities=probabilities, **reading)
+        return _reading.indexed_like(pd.concat(parts, ignore_index=True), data, keep_index)
+
+    def predict_proba(
+        self, data: Any, *, keep_index: bool = True, **reading: Unpack[ReadOptions]
+    ) -> pd.DataFrame:
+        """Return each row's calibrated probabilities, in a column for each class."""
+        fitted = self._fitted
+        found = _answers.predict_proba(fitted, read_rows(fitted, data, reading))
+        return _reading.indexed_like(found, data, keep_index)
 
     def search(
         self,
@@ -229,7 +266,7 @@ class Model:
         ``approximate``, it searches as such an ``Index`` does, and the result's ``attrs["recall"]``
         is the share of the true neighbours that were found for a sample.
         """
-        parts = self._search_in_parts(data, k, query, approximate, **reading)
+        parts = self.iter_search(data, k, query=query, approximate=approximate, **reading)
         return pd.concat(parts, ignore_index=True)
 
     def verify(
@@ -239,6 +276,7 @@ class Model:
         pair: Sequence[str] | None = None,
         items: Any = None,
         false_accept: float | None = None,
+        keep_index: bool | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return ``a``, ``b``, their ``distance`` and whether they are the ``same``, for each pair.
@@ -246,28 +284,77 @@ class Model:
         ``pair`` names the two columns, if they are not those of the fit, ``a`` and ``b``, or the
         only ones. Their cells are ids into ``items``, ids in the gallery, or the items themselves.
         With ``false_accept``, about that share of the different pairs is called the same.
+        ``keep_index`` is as in ``predict``.
         """
         if false_accept is not None:
-            check_number("--false-accept", false_accept, 0, 1)
-        table, named = read_table(data, reading), inputs.optional_table(items, reading)
+            check_number(option_name("false_accept"), false_accept, 0, 1)
+        table, named = read_table(data, reading), _reading.optional_table(items, reading)
         with start_workers(None):
-            return uses.verify(self._fitted, table, pair, named, false_accept)
+            found = _answers.verify(self._fitted, table, pair, named, false_accept)
+        return _reading.indexed_like(found, data, keep_index)
 
     def cluster(
-        self, data: Any, n_clusters: int | None = None, **reading: Unpack[ReadOptions]
+        self,
+        data: Any,
+        n_clusters: int | None = None,
+        *,
+        keep_index: bool | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return each row's ``id`` and ``cluster``, by average linkage.
 
         Without ``n_clusters``, it is cut at a distance that was calibrated on validation rows.
+        ``keep_index`` is as in ``predict``.
         """
         if n_clusters is not None:
-            check_integer("--n-clusters", n_clusters, 1)
+            check_integer(option_name("n_clusters"), n_clusters, 1)
+        fitted = self._fitted
         with start_workers(None):
-            return uses.cluster(self._fitted, read_rows(self._fitted, data, reading), n_clusters)
+            found = _answers.cluster(fitted, read_rows(fitted, data, reading), n_clusters)
+        return _reading.indexed_like(found, data, keep_index)
 
     def embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Floats:
         """Return the rows in the learned space, where Euclidean distance means "similar"."""
-        return np.concatenate(list(self._embed_in_parts(data, **reading)))
+        return np.concatenate(list(self.iter_embed(data, **reading)))
+
+    def iter_predict(
+        self,
+        data: Any,
+        *,
+        reject: float | None = None,
+        probabilities: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Iterator[pd.DataFrame]:
+        """Yield what ``predict`` returns in parts, so that a file need not fit in memory."""
+        if reject is not None:
+            check_number(option_name("reject"), reject, 0, 1)
+        fitted = self._fitted
+        return _answers.predict(fitted, read_rows(fitted, data, reading), reject, probabilities)
+
+    def iter_search(
+        self,
+        data: Any = None,
+        k: int = 5,
+        *,
+        query: str | Iterable[str] | None = None,
+        approximate: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Iterator[pd.DataFrame]:
+        """Yield what ``search`` returns in parts."""
+        if (data is None) == (query is None):
+            raise InputError(
+                f"Give something to search for: either a table of rows, or {option('query')}."
+            )
+        check_integer(option_name("k"), k, 1)
+        fitted = self._fitted
+        if query is None:
+            return _answers.search(fitted, read_rows(fitted, data, reading), k, approximate)
+        return _answers.search(fitted, read_queries(fitted, _reading.names(query)), k, approximate)
+
+    def iter_embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
+        """Yield what ``embed`` returns in parts."""
+        fitted = self._fitted
+        return _answers.embed(fitted, read_rows(fitted, data, reading))
 
     def evaluate(
         self,
@@ -279,17 +366,22 @@ class Model:
         score: Any = None,
         triplet: Sequence[str] | None = None,
         items: Any = None,
+        summary: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> dict[str, Any]:
-        """Score the model beside the unlearned baseline, on examples that it has not seen.
+        """Score the model beside the unlearned candidates, on examples that it has not seen.
 
-        Returns ``{"n": …, "model": {…}, "baseline": {…}}``, with fractions: ``accuracy``,
-        ``precision_at_1`` and ``map_at_r`` for labels, ``roc_auc`` and ``accuracy`` or
-        ``spearman`` for pairs, and ``triplet_accuracy``. The columns are by default those of the
-        fit.
+        Returns ``n``, and the scores of ``model``, ``baseline`` and ``best_unlearned``. For labels,
+        ``per_class`` has each class's precision and recall. The columns are by default those of
+        the fit. ``summary`` adds ``intervals``, ``gains``, ``table`` and ``verdict``, as in
+        ``info``.
         """
-        columns = {"pair": pair, "same": same, "score": score, "triplet": triplet}
-        return self._assess(data, label, items, columns, reading).scores
+        keywords = {"label": label, "pair": pair, "same": same, "score": score, "triplet": triplet}
+        evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
+        if not summary:
+            return _evaluating.scores_of(evaluation)
+        result = _evaluating.summarise(evaluation, "test", fitted.seed)
+        return result.scores | describe_result(fitted, result)
 
     def report(
         self,
@@ -306,9 +398,10 @@ class Model:
     ) -> None:
         """Write one HTML page on how the model does on examples that ``evaluate`` would take."""
         check_writable(output)
-        columns = {"pair": pair, "same": same, "score": score, "triplet": triplet}
-        assessment = self._assess(data, label, items, columns, reading)
-        uses.write_report(self._fitted, assessment, "test", Path(output))
+        keywords = {"label": label, "pair": pair, "same": same, "score": score, "triplet": triplet}
+        evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
+        result = _evaluating.summarise(evaluation, "test", fitted.seed)
+        _write_report(fitted, evaluation, result, output)
 
     def add(
         self, data: Any, label: Any = None, *, id: Any = None, **reading: Unpack[ReadOptions]
@@ -318,23 +411,26 @@ class Model:
         The metric stays as it is. The head, the confidence and the thresholds are fitted again.
         """
         table = read_table(data, reading)
-        label, id = inputs.from_file(table, label), inputs.from_file(table, id)
-        with start_workers(None):
-            self._state, self._is_edited = with_rows(self._fitted, table, label, id), True
+        label, id = from_file(table, label), from_file(table, id)
+        with self._lock, start_workers(None):
+            self._state, self._is_edited = _editing.with_rows(self._fitted, table, label, id), True
         return self
 
     def remove(self, ids: Any) -> Self:
         """Take the items with this id, or these ids, out of the gallery; see ``add``."""
-        with start_workers(None):
-            self._state, self._is_edited = without_rows(self._fitted, inputs.names(ids)), True
+        ids = _reading.names(ids)
+        with self._lock, start_workers(None):
+            self._state, self._is_edited = _editing.without_rows(self._fitted, ids), True
         return self
 
     def info(self) -> dict[str, Any]:
         """Describe the model: what it reads, what was chosen, and how it scored.
 
-        ``test`` is what ``evaluate`` would return for the rows that ``scored_on`` names, "test"
-        or "held-out". Both are None if the rows were too few to hold any out. ``intervals`` holds
-        a 95% interval for each score's gain. ``choice`` and ``verdict`` are sentences.
+        ``method`` is what predicts, and ``metric`` what ``search`` and ``embed`` use. ``test`` is
+        what ``evaluate`` would return for the rows that ``scored_on`` names, "test" or "held-out".
+        Both are None if the rows were too few to hold any out. ``intervals`` holds a 95% interval
+        for each score's gain over the baseline, and ``gains`` those over the best unlearned
+        candidate. ``choice`` and ``verdict`` are sentences, and ``table`` rows of text.
         """
         return describe(self._fitted)
 
@@ -344,7 +440,7 @@ class Model:
         After ``add`` or ``remove``, it refuses to write over a change that another process has
         made to the file that this model came from.
         """
-        with ExitStack() as stack:
+        with self._lock, ExitStack() as stack:
             if self._is_edited and self._origin is not None and self._origin.is_at(path):
                 stack.enter_context(locked(path))
                 self._origin.check_unchanged()
@@ -365,6 +461,20 @@ class Model:
         model._state, model._origin = fitted, origin
         return model
 
+    @classmethod
+    @contextmanager
+    def editing(cls, path: FilePath) -> Iterator[Self]:
+        """Load a file for a ``with`` block, and save it at the end. Other processes' edits wait."""
+        with locked(path):
+            yield (model := cls.load(path))
+            model.save(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
     def __repr__(self) -> str:
         return (
             f"Model({', '.join(f'{name}={value!r}' for name, value in self._settings().items())})"
@@ -380,35 +490,26 @@ class Model:
         }
 
     @property
-    def _fitted(self) -> Fitted:
+    def _fitted(self) -> FittedModel:
         if self._state is None:
             raise NotFittedError("This Model is not fitted yet; call fit, or use Model.load.")
         return self._state
 
-    # The commands write each of these parts as it comes, and so need the memory of just one.
 
-    def _predict_in_parts(
-        self, data: Any, reject: float | None, **reading: Unpack[ReadOptions]
-    ) -> Iterator[pd.DataFrame]:
-        return uses.predict(self._fitted, read_rows(self._fitted, data, reading), reject)
+def _evaluate(
+    fitted: FittedModel, data: Any, items: Any, keywords: Mapping[str, Any], reading: ReadOptions
+) -> Evaluation:
+    test = _reading.read_for_scoring(fitted, data, items, keywords, reading)
+    with start_workers(None):
+        # Only pairs need a threshold, which a model of format 1 would have to calibrate first.
+        has_pairs = test.supervision.labelled_pairs() is not None
+        pipeline = _editing.calibrated(fitted) if has_pairs else fitted.pipeline
+        return _evaluating.evaluate(fitted.schema, pipeline, fitted.unlearned, test, fitted.seed)
 
-    def _search_in_parts(
-        self, data: Any, k: int, query: Any, approximate: bool, **reading: Unpack[ReadOptions]
-    ) -> Iterator[pd.DataFrame]:
-        if (data is None) == (query is None):
-            raise InputError("Give something to search for: either a table of rows, or --query.")
-        if query is None:
-            chunks = read_rows(self._fitted, data, reading)
-        else:
-            chunks = read_queries(self._fitted, inputs.names(query))
-        return uses.search(self._fitted, chunks, k, approximate)
 
-    def _embed_in_parts(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
-        return uses.embed(self._fitted, read_rows(self._fitted, data, reading))
+def _write_report(fitted: FittedModel, found: Evaluation, result: Result, path: FilePath) -> None:
+    # matplotlib and t-SNE take a second to import.
+    from marginlearn.model.reporting.findings import findings
+    from marginlearn.report._page import write_page
 
-    def _assess(
-        self, data: Any, label: Any, items: Any, columns: Mapping[str, Any], reading: ReadOptions
-    ) -> Assessment:
-        table, named = read_table(data, reading), inputs.optional_table(items, reading)
-        with start_workers(None):
-            return uses.evaluate(self._fitted, table, label, named, **columns)
+    write_page(findings(fitted, found, result), Path(path))

@@ -9,31 +9,31 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Labels
-from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn._base.errors import InputError, counted, listed, option, quoted
 from marginlearn.data._items import ItemReader
 from marginlearn.data._labels import as_text
 from marginlearn.data._readers import ReadOptions, read_chunks
 from marginlearn.data._schema import Schema
 from marginlearn.data._table import Table
-from marginlearn.model._training import Fitted
+from marginlearn.model.state.fitted import FittedModel
 
 Rows = tuple[pd.DataFrame, Labels]
 """Items, and their ids."""
 
 
-def read_rows(fitted: Fitted, data: Any, reading: ReadOptions) -> Iterator[Rows]:
+def read_rows(fitted: FittedModel, data: Any, reading: ReadOptions) -> Iterator[Rows]:
     is_text = (fitted.schema.only_item or ("", ""))[1] == "text"
     if is_text and isinstance(data, str) and " " in data and not os.path.lexists(data):
         raise InputError(f"There is no file {quoted(data)}; if it is a text, put it in a list.")
     return _rows(fitted, read_chunks(data, reading))
 
 
-def read_queries(fitted: Fitted, queries: list[Any]) -> Iterator[Rows]:
-    """A text or an image's path is its own id."""
+def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
+    """Read texts or images' paths, each of which is its own id."""
     name, kind = fitted.schema.only_item or ("", "")
     if kind not in ("text", "image"):
         raise InputError(
-            f"--query is for a model of one text or image, and this one reads "
+            f"{option('query')} is for a model of one text or image, and this one reads "
             f"{listed(fitted.schema.features)}; give a table with those columns."
         )
     cells = np.array([*map(str, queries)], object)
@@ -41,8 +41,8 @@ def read_queries(fitted: Fitted, queries: list[Any]) -> Iterator[Rows]:
     return ((items, cells) for items, _ in _rows(fitted, [table]))
 
 
-def _rows(fitted: Fitted, chunks: Iterable[Table]) -> Iterator[Rows]:
-    """Warnings speak of the whole table, and come before its last rows."""
+def _rows(fitted: FittedModel, chunks: Iterable[Table]) -> Iterator[Rows]:
+    """Read each chunk's items. Warnings speak of the whole table, and precede its last rows."""
     encoder, ids = fitted.pipeline.encoder, _Ids(fitted.schema)
     plain = encoder.table
     new: dict[str, list[str]] = {}

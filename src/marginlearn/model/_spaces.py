@@ -25,7 +25,7 @@ class Spaces(NamedTuple):
 
 
 def apply(metric: Any, vectors: Floats) -> Floats:
-    """In float64, and in blocks, so that a metric's working copies stay small."""
+    """Embed vectors in float64, a block at a time, so that working copies stay small."""
     blocks = row_blocks(len(vectors), 1 + 2**22 // vectors.shape[1])
     if metric is None or len(blocks) <= 1:
         vectors = np.asarray(vectors, np.float64)

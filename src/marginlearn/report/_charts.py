@@ -8,7 +8,7 @@ from sklearn.manifold import TSNE
 
 from marginlearn._base.arrays import Floats
 from marginlearn.compute._scatter import reciprocal
-from marginlearn.report._findings import Curve, Spacings
+from marginlearn.report._findings import Curve, PairDistances
 
 _BINS = 40
 
@@ -36,15 +36,15 @@ def map_of(points: Floats) -> list[list[float]]:
     return (50 + 92 * flat * reciprocal(np.ptp(flat, axis=0))).round(1).tolist()
 
 
-def histograms(spacings: Spacings) -> Plot:
+def histograms(distances: PairDistances) -> Plot:
     """Each kind of pair is drawn to its own total, so that the rarer one shows."""
-    both = np.append(spacings.same, spacings.different)
-    threshold = None if spacings.threshold is None else max(spacings.threshold, 0)
+    both = np.append(distances.same, distances.different)
+    threshold = None if distances.threshold is None else max(distances.threshold, 0)
     top = max(float(np.quantile(both, 0.995)), threshold or 0) * 1.03 or 1
     edges = np.linspace(0, top, _BINS + 1)
     shares = [
         np.histogram(each, edges)[0] / (len(each) or 1)
-        for each in (spacings.same, spacings.different)
+        for each in (distances.same, distances.different)
     ]
     xs, highest = np.repeat(100 * edges / top, 2), np.max(shares) or 1
     paths = [_path(xs, 100 - 92 * np.pad(np.repeat(each, 2), 1) / highest) for each in shares]

@@ -15,16 +15,20 @@ class Item:
 
 @dataclass(frozen=True)
 class Score:
+    """A score beside the best unlearned candidate's, as text."""
+
     name: str
-    model: float
-    baseline: float
-    interval: list[float] | None  # of the gain
+    model: str | None  # None if it is undefined
+    rival_name: str
+    rival: str
+    gain: str
+    interval: str | None
     judgement: str
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Items to map. ``links`` joins positions in ``items`` that were judged the same."""
+    """Items to map. ``links`` joins positions in ``items`` that are labelled the same."""
 
     items: list[int]
     before: Floats
@@ -37,7 +41,7 @@ class Sample:
 class Neighbor:
     item: int
     distance: float
-    is_right: bool | None  # None where nobody has judged it
+    is_right: bool | None  # None where it has no label
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Spacings:
+class PairDistances:
     same: Floats
     different: Floats
     threshold: float | None
@@ -92,11 +96,12 @@ class Findings:
     headline: str
     scored: str  # such as "3,080 test rows"
     scores: list[Score]
+    cautions: list[str]
     choice: list[str]
     items: list[Item]
     sample: Sample
     queries: list[Query]
-    spacings: tuple[Spacings, Spacings]  # before and after
+    distances: tuple[PairDistances, PairDistances]  # before and after
     confusions: list[Confusion] | None  # None without classes
     suspects: list[Suspect] | None
     weights: list[Weight]

@@ -32,7 +32,7 @@ def write_page(findings: Findings, path: Path) -> None:
         maps=[before, charts.map_of(sample.after) if findings.is_learned else before],
         colours={label: number for number, label in enumerate(labels)},
         mapped=[asdict(findings.items[item]) for item in sample.items],
-        histograms=[charts.histograms(each) for each in findings.spacings],
+        histograms=[charts.histograms(each) for each in findings.distances],
         line=findings.curve and charts.line_of(findings.curve),
     )
     with atomic_write(path) as file:

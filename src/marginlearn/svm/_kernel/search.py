@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._kernels import Kernel
 from marginlearn.compute._products import Items, choose_centre, stored_products
 from marginlearn.compute._threads import Workers
@@ -44,8 +44,8 @@ class SplitScorer:
         )
         self._held_codes = held_codes
 
-    def hits(self, gamma: float, Cs: Sequence[float]) -> list[int]:
-        """Count the validation rows that each of a rising series of C gets right."""
+    def hits(self, gamma: float, Cs: Sequence[float]) -> Bools:
+        """Return, for each of a rising series of C, whether each validation row is right."""
         svc, n_rows = self._svc, len(self._rows)
         kernel = Kernel(str(svc.kernel), gamma, svc.degree, svc.coef0)
         settings = Settings(_TOL, _STEPS_PER_ROW * n_rows, svc.cache_size * 2**20)
@@ -62,5 +62,5 @@ class SplitScorer:
                 intercepts,
                 self._workers.n_threads,
             )
-            found.append(int((self._classes[winners] == self._held_codes).sum()))
-        return found
+            found.append(self._classes[winners] == self._held_codes)
+        return np.array(found)

@@ -1,0 +1,59 @@
+"""Read the column that puts a table's rows in order of time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marginlearn._base.arrays import Floats
+from marginlearn._base.errors import InputError, option, quoted
+from marginlearn.data._cells import column_text, parse_dates, parse_numbers
+from marginlearn.data._columns import declared_kind
+from marginlearn.data._labels import as_table
+from marginlearn.data._schema import Schema
+from marginlearn.data._table import Table
+
+_MONTHS = "%Y-%m", "%Y/%m", "%m.%Y", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y"
+
+
+def read_times(table: Table, given: Any, kinds: Mapping[str, str]) -> Floats | None:
+    """Read numbers or dates. ``kinds`` may say whether the day or the month comes first."""
+    if given is None:
+        return None
+    alone = as_table(table, given, "time")
+    name = alone.frame.columns[0]
+    times = _months(column_text(alone.frame[name]))
+    times = _numbers_or_dates(alone, name, kinds) if times is None else times
+    if times.min() == times.max():
+        raise InputError(
+            f"All rows of {table.source} have the same {quoted(name)}, so none is later; "
+            f"leave out {option('time')}."
+        )
+    return times
+
+
+def _months(cells: pd.Series) -> Floats | None:
+    """Read months or quarters, if all cells are so. As a number, 01.2021 would precede 12.2020."""
+    quarters = cells.str.replace(r"(?i)^(\d{4})[ -]?Q([1-4])$", r"\1-\2", regex=True)
+    quarters = quarters.str.replace(r"(?i)^Q([1-4])[ -]?(\d{4})$", r"\2-\1", regex=True)
+    for spelling in _MONTHS:
+        dates = pd.to_datetime(quarters, format=spelling, errors="coerce")
+        if dates.dt.year.between(1900, 2100).all():
+            return (12 * dates.dt.year + dates.dt.month).to_numpy(np.float64)
+    return None
+
+
+def _numbers_or_dates(alone: Table, name: str, kinds: Mapping[str, str]) -> Floats:
+    declared = next((kind for column, kind in kinds.items() if alone.find(column)), "date")
+    is_numeric = parse_numbers(alone, name).stray.mean() < 0.5
+    kind = "number" if is_numeric else declared_kind(alone, name, declared)
+    values = (parse_numbers(alone, name) if is_numeric else parse_dates(alone, name, kind)).values
+    if np.isnan(values).any():
+        row = int(np.isnan(values).argmax())
+        raise InputError(
+            f"The time {quoted(alone.frame[name].iloc[row])} in {alone.place(row)} cannot be read; "
+            f"write all of {quoted(name)} as plain numbers, or as dates such as 2024-03-31."
+        )
+    # The features' reader also refuses dates in which day and month could be either way round.
+    return Schema({name: kind}, None, None, None).read_items(alone)[name].to_numpy(np.float64)

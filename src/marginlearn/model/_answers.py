@@ -1,0 +1,168 @@
+"""What a fitted model answers, as the tables that the commands write."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.errors import InputError, counted, option
+from marginlearn.compute._threads import row_blocks, start_workers
+from marginlearn.data._labels import as_given, as_text
+from marginlearn.data._table import Table
+from marginlearn.distances._vectors import distances_between
+from marginlearn.model._editing import calibrated
+from marginlearn.model._queries import Rows
+from marginlearn.model._spaces import apply
+from marginlearn.model.calibration.probabilities import Probabilities
+from marginlearn.model.calibration.thresholds import Calibration
+from marginlearn.model.state.fitted import FittedModel
+from marginlearn.model.supervision.members import pair_columns, read_members
+from marginlearn.model.supervision.reading import Items, Training
+from marginlearn.neighbors._linkage import cluster_into, cluster_within
+
+Part = TypeVar("Part")
+
+_BLOCK_ANSWERS = 2**17
+_BLOCK_CELLS = 2**23
+
+
+def require_head(fitted: FittedModel) -> None:
+    if fitted.pipeline.predictor is None:
+        raise InputError(
+            "This model learned from pairs or triplets, so it has no classes; "
+            f"use search, verify or cluster, or fit one with {option('label')}."
+        )
+
+
+def predict(
+    fitted: FittedModel, chunks: Iterable[Rows], reject: float | None, probabilities: bool
+) -> Iterator[pd.DataFrame]:
+    require_head(fitted)
+    with start_workers(None):
+        threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
+    answer = partial(_predictions, fitted, threshold, probabilities)
+    return _in_blocks(fitted, chunks, answer, 2 + probabilities * len(fitted.classes) // 8)
+
+
+def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
+    require_head(fitted)
+    pipeline = fitted.pipeline
+
+    def answer(items: pd.DataFrame, ids: Labels) -> pd.DataFrame:
+        return _by_class(fitted, pipeline.predict(pipeline.encoder.transform(items))[1])
+
+    return pd.concat(_in_blocks(fitted, chunks, answer), ignore_index=True)
+
+
+def search(
+    fitted: FittedModel, chunks: Iterable[Rows], k: int, approximate: bool
+) -> Iterator[pd.DataFrame]:
+    n_found = min(k, len(fitted.pipeline.gallery))
+    return _in_blocks(fitted, chunks, partial(_neighbors, fitted, k, approximate), n_found)
+
+
+def embed(fitted: FittedModel, chunks: Iterable[Rows]) -> Iterator[Floats]:
+    return _in_blocks(fitted, chunks, lambda items, ids: fitted.pipeline.embed(items))
+
+
+def verify(
+    fitted: FittedModel, table: Table, pair: Any, items: Table | None, false_accept: float | None
+) -> pd.DataFrame:
+    pipeline, columns = fitted.pipeline, pair_columns(table, pair, fitted.task)
+    threshold = _calibration(fitted).same_threshold(false_accept)
+    read, rows = read_members(table, columns, items, Training.of(fitted))
+    vectors = pipeline.encoder.transform(read.frame) if isinstance(read, Items) else read.vectors
+    distances = distances_between(apply(pipeline.metric, vectors), rows)
+    a, b = (as_given(pd.Series(read.ids[each])) for each in rows.T)
+    return pd.DataFrame({"a": a, "b": b, "distance": distances, "same": distances <= threshold})
+
+
+def cluster(fitted: FittedModel, chunks: Iterable[Rows], count: int | None) -> pd.DataFrame:
+    threshold = _calibration(fitted).cluster_threshold() if count is None else np.nan
+    parts = _in_blocks(fitted, chunks, lambda items, ids: (fitted.pipeline.embed(items), ids))
+    embeddings, ids = map(np.concatenate, zip(*parts, strict=True))
+    if count is None:
+        clusters = cluster_within(embeddings, threshold)
+    elif count > len(ids):
+        raise InputError(
+            f"{counted(len(ids), 'row')} cannot make {count:,} clusters; ask for fewer."
+        )
+    else:
+        clusters = cluster_into(embeddings, count)
+    return pd.DataFrame({"id": ids, "cluster": clusters})
+
+
+def _in_blocks(
+    fitted: FittedModel,
+    chunks: Iterable[Rows],
+    answer: Callable[[pd.DataFrame, Labels], Part],
+    answers_per_row: int = 1,
+) -> Iterator[Part]:
+    """Answer so few rows at a time that neither their vectors nor the answers take much memory."""
+    width = fitted.pipeline.encoder.width
+    most_rows = max(1, min(_BLOCK_ANSWERS // answers_per_row, _BLOCK_CELLS // width))
+    for items, ids in chunks:
+        for block in row_blocks(len(items), most_rows):
+            # Not around the yield: the pool's hold on BLAS would last while the caller runs.
+            with start_workers(None):
+                part = answer(items.iloc[block], ids[block])
+            yield part
+
+
+def _predictions(
+    fitted: FittedModel, threshold: float | None, is_wide: bool, items: pd.DataFrame, ids: Labels
+) -> pd.DataFrame:
+    pipeline, vectors = fitted.pipeline, fitted.pipeline.encoder.transform(items)
+    codes, probabilities = pipeline.predict(vectors)
+    classes, confidence = fitted.classes[codes], probabilities.of(codes).round(6)
+    frame = pd.DataFrame({"id": ids, "prediction": classes, "confidence": confidence})
+    if threshold is not None:
+        rejected = pipeline.nearest_distances(vectors) > threshold
+        # A type that can be missing, so that class 3 does not become 3.0.
+        answers = frame["prediction"] if classes.dtype == object else pd.Series(pd.array(classes))
+        frame = frame.assign(
+            prediction=answers.mask(rejected), confidence=confidence * ~rejected, rejected=rejected
+        )
+    if not is_wide:
+        return frame
+    columns = _by_class(fitted, probabilities).round(6)
+    names = [
+        f"class {name}" if name in frame else name for name in as_text(columns.columns.to_series())
+    ]
+    return pd.concat([frame, columns.set_axis(names, axis=1)], axis=1)
+
+
+def _by_class(fitted: FittedModel, probabilities: Probabilities) -> pd.DataFrame:
+    """Give each class a column. Numbers go in their own order, as in scikit-learn."""
+    values, order = probabilities.dense(len(fitted.classes)), fitted.classes.argsort()
+    return pd.DataFrame(values[:, order], columns=fitted.classes[order])
+
+
+def _neighbors(
+    fitted: FittedModel, k: int, approximate: bool, items: pd.DataFrame, names: Labels
+) -> pd.DataFrame:
+    pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
+    index = pipeline.approximate_index if approximate else pipeline.index
+    distances, rows = index.search(pipeline.embed(items), k)
+    found, k = rows.ravel(), rows.shape[1]
+    frame = pd.DataFrame(
+        {
+            "query": np.repeat(names, k),
+            "rank": np.tile(np.arange(1, k + 1), len(names)),
+            "id": gallery.ids[found],
+            "label": fitted.classes[gallery.codes[found]] if len(fitted.classes) else None,
+            "distance": distances.ravel(),
+        }
+    )
+    if approximate:
+        frame.attrs["recall"] = index.recall_
+    return frame
+
+
+def _calibration(fitted: FittedModel) -> Calibration:
+    calibration = calibrated(fitted).calibration
+    assert calibration is not None
+    return calibration

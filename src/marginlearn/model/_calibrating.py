@@ -1,0 +1,238 @@
+"""Calibrate a pipeline on rows that are new to its metric.
+
+A metric draws its training rows closer than new ones will lie. So `fit` observes each fold's
+queries under that fold's metric. Rows that `add` brings are new to the final metric itself.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
+from marginlearn.model._spaces import apply, total_variance
+from marginlearn.model.calibration.probabilities import row_weights
+from marginlearn.model.calibration.thresholds import MOST_OBSERVED, Calibration, Sample
+from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.selection.cross_validation import FoldResult, Folds, Trial
+from marginlearn.model.state.fitted import Task
+from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.pipeline import Pipeline
+from marginlearn.model.supervision.folds import Fold, enough_of
+from marginlearn.model.supervision.protocol import Supervision
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """The chosen candidate's cross-validation."""
+
+    for_distances: Trial
+    for_head: Trial | None  # another only in an open set, where it is on known classes
+    rows: Ints  # of the validated items, in the gallery
+
+
+def calibrate(
+    pipeline: Pipeline, supervision: Supervision, folds: OutOfFold | None, seed: int
+) -> Pipeline:
+    """Calibrate a pipeline that has just learned ``supervision``."""
+    distances, predictions = [], []
+    if folds is not None:
+        trial = folds.for_distances
+        distances = _observe_distances(pipeline, trial.data, trial.results, folds.rows, seed)
+    if folds is not None and pipeline.predictor is not None and (head := folds.for_head):
+        calibrator, weights = head.head.calibrator, head.head.class_weights
+        predictor = replace(pipeline.predictor, calibrator=calibrator, class_weights=weights)
+        pipeline = replace(pipeline, predictor=predictor)
+        predictions = _observe_predictions(pipeline, head.data, head.results, folds.rows)
+    return _finish(pipeline, supervision, distances, predictions, seed)
+
+
+def calibrate_anew(pipeline: Pipeline, supervision: Supervision, seed: int) -> Pipeline:
+    """Calibrate a model of format 1, whose folds have to be fitted first."""
+    vectors, folds, results = pipeline.gallery.vectors, [], []
+    for fold in enough_of(supervision.split(seed, False), np.inf):
+        with quiet_of_small_classes(), suppress(TooLittleDataError):
+            metric = pipeline.metric and supervision.fit_metric(
+                clone(pipeline.metric), vectors, fold.train
+            )
+            prediction = _predict_fold(replace(pipeline, metric=metric), fold)
+            results.append(FoldResult(metric, np.empty(0), prediction))
+            folds.append(fold)
+    observed = pipeline, Folds(vectors, supervision, folds), results, np.arange(len(vectors))
+    distances, predictions = _observe_distances(*observed, seed), _observe_predictions(*observed)
+    return _finish(pipeline, supervision, distances, predictions, seed)
+
+
+def recalibrate(
+    old: Pipeline, new: Pipeline, supervision: Supervision, kept: Ints, seed: int
+) -> Pipeline:
+    """Calibrate after an edit. The gallery starts with the old rows ``kept``; others were added."""
+    assert old.calibration is not None
+    random, added = np.random.default_rng(seed), np.arange(len(kept), len(new.gallery))
+
+    def share_of(sample: Sample | None) -> float:
+        observed = len(old.gallery) if sample is None else len(sample.rows)
+        return min(observed / len(old.gallery), MOST_OBSERVED / len(new.gallery))
+
+    def merged(sample: Sample | None, fresh: Sample | None) -> Sample | None:
+        """Observe old and added rows at one rate, so that neither outweighs the other."""
+        share, parts = share_of(sample), []
+        if sample is not None:
+            left = sample.take(np.isin(sample.rows, kept))
+            left = replace(left, rows=np.searchsorted(kept, left.rows))
+            parts.append(left.subsample(share * len(kept), random))
+        if fresh is not None:
+            parts.append(fresh.subsample(share * len(added), random))
+        return Sample.joined(parts)
+
+    folds: list[Fold] = []
+    for fold in supervision.split(seed, False):
+        query, n_queries = fold.query[fold.query >= len(kept)], sum(len(f.query) for f in folds)
+        if len(query) and n_queries < share_of(old.calibration.predictions) * len(added):
+            folds.append(replace(fold, query=query))
+    results = [FoldResult(new.metric, np.empty(0), _predict_fold(new, fold)) for fold in folds]
+    data, rows = Folds(new.gallery.vectors, supervision, folds), np.arange(len(new.gallery))
+    predictions = Sample.joined(_observe_predictions(new, data, results, rows))
+    distances = (
+        supervision.distances(_embedding(new.metric, data), added, random) if len(added) else None
+    )
+    calibration = replace(old.calibration, distances=merged(old.calibration.distances, distances))
+    predictions = merged(old.calibration.predictions, predictions)
+    new = _with_class_weights(old, new, supervision.task)
+    return _with_confidence(replace(new, calibration=calibration), predictions, supervision)
+
+
+@contextmanager
+def quiet_of_small_classes() -> Iterator[None]:
+    """Silence the warnings that the last fit gives once, with the classes' true sizes."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SmallClassWarning)
+        yield
+
+
+def _observe_distances(
+    pipeline: Pipeline, data: Folds, results: list[FoldResult], rows: Ints, seed: int
+) -> list[Sample]:
+    random, samples = np.random.default_rng(seed), []
+    if pipeline.metric is None:  # Then `_finish` observes all the examples.
+        return []
+    for number, (fold, result) in enumerate(zip(data.folds, results, strict=True)):
+        embed = _embedding(result.metric, data, _scale(pipeline, data, number, result.metric, rows))
+        examples = np.append(fold.query, fold.gallery) if fold.is_open else fold.query
+        sample = data.supervision.distances(embed, examples, random)
+        samples.append(replace(sample, rows=rows[sample.rows]))
+    return samples
+
+
+def _observe_predictions(
+    pipeline: Pipeline, data: Folds, results: list[FoldResult], rows: Ints
+) -> list[Sample]:
+    predictor, supervision, samples = pipeline.predictor, data.supervision, []
+    assert predictor is not None
+    codes, sizes = supervision.codes, np.bincount(supervision.codes)
+    for number, (fold, (metric, _, by_head)) in enumerate(zip(data.folds, results, strict=True)):
+        assert by_head is not None
+        gallery = Gallery(data.vectors[fold.gallery], fold.gallery, sizes, codes[fold.gallery], {})
+        by_nearest, unseen = Pipeline(pipeline.encoder, metric, gallery).nearest_prediction(
+            data.vectors[fold.query]
+        )
+        seen = unseen = unseen * _scale(pipeline, data, number, metric, rows)
+        if len(np.unique(supervision.units)) < len(supervision):  # There are groups.
+            seen = _nearest_other(pipeline, rows[fold.query])
+        elif metric is not pipeline.metric:
+            # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
+            gallery = replace(gallery, vectors=pipeline.gallery.vectors[rows[fold.gallery]])
+            final = Pipeline(pipeline.encoder, pipeline.metric, gallery)
+            seen = final.nearest_distances(pipeline.gallery.vectors[rows[fold.query]])
+        values = {
+            "head_evidence": predictor.calibrator.evidence(by_head, sizes),
+            "head_is_right": by_head.answers == codes[fold.query],
+            "nearest_evidence": predictor.nearest_calibrator.evidence(by_nearest, sizes),
+            "nearest_is_right": by_nearest.answers == codes[fold.query],
+            "excess": unseen - seen,
+        }
+        samples.append(Sample(rows[fold.query], values))
+    return samples
+
+
+def _finish(
+    pipeline: Pipeline,
+    supervision: Supervision,
+    distances: list[Sample],
+    predictions: list[Sample],
+    seed: int,
+) -> Pipeline:
+    # The encoder has learned nothing of the examples, so all of them can serve for the baseline.
+    vectors, random = pipeline.gallery.vectors, np.random.default_rng(seed)
+    everything = np.arange(len(supervision))
+    plain = supervision.distances(lambda rows: apply(None, vectors[rows]), everything, random)
+    baseline = Calibration(plain, supervision.criterion).threshold
+    observed = plain if pipeline.metric is None else Sample.joined(distances)
+    pipeline = replace(pipeline, calibration=Calibration(observed, supervision.criterion, baseline))
+    return _with_confidence(pipeline, Sample.joined(predictions), supervision)
+
+
+def _with_confidence(
+    pipeline: Pipeline, sample: Sample | None, supervision: Supervision
+) -> Pipeline:
+    """Fit the calibrators and the distances for ``reject`` to the observed predictions."""
+    predictor, calibration = pipeline.predictor, pipeline.calibration
+    if predictor is None or calibration is None:
+        return pipeline
+    head, nearest = (
+        replace(each, weights=None) for each in (predictor.calibrator, predictor.nearest_calibrator)
+    )
+    distances = None
+    if sample is not None:
+        values = sample.values
+        weights = row_weights(supervision.codes[sample.rows], supervision.task.balanced)
+        head = head.refit(values["head_evidence"], values["head_is_right"], weights)
+        nearest = nearest.refit(values["nearest_evidence"], values["nearest_is_right"], weights)
+        distances = np.sort((_nearest_other(pipeline, sample.rows) + values["excess"]).clip(0))
+    return replace(
+        pipeline,
+        predictor=replace(predictor, calibrator=head, nearest_calibrator=nearest),
+        calibration=replace(calibration, predictions=sample, nearest=distances),
+    )
+
+
+def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
+    """Keep a moved threshold where it was, though the classes' shares have changed."""
+    predictor, is_aimed = new.predictor, task.score_by == "balanced_accuracy"
+    if predictor is None or task.balanced or not (predictor.class_weights or is_aimed):
+        return new
+    sizes = zip(old.gallery.classes, old.gallery.class_sizes, strict=True)
+    totals = {name: predictor.class_weights.get(name, 1) * size for name, size in sizes}
+    usual = np.median([*totals.values()])
+    sizes = zip(new.gallery.classes, new.gallery.class_sizes, strict=True)
+    weights = {name: float(totals.get(name, usual) / size) for name, size in sizes}
+    return replace(new, predictor=replace(predictor, class_weights=weights))
+
+
+def _predict_fold(pipeline: Pipeline, fold: Fold) -> Prediction:
+    gallery = pipeline.gallery
+    return pipeline.with_gallery(gallery.take(fold.gallery)).head_prediction(
+        gallery.vectors[fold.query]
+    )
+
+
+def _embedding(metric: Any, data: Folds, scale: float = 1) -> Any:
+    return lambda rows: apply(metric, data.vectors[rows]) * scale
+
+
+def _scale(pipeline: Pipeline, data: Folds, number: int, metric: Any, rows: Ints) -> float:
+    """Return the factor that brings a fold's distances to the final metric's scale."""
+    if metric is pipeline.metric:
+        return 1.0
+    sample = data.training_sample(number)
+    final = total_variance(apply(pipeline.metric, pipeline.gallery.vectors[rows[sample]]))
+    return float(np.sqrt(final / total_variance(apply(metric, data.vectors[sample]))))
+
+
+def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:
+    return pipeline.index.search(pipeline.spaces.embeddings[rows], 2)[0][:, -1]

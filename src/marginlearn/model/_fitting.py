@@ -1,0 +1,206 @@
+"""Fit a model so that its reported score comes from examples used neither to fit nor to choose."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.errors import InputError, TooLittleDataError, counted, option
+from marginlearn.compute._progress import Advance, progress
+from marginlearn.data._encoder import Block, Encoder
+from marginlearn.data._schema import Schema
+from marginlearn.model._calibrating import OutOfFold, calibrate, quiet_of_small_classes
+from marginlearn.model._evaluating import evaluate, summarise
+from marginlearn.model.methods.costs import Shape
+from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.selection.budget import Budget
+from marginlearn.model.selection.candidates import Candidate, Candidates
+from marginlearn.model.selection.choice import Choice, choose
+from marginlearn.model.selection.cluster import Cluster
+from marginlearn.model.selection.cross_validation import CrossValidation, Folds, Trial
+from marginlearn.model.state.fitted import FittedModel
+from marginlearn.model.state.pipeline import Pipeline, Predictor
+from marginlearn.model.supervision.folds import enough_of
+from marginlearn.model.supervision.protocol import Dataset, Evaluation, Supervision
+from marginlearn.model.supervision.reading import Items
+
+# More rows would take longer to choose on, and hardly change which method wins.
+_CHOSEN_ON_ROWS = 34_000
+# The folds of a training part learn from 64% of the rows. With so few that makes a worse model than
+# the final one, and its calibration would be off. So the winner gets folds of all the rows.
+_FEW_ROWS = 5000
+_ENOUGH_TO_SPLIT = 100
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One call of `Model.fit`, once its data has been read."""
+
+    schema: Schema
+    blocks: dict[str, Block]
+    candidates: Candidates
+    time_budget: float
+    seed: int
+    cluster: Cluster | None
+    advance: Advance
+
+    def run(
+        self, dataset: Dataset, test: Dataset | None, for_report: bool
+    ) -> tuple[FittedModel, Evaluation | None]:
+        """Without ``test``, score on a held-out part and then fit again on everything."""
+        self.advance("encoding")
+        whole = self._encode(dataset)
+        self._check_dimensions(whole.encoder)
+        held_out, train, rows = None, dataset, np.arange(len(whole.gallery))
+        if test is None and (split := self._hold_out(dataset)):
+            train, rows, held_out = split
+        part = whole if held_out is None else self._encode(train)
+
+        self.advance("choosing on validation rows")
+        choice, budget, sample = self._choose(part, train.supervision, 1 + (held_out is not None))
+        folds = self._out_of_fold(choice.trial, sample)
+        unlearned, evaluation = _unfitted(choice.unlearned), None
+        if held_out is not None:
+            self.advance(f"scoring {choice.candidate.name} on held-out rows")
+            with quiet_of_small_classes(), suppress(TooLittleDataError):
+                part = self._refit(choice.candidate, part, train.supervision, folds)
+                evaluation = evaluate(self.schema, part, unlearned, held_out, self.seed, True)
+        result = summarise(evaluation, "held-out", self.seed) if evaluation else None
+        evaluation, part = evaluation if for_report else None, whole  # They hold a gallery.
+
+        self.advance(f"fitting {choice.candidate.name} on all rows")
+        folds = folds and replace(folds, rows=rows[folds.rows])
+        if held_out is not None and len(rows) < _FEW_ROWS and budget.allows_again(choice.candidate):
+            data = Folds(whole.gallery.vectors, dataset.supervision, [])
+            trial = self._validate(
+                choice.candidate, data, self.candidates.task.open_set, budget.n_folds
+            )
+            folds = self._out_of_fold(trial, np.arange(len(whole.gallery)))
+        pipeline = self._refit(choice.candidate, whole, dataset.supervision, folds)
+        if test is not None:
+            self.advance("scoring on the test rows")
+            evaluation = evaluate(self.schema, pipeline, unlearned, test, self.seed)
+            result = summarise(evaluation, "test", self.seed)
+        fitted = FittedModel(
+            schema=self.schema,
+            task=self.candidates.task,
+            pipeline=replace(pipeline),  # A copy drops what is cached.
+            classes=dataset.supervision.given_classes,
+            method=choice.candidate.name,
+            metric=choice.candidate.metric,
+            unlearned=unlearned,
+            validation=choice.records,
+            result=result,
+            n_train=len(dataset.supervision),
+            n_validated=len(choice.trial.data.queries) if choice.trial else 0,
+            seed=self.seed,
+        )
+        return fitted, evaluation
+
+    def _encode(self, dataset: Dataset) -> Pipeline:
+        """Fit the encoder. Items that no example names give no statistics: they may be tests."""
+        items = dataset.items
+        assert isinstance(items, Items)
+        named = dataset.supervision.take(np.arange(len(dataset.supervision)))[1]
+        frame = items.frame if len(named) == len(items.ids) else items.frame.iloc[named]
+        encoder = Encoder.fit(frame, self.blocks, standardize=self.schema.array_width is None)
+        return Pipeline(
+            encoder, None, items.encoded(self.schema, encoder, dataset.supervision.labels)
+        )
+
+    def _check_dimensions(self, encoder: Encoder) -> None:
+        if (dimensions := self.candidates.settings["n_components"] or 0) > encoder.width:
+            raise InputError(
+                f"{option('dimensions', dimensions)} is more than the data has; "
+                f"ask for {encoder.width} at most."
+            )
+
+    def _hold_out(self, dataset: Dataset) -> tuple[Dataset, Ints, Dataset] | None:
+        """Return the part to train on, its items' rows, and the part to score on."""
+        supervision = dataset.supervision
+        if not (folds := supervision.split(self.seed, supervision.task.open_set)):
+            return None
+        fold, is_grouped = folds[0], supervision.units.max() < len(supervision) / 2
+        if is_grouped and len(fold.query) < min(len(supervision) / 20, 500):
+            warnings.warn(
+                f"The groups let only {counted(len(fold.query), supervision.noun)} be held out, so "
+                f"the score says little; pass {option('test')}, or use smaller groups.",
+                stacklevel=4,
+            )
+        train, rows = supervision.take(fold.train)
+        scored = np.append(fold.gallery, fold.query) if fold.is_open else fold.query
+        return Dataset(dataset.items.take(rows), train), rows, dataset.take(scored)
+
+    def _choose(
+        self, encoded: Pipeline, supervision: Supervision, n_refits: int
+    ) -> tuple[Choice, Budget, Ints]:
+        """Cross-validate the candidates. With the choice come the rows that were used."""
+        candidates, vectors = self.candidates.suiting(encoded.encoder), encoded.gallery.vectors
+        whole = Shape.of(vectors, len(supervision), len(encoded.gallery.classes))
+        rows = np.arange(len(vectors))
+        if (sample := supervision.sample(_CHOSEN_ON_ROWS)) is not None:
+            supervision, rows = supervision.take(sample)
+            vectors = vectors[rows]
+        folds = supervision.split(self.seed, supervision.task.open_set)
+        fold = whole.at_most(len(folds[0].train) if folds else 0)
+        budget = Budget(self.time_budget, whole, fold, n_refits)
+        budget.warn_if_too_small(candidates.first)
+        if not folds and len(supervision) >= _ENOUGH_TO_SPLIT:
+            warnings.warn(
+                f"The {supervision.noun}s cannot be split for validation, since their times, "
+                "groups, classes or items tie them together; no methods are compared, and "
+                "calibration is rough.",
+                stacklevel=4,
+            )
+        if not folds:
+            return Choice(candidates.first), budget, rows
+        data = Folds(vectors, supervision, enough_of(folds, budget.most_folds(candidates)))
+        budget.n_folds = len(data.folds)
+        with quiet_of_small_classes(), progress("Choosing") as advance:
+            validation = CrossValidation(data, self.cluster, advance)
+            return choose(candidates, validation, budget), budget, rows
+
+    def _validate(self, chosen: Candidate, data: Folds, open_set: bool, most: int) -> Trial | None:
+        """Cross-validate one candidate on new folds of the data."""
+        if not (folds := enough_of(data.supervision.split(self.seed, open_set), most)):
+            return None
+        with quiet_of_small_classes(), progress("Calibrating") as advance:
+            validation = CrossValidation(replace(data, folds=folds), self.cluster, advance)
+            return next(iter(validation.fit_metrics([(chosen, None)])), None)
+
+    def _out_of_fold(self, trial: Trial | None, rows: Ints) -> OutOfFold | None:
+        if trial is None or not trial.data.folds[0].is_open:
+            return OutOfFold(trial, trial, rows) if trial else None
+        # Confidence is for rows of known classes.
+        known = self._validate(trial.candidate, trial.data, False, len(trial.results))
+        return OutOfFold(trial, known, rows)
+
+    def _refit(
+        self,
+        chosen: Candidate,
+        encoded: Pipeline,
+        supervision: Supervision,
+        folds: OutOfFold | None,
+    ) -> Pipeline:
+        """Fit the chosen metric and head on all of a gallery, and calibrate them."""
+        vectors: Floats = encoded.gallery.vectors
+        if (metric := chosen.build_metric(encoded.encoder.width)) is not None:
+            metric = supervision.fit_metric(metric, vectors)
+        pipeline = replace(encoded, metric=metric)
+        if chosen.head is not None:
+            X = pipeline.spaces.read_by(chosen.reads)
+            estimator = HEADS[chosen.head].fit(chosen.build_head(X), X, supervision.codes)
+            pipeline = replace(pipeline, predictor=Predictor(chosen.head, estimator, chosen.reads))
+        return calibrate(pipeline, supervision, folds, self.seed)
+
+
+def _unfitted(trial: Trial | None) -> Predictor | None:
+    """Keep an unlearned head's settings and calibration, but none of its fit."""
+    if trial is None:
+        return None
+    candidate, head = trial.candidate, trial.head
+    reads = "vectors" if candidate.reads != "both" else "both"
+    estimator = candidate.build_head(trial.data.vectors)
+    return Predictor(str(candidate.head), estimator, reads, head.calibrator, head.class_weights)

@@ -1,0 +1,82 @@
+"""Turn the data and keywords that `Model` is given into examples."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marginlearn._base.checks import check_choice
+from marginlearn._base.errors import InputError, option, option_name
+from marginlearn.data._readers import ReadOptions, read_table
+from marginlearn.data._schema import Schema
+from marginlearn.data._table import Table
+from marginlearn.model._answers import require_head
+from marginlearn.model.state.fitted import FittedModel, Task
+from marginlearn.model.supervision import KINDS, task_for
+from marginlearn.model.supervision.protocol import Dataset
+from marginlearn.model.supervision.reading import Columns, Training
+
+
+def names(given: Any) -> list[Any]:
+    """Return one value, several or none as a list."""
+    if np.iterable(given) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def optional_table(data: Any, reading: ReadOptions) -> Table | None:
+    return None if data is None else read_table(data, reading)
+
+
+def score_key(score_by: Any, task: Task) -> str | None:
+    """Check a score's name, in which a hyphen or an underscore may stand, and return its key."""
+    if score_by is None:
+        return None
+    kind, name = KINDS[task.kind], str(score_by).strip().lower().replace("_", "-")
+    if not kind.aims:
+        raise InputError(
+            f"With {option(kind.name)} there is only one score; leave out {option('score_by')}."
+        )
+    check_choice(option_name("score_by"), name, [each.replace("_", "-") for each in kind.aims])
+    return name.replace("-", "_")
+
+
+def read_for_fit(
+    task: Task, data: Any, items: Any, test: Any, columns: Columns, reading: ReadOptions
+) -> tuple[Schema, Dataset, Dataset | None]:
+    """Read and check the training and test examples, before any is encoded."""
+    kind, table, named = KINDS[task.kind], read_table(data, reading), optional_table(items, reading)
+    schema, dataset = kind.read(task, table, named, columns)
+    test, values = test if isinstance(test, tuple) else (test, None)
+    if test is None:
+        return schema, dataset, None
+    labels = dataset.supervision.labels
+    classes = np.empty(0, object) if labels is None else pd.unique(labels)
+    training = Training(schema, task, dataset.items, classes, (named or table).source)
+    return schema, dataset, kind.read_test(task, read_table(test, reading), None, values, training)
+
+
+def read_for_scoring(
+    fitted: FittedModel, data: Any, items: Any, keywords: Mapping[str, Any], reading: ReadOptions
+) -> Dataset:
+    """Read examples of the kind that the keywords name, by default that of the fit."""
+    table, named = read_table(data, reading), optional_table(items, reading)
+    task = task_for(keywords, named is not None, fitted.task)
+    if (kind := KINDS[task.kind]).auto_heads(False, False):
+        require_head(fitted)
+    return kind.read_test(task, table, named, keywords[task.kind], Training.of(fitted))
+
+
+def indexed_like(answers: pd.DataFrame, data: Any, keep_index: bool | None) -> pd.DataFrame:
+    """Give the answers the index of the caller's frame, or warn if they lack one that matters."""
+    if not isinstance(data, pd.DataFrame | pd.Series) or data.index.equals(answers.index):
+        return answers
+    if keep_index is None:
+        warnings.warn(
+            "The answers are numbered from 0 and the frame's rows are not, so pandas would match "
+            "them wrongly; pass keep_index=True to keep its index, or keep_index=False.",
+            stacklevel=3,
+        )
+    return answers.set_axis(data.index) if keep_index else answers

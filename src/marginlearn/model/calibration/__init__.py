@@ -1,0 +1,1 @@
+"""Turn out-of-fold results into probabilities and thresholds."""

@@ -1,0 +1,1 @@
+"""The metrics and the heads that a model can be made of."""

@@ -1,0 +1,23 @@
+"""The table of heads. A new one needs a file here, and a line below."""
+
+from marginlearn.model.methods.heads.blend import BlendHead
+from marginlearn.model.methods.heads.clusters import ClustersHead
+from marginlearn.model.methods.heads.energy import EnergyHead
+from marginlearn.model.methods.heads.knn import NeighborsHead
+from marginlearn.model.methods.heads.linear_svm import LinearSvmHead
+from marginlearn.model.methods.heads.logistic import LogisticHead
+from marginlearn.model.methods.heads.multi_metric import MultiMetricHead
+from marginlearn.model.methods.heads.protocol import Head
+from marginlearn.model.methods.heads.svm import SvmHead
+
+DEFAULT_HEAD = "knn"
+HEADS: dict[str, Head] = {
+    DEFAULT_HEAD: NeighborsHead(),
+    "energy": EnergyHead(),
+    "multi-metric": MultiMetricHead(),
+    "clusters": ClustersHead(),
+    "svm": SvmHead(),
+    "linear-svm": LinearSvmHead(),
+    "logistic": LogisticHead(),
+    "blend": BlendHead(),
+}

@@ -1,0 +1,64 @@
+"""What `Model` needs of a head."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.model.methods.costs import Shape
+from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.methods.method import Method
+
+
+@dataclass(frozen=True)
+class Split:
+    """One fold as a head reads it. Classes are numbered."""
+
+    X: Any
+    y: Ints
+    X_query: Any
+    y_query: Ints
+
+    def query_weights(self, estimator: Any) -> Floats:
+        """Return what a right answer is worth. A balanced estimator counts each class alike."""
+        if estimator.class_weight is None:
+            return np.ones(len(self.y_query))
+        return 1 / np.bincount(self.y_query)[self.y_query]
+
+
+class Head(Protocol):
+    """Predicts a class from the gallery. The defaults suit an estimator with ``predict_proba``."""
+
+    method: Method
+    reads: str = "embeddings"  # or "both": the encoder's vectors and the embeddings
+    learns_metric: bool = False
+
+    def search_cost(self, shape: Shape) -> float:
+        """Estimate the seconds of `search` on one fold; 0 if it has nothing to search."""
+        return 0.0
+
+    def search(self, settings: Mapping[str, Any], splits: list[Split]) -> dict[str, Any]:
+        """Find good values for the settings that are not given."""
+        return {}
+
+    def build(self, settings: Mapping[str, Any], X: Any) -> Any:
+        """Make the unfitted estimator for these rows."""
+        return self.method.build(settings)
+
+    def fit(self, estimator: Any, X: Any, y: Ints) -> Any:
+        """Return the part of the fit that a model stores."""
+        return estimator.fit(X, y)
+
+    def predictor(self, estimator: Any, X: Any, y: Ints) -> Callable[[Any], Prediction]:
+        """Return the function that predicts. It may index the gallery's rows, ``X`` and ``y``."""
+        return lambda rows: Prediction.of_shares(estimator.classes_, estimator.predict_proba(rows))
+
+    def values_per_row(self, n_classes: int) -> int:
+        """Say how many numbers a prediction holds for each row while it is made."""
+        return n_classes
+
+    def is_sound(self, estimator: Any, n_classes: int) -> bool:
+        """Check a loaded estimator's arrays, which compiled code will index without checks."""
+        return True

@@ -1,0 +1,70 @@
+"""The table of metrics. A new learner needs one line here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from marginlearn.deep import DeepMetric
+from marginlearn.mahalanobis import (
+    ITML,
+    LFDA,
+    LMNN,
+    MMC,
+    NCA,
+    Covariance,
+    KernelMetric,
+    PairMetric,
+    TripletMetric,
+)
+from marginlearn.mahalanobis._adapter import LinearAdapter
+from marginlearn.model.methods import costs
+from marginlearn.model.methods.method import Method
+
+
+@dataclass(frozen=True)
+class Metric(Method):
+    learns_from: tuple[str, ...] = ("labels",)
+    # Settings that are chosen on validation rows, each with its values from boldest to gentlest.
+    # ``n_passes`` has none listed, because one fit goes through them all.
+    searched: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    for_open_set: Mapping[str, Any] = field(default_factory=dict)  # in place of the defaults
+
+
+_PAIRS = ("labels", "pairs", "grades")
+_TRIPLETS = ("labels", "triplets")
+_ANYTHING = (*_PAIRS, "triplets")
+
+BASELINE = "none"
+METRICS = {
+    BASELINE: Metric(None, cost=costs.nothing, learns_from=_ANYTHING),
+    "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
+    "lmnn": Metric(LMNN, cost=costs.lmnn, searched={"n_passes": ()}),
+    "adapter": Metric(
+        LinearAdapter,
+        cost=costs.adapter,
+        learns_from=_ANYTHING,
+        searched={
+            "adapter_penalty": (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1),
+            "temperature": (0.1, 0.2),
+        },
+        for_open_set={"adapter_loss": "nca"},
+    ),
+    "mmc": Metric(MMC, cost=costs.constrained, learns_from=_PAIRS),
+    "nca": Metric(NCA),
+    "itml": Metric(ITML, cost=costs.constrained, learns_from=_PAIRS),
+    "lfda": Metric(LFDA),
+    "pair-metric": Metric(PairMetric, cost=costs.constrained, learns_from=_PAIRS),
+    "triplet-metric": Metric(TripletMetric, cost=costs.constrained, learns_from=_TRIPLETS),
+    "kernel-lmnn": Metric(KernelMetric, inner=LMNN),
+    **{
+        loss: Metric(DeepMetric, cost=costs.network, fixed={"loss": loss}, learns_from=examples)
+        for loss, examples in {
+            "contrastive": ("labels", "pairs", "triplets"),
+            "ddml": ("labels", "pairs", "triplets"),
+            "triplet": _ANYTHING,
+            "magnet": ("labels",),
+            "supcon": _ANYTHING,
+            "cosent": _ANYTHING,
+        }.items()
+    },
+}

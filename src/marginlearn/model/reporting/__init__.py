@@ -1,0 +1,1 @@
+"""Describe a fitted model: for `info`, in sentences, and for the report."""

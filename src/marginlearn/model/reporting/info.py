@@ -1,0 +1,73 @@
+"""What `Model.info` returns."""
+
+import copy
+from typing import Any
+
+from marginlearn._base.errors import counted
+from marginlearn.evaluation._scores import NAMES
+from marginlearn.model._spaces import apply
+from marginlearn.model.methods.method import NOT_SETTABLE, flat_settings
+from marginlearn.model.reporting import sentences
+from marginlearn.model.state.fitted import FittedModel, Result
+from marginlearn.model.supervision import KINDS
+
+
+def describe(fitted: FittedModel) -> dict[str, Any]:
+    pipeline, predictor, result = fitted.pipeline, fitted.pipeline.predictor, fitted.result
+    settings = flat_settings(pipeline.metric)
+    for name, value in flat_settings(predictor and predictor.estimator).items():
+        is_taken = name not in NOT_SETTABLE and settings.get(name, value) != value
+        settings[f"head_{name}" if is_taken else name] = value
+    settings |= {"class_weight": "balanced"} if fitted.task.balanced else {}
+    description = {
+        "method": fitted.method,
+        "metric": fitted.metric,
+        "head": predictor and predictor.head,
+        "head_reads": predictor.reads if predictor else "embeddings",
+        "description": sentences.method_in_words(fitted),
+        "settings": {name: settings[name] for name in sorted(settings.keys() - NOT_SETTABLE)},
+        "learned_from": fitted.task.kind,
+        "examples": counted(fitted.n_train, KINDS[fitted.task.kind].noun),
+        "score_by": fitted.task.score_by and fitted.task.score_by.replace("_", "-"),
+        "open_set": fitted.task.open_set,
+        "n_train": fitted.n_train,
+        "n_items": len(pipeline.gallery),
+        "n_added": fitted.n_added,
+        "n_removed": fitted.n_removed,
+        "label": fitted.schema.label,
+        "id": fitted.schema.id,
+        "classes": fitted.classes.tolist(),
+        "features": fitted.schema.features,
+        "encoders": {name: block.name for name, block in pipeline.encoder.blocks.items()},
+        "dimensions": apply(pipeline.metric, pipeline.gallery.vectors[:1]).shape[1],
+        "validation": fitted.validation,
+        "choice": sentences.choice(fitted),
+        "test": result and result.scores,
+        "scored_on": result and result.scored_on,
+    }
+    return copy.deepcopy(description | describe_result(fitted, result))
+
+
+def describe_result(fitted: FittedModel, result: Result | None) -> dict[str, Any]:
+    """Give the intervals, and the leading scores as a table of text and in sentences."""
+    if result is None:
+        return {"intervals": None, "gains": None, "table": [], "verdict": []}
+    predictor = fitted.pipeline.predictor
+    skips = predictor is not None and predictor.reads == "vectors"
+    sides = {
+        "model": f"model ({predictor.head if predictor and skips else fitted.method})",
+        "best_unlearned": "best unlearned",
+        "baseline": "baseline (Euclidean)",
+    }
+    keys = list(result.gains or result.scores["model"])
+    table = [[sentences.scored(result), *(NAMES[key] for key in keys)]] + [
+        [name, *(sentences.formatted(key, result.scores[side][key]) for key in keys)]
+        for side, name in sides.items()
+        if side in result.scores
+    ]
+    return {
+        "intervals": result.intervals or None,
+        "gains": result.gains,
+        "table": table,
+        "verdict": sentences.verdict(fitted, result),
+    }

@@ -1,0 +1,1 @@
+"""Choose a method by cross-validation, within a budget of time."""

@@ -1,0 +1,112 @@
+"""Share a fit's time among the candidates, by estimates and never by the clock.
+
+Cross-validation may take the budget. The winner's fits on all rows may take some more, so that
+with scoring and calibration the whole ends within twice the budget.
+"""
+
+import warnings
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from marginlearn._base.errors import option_name
+from marginlearn.model.methods.costs import Shape, scoring
+from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.selection.candidates import Candidate, Candidates
+
+# Of the budget: for the last fits of the metric, for those of the head, and for a method that is
+# only calibrated or is only a reference.
+_REFIT_SHARE = _MINOR_SHARE = 0.25
+_MOST_FITS = 6
+_NOTICEABLE_SECONDS = 3
+
+
+@dataclass
+class Budget:
+    seconds: float
+    whole: Shape
+    fold: Shape  # of a fold's training examples
+    n_refits: int
+    n_folds: int = 1
+    spent: float = 0.0
+    left_out: dict[str, float] = field(default_factory=dict)  # with the budget that each needs
+
+    def most_folds(self, candidates: Candidates) -> float:
+        """Return on how many folds all the candidates could be tried."""
+        metrics = [candidates.of_metric(name) for name in candidates.metrics]
+        heads = [HEADS[name] for name, _ in candidates.heads]
+        searches = sum(head.search_cost(self.fold) for head in heads)
+        each_fold = sum(head.method.cost(self.fold) for head in heads) + sum(
+            self._metric_cost(each) * (2 + len(each.open_settings) if each.open_settings else 1)
+            for each in metrics
+        )
+        has_choice = candidates.is_auto or searches or metrics[0].open_settings
+        return (self.seconds * (1 if has_choice else _MINOR_SHARE) - searches) / (each_fold + 1e-9)
+
+    def warn_if_too_small(self, first: Candidate) -> None:
+        """Say so, before the work, if even the cheapest method will overrun."""
+        head = HEADS[first.head].method.cost(self.whole) if first.head else 0
+        one_fit = first.metric_cost(self.whole) + head + scoring(self.whole)
+        if (seconds := (1 + self.n_refits) * one_fit) > max(2 * self.seconds, _NOTICEABLE_SECONDS):
+            warnings.warn(
+                f"Fitting and scoring {first.name} alone may take about {seconds:,.0f} seconds on "
+                f"two cores, which is past {option_name('time_budget')}; use fewer rows to be "
+                "quicker.",
+                stacklevel=2,
+            )
+
+    def reserve_metric(self, candidate: Candidate, is_needed: bool) -> int:
+        """Return how many settings a metric may try: with half of what is left, or 0."""
+        cost = self._metric_cost(candidate) * self.n_folds
+        refit = candidate.metric_cost(self.whole) * self.n_refits
+        if not (is_needed or self._admits(candidate, cost, refit)):
+            return 0
+        most = (self.seconds - self.spent) / 2 / (cost + 1e-9)
+        if "n_passes" in candidate.open_settings:  # The last fits take as many.
+            most = min(most, 2 * _REFIT_SHARE * self.seconds / (refit + 1e-9))
+        count = int(np.clip(most, 1, _MOST_FITS if candidate.open_settings else 1))
+        self.spent += count * cost
+        return count
+
+    def settle_metrics(self, tried: list[Candidate], error: float) -> None:
+        """Take back what the metrics did not use. A vote's error tells the heads' difficulty."""
+        self.spent = self.n_folds * sum(map(self._metric_cost, tried))
+        self.whole, self.fold = (replace(each, error=error) for each in (self.whole, self.fold))
+
+    def reserve_head(self, candidate: Candidate, is_needed: bool, is_reference: bool) -> int:
+        """Return on how many folds a head may search its settings, or 0 if it is left out."""
+        head = HEADS[str(candidate.head)]
+        cost, search = head.method.cost(self.fold) * self.n_folds, head.search_cost(self.fold)
+        refit = head.method.cost(self.whole) * self.n_refits
+        if is_reference and cost + search + refit > _MINOR_SHARE * self.seconds:
+            return 0
+        if not (is_needed or is_reference or self._admits(candidate, cost + search, refit)):
+            return 0
+        most = 1 if is_reference else (self.seconds - self.spent - cost) / 4 / (search + 1e-9)
+        count = int(np.clip(most, 1, self.n_folds))
+        self.spent += cost + count * search
+        return count
+
+    def allows_again(self, winner: Candidate) -> bool:
+        """Say whether the winner is cheap enough to cross-validate again, on all the rows."""
+        head = HEADS[winner.head].method.cost(self.whole) if winner.head else 0
+        metric = winner.metric_cost(self.whole) * (winner.metric_settings.get("n_passes") or 1)
+        return (metric + head + scoring(self.whole)) * self.n_folds <= _MINOR_SHARE * self.seconds
+
+    def warn_of_left_out(self) -> None:
+        if self.left_out:
+            enough = 2 * (self.spent + sum(self.left_out.values()))
+            warnings.warn(
+                f"auto left out {', '.join(self.left_out)}; raise {option_name('time_budget')} to "
+                f"{np.ceil(enough):.0f} to try everything.",
+                stacklevel=2,
+            )
+
+    def _metric_cost(self, candidate: Candidate) -> float:
+        return candidate.metric_cost(self.fold) + scoring(self.fold)
+
+    def _admits(self, candidate: Candidate, cost: float, refit: float) -> bool:
+        fits = cost <= max(self.seconds - self.spent, 0) and refit <= _REFIT_SHARE * self.seconds
+        if not fits:
+            self.left_out[candidate.name] = max(cost, refit / _REFIT_SHARE / 2)
+        return fits

@@ -1,0 +1,178 @@
+"""Cross-validation as plain lists of jobs, one for each candidate and fold.
+
+A list runs through joblib, or on the Dask cluster that ``scheduler`` names. Its results do not
+depend on where the jobs run, or in which order.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.errors import TooLittleDataError
+from marginlearn.compute._progress import Advance
+from marginlearn.compute._threads import row_blocks, start_workers
+from marginlearn.evaluation._scores import Score
+from marginlearn.model._spaces import Spaces, apply, total_variance
+from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.methods.heads.protocol import Split
+from marginlearn.model.selection.candidates import Candidate
+from marginlearn.model.selection.cluster import Cluster
+from marginlearn.model.supervision.folds import Fold
+from marginlearn.model.supervision.protocol import CalibratedHead, Supervision
+
+
+class FoldResult(NamedTuple):
+    metric: Any
+    values: Floats  # of the queries, from which the metric's quality follows
+    prediction: Prediction | None
+
+
+@dataclass(frozen=True)
+class Folds:
+    """What every job reads. Its methods are the jobs, and take a fold by its number."""
+
+    vectors: Floats
+    supervision: Supervision
+    folds: list[Fold]
+
+    @property
+    def queries(self) -> Ints:
+        return np.concatenate([fold.query for fold in self.folds])
+
+    def training_sample(self, number: int) -> Ints:
+        """Return some of a fold's training items, on which a metric's scale is measured."""
+        train = self.folds[number].train
+        return self.supervision.take(train[:: 1 + len(train) // 2000])[1]
+
+    def fit_metric(self, candidate: Candidate, number: int, start: Any = None) -> FoldResult:
+        """Fit a candidate. ``start`` is its metric with one pass fewer, if that is at hand."""
+        fold, metric = self.folds[number], candidate.build_metric(self.vectors.shape[1])
+        if start is not None:
+            metric = copy.deepcopy(start)
+            metric._add_pass(self.vectors[fold.train], self.supervision.codes[fold.train])
+        elif metric is not None:
+            metric = self.supervision.fit_metric(metric, self.vectors, fold.train)
+        # On one scale, so that the folds' distances can be pooled.
+        scale = total_variance(apply(metric, self.vectors[self.training_sample(number)])) ** -0.5
+        scale = 1 if metric is None else scale
+        values = self.supervision.validate(lambda i: apply(metric, self.vectors[i]) * scale, fold)
+        result = FoldResult(metric, values, None)
+        return result if candidate.head is None else self.fit_head(candidate, number, result)
+
+    def search_head(self, candidate: Candidate, metrics: list[Any]) -> dict[str, Any]:
+        """Find a head's best settings on the first folds, one for each of the metrics."""
+        splits = [self._split(candidate, number, metric) for number, metric in enumerate(metrics)]
+        return HEADS[str(candidate.head)].search(candidate.head_settings, splits)
+
+    def fit_head(self, candidate: Candidate, number: int, result: FoldResult) -> FoldResult:
+        head, split = HEADS[str(candidate.head)], self._split(candidate, number, result.metric)
+        estimator = head.fit(candidate.build_head(split.X), split.X, split.y)
+        predict = head.predictor(estimator, split.X, split.y)
+        queries, width = self.folds[number].query, head.values_per_row(split.y.max() + 1)
+        parts = [
+            predict(self._read(candidate, result.metric, queries[block]))
+            for block in row_blocks(len(queries), max(64, 2**23 // (width + 1)))
+        ]
+        return result._replace(prediction=Prediction.joined(parts))
+
+    def _split(self, candidate: Candidate, number: int, metric: Any) -> Split:
+        fold, codes = self.folds[number], self.supervision.codes
+        X, X_query = (self._read(candidate, metric, rows) for rows in (fold.gallery, fold.query))
+        return Split(X, codes[fold.gallery], X_query, codes[fold.query])
+
+    def _read(self, candidate: Candidate, metric: Any, rows: Ints) -> Any:
+        metric = None if candidate.reads == "vectors" else metric
+        return Spaces.of(metric, self.vectors[rows]).read_by(candidate.reads)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A candidate's out-of-fold results. Calibration reads them, and fits no fold again."""
+
+    data: Folds
+    candidate: Candidate
+    results: list[FoldResult]
+
+    @cached_property
+    def quality(self) -> Score:
+        values = np.concatenate([each.values for each in self.results])
+        return self.data.supervision.quality(values, self.data.queries)
+
+    @cached_property
+    def head(self) -> CalibratedHead:
+        prediction = Prediction.joined(
+            [each.prediction for each in self.results if each.prediction]
+        )
+        return self.data.supervision.calibrate_head(prediction, self.data.queries)
+
+
+@dataclass
+class CrossValidation:
+    """Runs the jobs of one stage side by side. A candidate with too few rows gives no trial."""
+
+    data: Folds
+    cluster: Cluster | None
+    advance: Advance
+
+    def fit_metrics(self, candidates: list[tuple[Candidate, Trial | None]]) -> list[Trial]:
+        """Try each candidate. One that comes with a trial adds a pass to that trial's metrics."""
+        jobs = [
+            partial(Folds.fit_metric, candidate=candidate, number=number, start=start)
+            for candidate, trial in candidates
+            for number, start in enumerate(
+                [each.metric for each in trial.results] if trial else [None] * len(self.data.folds)
+            )
+        ]
+        return self._trials([candidate for candidate, _ in candidates], jobs)
+
+    def search_heads(
+        self, candidates: list[tuple[Candidate, int]], space: Trial
+    ) -> list[Candidate]:
+        """Complete each head's settings, on so many folds of the space."""
+        metrics = [each.metric for each in space.results]
+        jobs = [partial(Folds.search_head, candidate=c, metrics=metrics[:n]) for c, n in candidates]
+        self.advance(", ".join(candidate.name for candidate, _ in candidates))
+        return [
+            replace(candidate, head_settings={**candidate.head_settings, **found})
+            for (candidate, _), found in zip(candidates, self._run(jobs), strict=True)
+            if found is not None
+        ]
+
+    def fit_heads(self, candidates: list[Candidate], space: Trial) -> list[Trial]:
+        jobs = [
+            partial(Folds.fit_head, candidate=candidate, number=number, result=result)
+            for candidate in candidates
+            for number, result in enumerate(space.results)
+        ]
+        return self._trials(candidates, jobs)
+
+    def _trials(self, candidates: list[Candidate], jobs: list[Any]) -> list[Trial]:
+        self.advance(", ".join(each.name for each in candidates))
+        done = iter(self._run(jobs))
+        trials = [Trial(self.data, c, [next(done) for _ in self.data.folds]) for c in candidates]
+        return [trial for trial in trials if all(each is not None for each in trial.results)]
+
+    def _run(self, jobs: list[Any]) -> list[Any]:
+        if self.cluster is None:
+            return Parallel()(delayed(_do)(job, self.data, None) for job in jobs)
+        return self.cluster.map(_do, jobs, self._held, self.cluster.threads)
+
+    @cached_property
+    def _held(self) -> Any:
+        return self.cluster and self.cluster.hold(self.data)
+
+
+def _do(job: Callable[[Folds], Any], data: Folds, threads: int | None) -> Any:
+    # The pool also holds BLAS to one thread, without which sums would depend on the process.
+    with start_workers(threads):
+        try:
+            return job(data)
+        except TooLittleDataError:
+            return None

@@ -1,0 +1,66 @@
+"""Catch a loaded model whose parts are each whole but do not belong together."""
+
+from dataclasses import replace
+from math import isfinite
+
+import numpy as np
+
+from marginlearn.data._encoder import Encoder
+from marginlearn.data._tfidf import Tfidf
+from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.state.fitted import FittedModel
+from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.pipeline import Predictor
+
+
+def is_consistent(fitted: FittedModel) -> bool:
+    """Check that the stages fit together. Compiled code checks no index, so this comes first."""
+    encoder, gallery = fitted.pipeline.encoder, fitted.pipeline.gallery
+    return (
+        set(encoder.spans()) == set(fitted.schema.features)
+        and len(gallery.classes) == len(fitted.classes)
+        and _is_sound_encoder(encoder)
+        and _is_sound_gallery(gallery, encoder.width)
+        and _is_sound_head(fitted.pipeline.predictor, len(gallery.classes))
+    )
+
+
+def try_every_stage(fitted: FittedModel) -> None:
+    """Answer for one row, which raises an error if the model cannot work."""
+    pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
+    # One row of each class is enough, and quick to index.
+    trial = replace(pipeline, gallery=gallery.take(np.unique(gallery.codes, return_index=True)[1]))
+    (trial.nearest_distances if trial.predictor is None else trial.predict)(gallery.vectors[:1])
+
+
+def _is_sound_encoder(encoder: Encoder) -> bool:
+    table, blocks = encoder.table, encoder.blocks
+    return (
+        table.means.shape == table.scales.shape == (len(table.numeric),)
+        and all(map(isfinite, [*table.means, *table.scales, *encoder.weights.values()]))
+        and blocks.keys() == encoder.widths.keys() == encoder.weights.keys()
+        and all(_is_sound_tfidf(each) for each in blocks.values() if isinstance(each, Tfidf))
+    )
+
+
+def _is_sound_tfidf(tfidf: Tfidf) -> bool:
+    is_count = (tfidf.n_having > 0) & (tfidf.n_having <= tfidf.n_texts)
+    return tfidf.buckets.shape == is_count.shape == (len(is_count),) and bool(is_count.all())
+
+
+def _is_sound_gallery(gallery: Gallery, width: int) -> bool:
+    columns = [gallery.ids, *gallery.previews.values()]
+    return (
+        gallery.vectors.shape == (len(gallery), width)
+        and all(map(isfinite, [gallery.vectors.min(), gallery.vectors.max()]))
+        and all(len(each) == len(gallery) for each in columns)
+        and np.unique(gallery.codes).tolist() == (list(range(len(gallery.classes))) or [-1])
+    )
+
+
+def _is_sound_head(predictor: Predictor | None, n_classes: int) -> bool:
+    if predictor is None:
+        return not n_classes
+    classes = getattr(predictor.estimator, "classes_", np.arange(n_classes)).tolist()
+    head = HEADS[predictor.head]
+    return classes == list(range(n_classes)) and head.is_sound(predictor.estimator, n_classes)

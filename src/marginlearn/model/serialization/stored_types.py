@@ -1,0 +1,160 @@
+"""Each type that a model file can hold, with the names under which its fields are stored.
+
+The names here are the file's. Renaming an attribute changes only the right-hand side of its entry.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from marginlearn.data._encoder import Encoder, Pixels, ReadyMade
+from marginlearn.data._pretrained import Pretrained
+from marginlearn.data._schema import Schema
+from marginlearn.data._table_encoder import TableEncoder
+from marginlearn.data._tfidf import Tfidf
+from marginlearn.model.calibration.probabilities import Calibrator
+from marginlearn.model.calibration.thresholds import Calibration, Sample
+from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.methods.metrics import METRICS
+from marginlearn.model.state.fitted import FittedModel, Result, Task
+from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.pipeline import Pipeline, Predictor
+from marginlearn.storage._tree import Record, map_records
+
+OWN_NETWORK = "OwnNetwork"  # stands for a user's module, of which only the weights are stored
+
+
+class UnknownKindError(LookupError):
+    """A record names a type that this release does not have."""
+
+
+@dataclass(frozen=True)
+class StoredRecord:
+    """A dataclass. ``fields`` maps each stored name to its attribute."""
+
+    type: type
+    fields: Mapping[str, str]
+
+    def to_state(self, value: Any) -> dict[str, Any]:
+        return {name: getattr(value, attribute) for name, attribute in self.fields.items()}
+
+    def from_state(self, state: Mapping[str, Any]) -> Any:
+        return self.type(**{attribute: state[name] for name, attribute in self.fields.items()})
+
+
+@dataclass(frozen=True)
+class StoredEstimator:
+    """An estimator's arguments and public attributes, whose names last, and the listed others."""
+
+    type: type
+    private: Mapping[str, str]
+
+    def to_state(self, estimator: Any) -> dict[str, Any]:
+        settings, attributes = estimator.get_params(deep=False), estimator.__getstate__()
+        names = {attribute: name for name, attribute in self.private.items()}
+        fitted = {
+            names[attribute] if attribute.startswith("_") else attribute: value
+            for attribute, value in attributes.items()
+            if attribute not in settings and attribute != "_sklearn_version"
+        }
+        return {"settings": settings, "fitted": dict(sorted(fitted.items()))}
+
+    def from_state(self, state: Mapping[str, Any]) -> Any:
+        """Build it. An argument that is newer than the file takes its default."""
+        estimator = self.type(**state["settings"])
+        fitted = {self.private.get(name, name): value for name, value in state["fitted"].items()}
+        estimator.__setstate__(vars(estimator) | fitted)
+        return estimator
+
+
+def _record(kind: type, names: str = "", **renamed: str) -> StoredRecord:
+    return StoredRecord(kind, {name: name for name in names.split()} | renamed)
+
+
+_RECORDS = {
+    "Model": _record(
+        FittedModel,
+        "schema task pipeline classes method metric unlearned validation result "
+        "n_train n_validated seed n_added n_removed",
+    ),
+    "Schema": _record(Schema, "features label id array_width vector_widths"),
+    "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
+    "Result": _record(Result, "scored_on noun scores intervals gains rare"),
+    "Pipeline": _record(Pipeline, "encoder metric gallery predictor calibration"),
+    "Gallery": _record(Gallery, "vectors ids classes codes previews"),
+    "Predictor": _record(
+        Predictor, "head estimator reads calibrator class_weights nearest_calibrator added_classes"
+    ),
+    "Calibrator": _record(Calibrator, "rule weights offset sharpness smoothing"),
+    "Calibration": _record(
+        Calibration, "distances criterion baseline_threshold predictions nearest"
+    ),
+    "Sample": _record(Sample, "rows values"),
+    "Encoder": _record(Encoder, "table blocks widths weights"),
+    "TableEncoder": _record(TableEncoder, "numeric means scales categories is_centred"),
+    "Pretrained": _record(Pretrained, "kind name revision"),
+    "Tfidf": _record(Tfidf, "n_texts buckets n_having"),
+    "Pixels": _record(Pixels),
+    "ReadyMade": _record(ReadyMade),
+}
+_PRIVATE_OF_ANY = {"losses": "_losses"}
+_PRIVATE: dict[str, dict[str, str]] = {
+    "NeighborsClassifier": {"points": "_points", "codes": "_codes", "map": "_map"},
+    "MultiMetricLMNN": {"rows": "_rows", "codes": "_codes"},
+    "LinearSVC": {"alphas": "_alphas"},
+    "EnergyClassifier": {
+        "points": "_points",
+        "origin": "_origin",
+        "ends": "_ends",
+        "reaches": "_reaches",
+    },
+    "KernelMetric": {
+        "landmarks": "_landmarks",
+        "centre": "_centre",
+        "gamma": "_gamma",
+        "means": "_means",
+        "axes": "_axes",
+        "unit": "_unit",
+    },
+    "DeepMetric": {"weights": "_weights", "layout": "_layout", "n_features_out": "_n_features_out"},
+    "SVC": {
+        "centre": "_centre",
+        "gamma": "_gamma",
+        "sigmoids": "_sigmoids",
+        "support_objects": "_support_objects",
+    },
+}
+_METHODS = [*METRICS.values(), *(head.method for head in HEADS.values())]
+STORED_TYPES: dict[str, StoredRecord | StoredEstimator] = {
+    **_RECORDS,
+    **{
+        kind.__name__: StoredEstimator(kind, _PRIVATE_OF_ANY | _PRIVATE.get(kind.__name__, {}))
+        for method in _METHODS
+        for kind in filter(None, [method.estimator, method.inner])
+    },
+}
+_NAMES = {stored.type: name for name, stored in STORED_TYPES.items()}
+
+
+def to_tree(value: Any) -> Any:
+    """Replace each object by its record."""
+    if isinstance(value, list | tuple):
+        return [*map(to_tree, value)]
+    if isinstance(value, dict):
+        return {key: to_tree(item) for key, item in value.items()}
+    if (name := _NAMES.get(type(value))) is not None:
+        return Record(name, to_tree(STORED_TYPES[name].to_state(value)))
+    return Record(OWN_NETWORK, {}) if hasattr(value, "state_dict") else value
+
+
+def from_tree(tree: Any, network: Any = None) -> Any:
+    """Build each record's object. ``network`` is the user's module, if the tree stands for one."""
+
+    def build(record: Record) -> Any:
+        if record.kind == OWN_NETWORK and network is not None:
+            return network
+        if record.kind not in STORED_TYPES:
+            raise UnknownKindError(record.kind)
+        return STORED_TYPES[record.kind].from_state(record.state)
+
+    return map_records(tree, build)

@@ -1,0 +1,134 @@
+"""The four fitted stages: items → encoder → metric → gallery → head."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._threads import row_blocks
+from marginlearn.data._encoder import Encoder
+from marginlearn.model._spaces import Spaces, apply
+from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
+from marginlearn.model.calibration.thresholds import Calibration
+from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.methods.heads.knn import SCORED_NEIGHBORS, predict_by_nearest
+from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.state.gallery import Gallery
+from marginlearn.neighbors import Index
+
+# A class that `add` brings with fewer rows can hardly win a vote or move a boundary.
+_FEW_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A head, with what turns its predictions into probabilities and answers."""
+
+    head: str
+    estimator: Any
+    reads: str  # "embeddings", the encoder's "vectors", or "both"
+    calibrator: Calibrator = field(default_factory=Calibrator)
+    class_weights: dict[str, float] = field(default_factory=dict)  # move the threshold; 1 if absent
+    nearest_calibrator: Calibrator = field(default_factory=Calibrator)
+    added_classes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    encoder: Encoder
+    metric: Any  # None for the unlearned distance
+    gallery: Gallery
+    predictor: Predictor | None = None
+    calibration: Calibration | None = None  # None only in a model of format 1
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        return Spaces.of(self.metric, self.gallery.vectors)
+
+    @cached_property
+    def index(self) -> Index:
+        return Index._over(self.spaces.embeddings)
+
+    @cached_property
+    def approximate_index(self) -> Index:
+        return Index._over(self.spaces.embeddings, approximate=True)
+
+    @property
+    def predicts_by_metric(self) -> bool:
+        """Whether a learned distance has a part in the predictions."""
+        if (predictor := self.predictor) is None:
+            return False
+        reads_metric = self.metric is not None and predictor.reads != "vectors"
+        return reads_metric or HEADS[predictor.head].learns_metric
+
+    def with_gallery(self, gallery: Gallery) -> Self:
+        """Keep the metric, and fit the head again with its settings."""
+        return replace(self, gallery=gallery).with_head(self.predictor)
+
+    def with_head(self, predictor: Predictor | None) -> Self:
+        """Fit a copy of this head on the gallery."""
+        if predictor is not None:
+            X, head = self.spaces.read_by(predictor.reads), HEADS[predictor.head]
+            estimator = head.fit(clone(predictor.estimator), X, self.gallery.codes)
+            predictor = replace(predictor, estimator=estimator)
+        return replace(self, predictor=predictor)
+
+    def embed(self, items: pd.DataFrame) -> Floats:
+        return apply(self.metric, self.encoder.transform(items))
+
+    def nearest_distances(self, vectors: Floats) -> Floats:
+        """Measure to the nearest stored item, which is what ``reject`` decides by."""
+        return self.index.search(apply(self.metric, vectors), 1)[0][:, 0]
+
+    def head_prediction(self, vectors: Floats) -> Prediction:
+        predictor, n_classes = self._predictor, len(self.gallery.classes)
+        width = max(self.encoder.width, HEADS[predictor.head].values_per_row(n_classes), 64)
+        parts = [
+            self._predict(Spaces.of(self.metric, vectors[block]).read_by(predictor.reads))
+            for block in row_blocks(len(vectors), max(64, 2**23 // width))
+        ]
+        return Prediction.joined(parts)
+
+    def nearest_prediction(self, vectors: Floats) -> tuple[Prediction, Floats]:
+        """Predict by the nearest stored item, and return the distance to it too."""
+        distances, rows = self.index.search(apply(self.metric, vectors), SCORED_NEIGHBORS)
+        return predict_by_nearest(distances, self.gallery.codes[rows]), distances[:, 0]
+
+    def predict(self, vectors: Floats) -> tuple[Ints, Probabilities]:
+        """Return each row's position in ``gallery.classes``, and all classes' probabilities."""
+        predictor, classes, sizes = self._predictor, self.gallery.classes, self.gallery.class_sizes
+        found = predictor.calibrator.probabilities(self.head_prediction(vectors), sizes)
+        answers = predictor.calibrator.answers(found, self._class_weights)
+        is_small = (sizes < _FEW_ROWS) & np.isin(classes, predictor.added_classes)
+        if is_small.any():
+            nearest = self.nearest_prediction(vectors)[0]
+            wins = is_small[nearest.answers]
+            theirs = predictor.nearest_calibrator.probabilities(nearest, sizes)
+            for name, values in vars(found).items():
+                values[wins] = getattr(theirs, name)[wins]
+            answers = np.where(wins, nearest.answers, answers)
+        return answers, found
+
+    @property
+    def _predictor(self) -> Predictor:
+        assert self.predictor is not None
+        return self.predictor
+
+    @cached_property
+    def _predict(self) -> Callable[[Any], Prediction]:
+        predictor = self._predictor
+        X, head = self.spaces.read_by(predictor.reads), HEADS[predictor.head]
+        return head.predictor(predictor.estimator, X, self.gallery.codes)
+
+    @cached_property
+    def _class_weights(self) -> Floats:
+        weights = self._predictor.class_weights
+        return np.array([weights.get(name, 1.0) for name in self.gallery.classes])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
