@@ -29,7 +29,7 @@ def evaluate(
     """Encode and score examples. New categories are pointed out, if the user gave them."""
     if not is_held_out and isinstance(test.items, Items):
         pipeline.encoder.table.warn_of_new_categories(test.items.frame)
-    items = test.encoded(schema, pipeline)
+    items = test.encoded(schema, pipeline.encoder)
     found = test.supervision.evaluate(replace(pipeline), unlearned, items, seed, is_held_out)
     return replace(found, pipeline=replace(found.pipeline))  # Copies drop what is cached.
 

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from marginlearn.model.selection.candidates import Candidate, Candidates
 from marginlearn.model.selection.choice import Choice, choose
 from marginlearn.model.selection.cluster import Cluster
 from marginlearn.model.selection.cross_validation import CrossValidation, Folds, Trial
-from marginlearn.model.state.fitted import FittedModel
+from marginlearn.model.state.fitted import FittedModel, Result
 from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.supervision.folds import enough_of
 from marginlearn.model.supervision.protocol import Dataset, Evaluation, Supervision
@@ -32,6 +33,12 @@ _CHOSEN_ON_ROWS = 34_000
 # the final one, and its calibration would be off. So the winner gets folds of all the rows.
 _FEW_ROWS = 5000
 _ENOUGH_TO_SPLIT = 100
+
+
+class _Split(NamedTuple):
+    train: Dataset
+    rows: Ints  # of the training part's items, among all
+    test: Dataset
 
 
 @dataclass(frozen=True)
@@ -51,64 +58,45 @@ class Fit:
     ) -> tuple[FittedModel, Evaluation | None]:
         """Without ``test``, score on a held-out part and then fit again on everything."""
         self.advance("encoding")
-        whole = self._encode(dataset)
-        self._check_dimensions(whole.encoder)
-        held_out, train, rows = None, dataset, np.arange(len(whole.gallery))
-        if test is None and (split := self._hold_out(dataset)):
-            train, rows, held_out = split
-        part = whole if held_out is None else self._encode(train)
+        encoder = self._fit_encoder(dataset)
+        self._check_dimensions(encoder)
+        split = self._hold_out(dataset) if test is None else None
+        train = split.train if split else dataset
+        encoded = self._encode(train, self._fit_encoder(train) if split else encoder)
 
         self.advance("choosing on validation rows")
-        choice, budget, sample = self._choose(part, train.supervision, 1 + (held_out is not None))
-        folds = self._out_of_fold(choice.trial, sample)
-        unlearned, evaluation = _unfitted(choice.unlearned), None
-        if held_out is not None:
-            self.advance(f"scoring {choice.candidate.name} on held-out rows")
+        choice, folds, budget = self._choose(encoded, train.supervision, n_refits=2 if split else 1)
+        chosen, unlearned = choice.candidate, _unfitted(choice.unlearned)
+        evaluation = result = None
+        if split:
+            self.advance(f"scoring {chosen.name} on held-out rows")
             with quiet_of_small_classes(), suppress(TooLittleDataError):
-                part = self._refit(choice.candidate, part, train.supervision, folds)
-                evaluation = evaluate(self.schema, part, unlearned, held_out, self.seed, True)
-        result = summarise(evaluation, "held-out", self.seed) if evaluation else None
-        evaluation, part = evaluation if for_report else None, whole  # They hold a gallery.
+                encoded = self._refit(chosen, encoded, train.supervision, folds)
+                evaluation = evaluate(self.schema, encoded, unlearned, split.test, self.seed, True)
+                result = summarise(evaluation, "held-out", self.seed)
+            evaluation, rows = evaluation if for_report else None, split.rows
+            del encoded, train, split  # Each holds a copy of most rows.
+            encoded = self._encode(dataset, encoder)
+            folds = self._for_all_rows(chosen, folds, rows, encoded, dataset.supervision, budget)
 
-        self.advance(f"fitting {choice.candidate.name} on all rows")
-        folds = folds and replace(folds, rows=rows[folds.rows])
-        if held_out is not None and len(rows) < _FEW_ROWS and budget.allows_again(choice.candidate):
-            data = Folds(whole.gallery.vectors, dataset.supervision, [])
-            trial = self._validate(
-                choice.candidate, data, self.candidates.task.open_set, budget.n_folds
-            )
-            folds = self._out_of_fold(trial, np.arange(len(whole.gallery)))
-        pipeline = self._refit(choice.candidate, whole, dataset.supervision, folds)
+        self.advance(f"fitting {chosen.name} on all rows")
+        pipeline = self._refit(chosen, encoded, dataset.supervision, folds)
         if test is not None:
             self.advance("scoring on the test rows")
             evaluation = evaluate(self.schema, pipeline, unlearned, test, self.seed)
             result = summarise(evaluation, "test", self.seed)
-        fitted = FittedModel(
-            schema=self.schema,
-            task=self.candidates.task,
-            pipeline=replace(pipeline),  # A copy drops what is cached.
-            classes=dataset.supervision.given_classes,
-            method=choice.candidate.name,
-            metric=choice.candidate.metric,
-            unlearned=unlearned,
-            validation=choice.records,
-            result=result,
-            n_train=len(dataset.supervision),
-            n_validated=len(choice.trial.data.queries) if choice.trial else 0,
-            seed=self.seed,
-        )
-        return fitted, evaluation
+        return self._record(pipeline, dataset.supervision, choice, unlearned, result), evaluation
 
-    def _encode(self, dataset: Dataset) -> Pipeline:
+    def _fit_encoder(self, dataset: Dataset) -> Encoder:
         """Fit the encoder. Items that no example names give no statistics: they may be tests."""
         items = dataset.items
         assert isinstance(items, Items)
         named = dataset.supervision.take(np.arange(len(dataset.supervision)))[1]
         frame = items.frame if len(named) == len(items.ids) else items.frame.iloc[named]
-        encoder = Encoder.fit(frame, self.blocks, standardize=self.schema.array_width is None)
-        return Pipeline(
-            encoder, None, items.encoded(self.schema, encoder, dataset.supervision.labels)
-        )
+        return Encoder.fit(frame, self.blocks, standardize=self.schema.array_width is None)
+
+    def _encode(self, dataset: Dataset, encoder: Encoder) -> Pipeline:
+        return Pipeline(encoder, None, dataset.encoded(self.schema, encoder))
 
     def _check_dimensions(self, encoder: Encoder) -> None:
         if (dimensions := self.candidates.settings["n_components"] or 0) > encoder.width:
@@ -117,8 +105,7 @@ class Fit:
                 f"ask for {encoder.width} at most."
             )
 
-    def _hold_out(self, dataset: Dataset) -> tuple[Dataset, Ints, Dataset] | None:
-        """Return the part to train on, its items' rows, and the part to score on."""
+    def _hold_out(self, dataset: Dataset) -> _Split | None:
         supervision = dataset.supervision
         if not (folds := supervision.split(self.seed, supervision.task.open_set)):
             return None
@@ -131,12 +118,12 @@ class Fit:
             )
         train, rows = supervision.take(fold.train)
         scored = np.append(fold.gallery, fold.query) if fold.is_open else fold.query
-        return Dataset(dataset.items.take(rows), train), rows, dataset.take(scored)
+        return _Split(Dataset(dataset.items.take(rows), train), rows, dataset.take(scored))
 
     def _choose(
         self, encoded: Pipeline, supervision: Supervision, n_refits: int
-    ) -> tuple[Choice, Budget, Ints]:
-        """Cross-validate the candidates. With the choice come the rows that were used."""
+    ) -> tuple[Choice, OutOfFold | None, Budget]:
+        """Cross-validate the candidates, and keep the winner's out-of-fold results."""
         candidates, vectors = self.candidates.suiting(encoded.encoder), encoded.gallery.vectors
         whole = Shape.of(vectors, len(supervision), len(encoded.gallery.classes))
         rows = np.arange(len(vectors))
@@ -155,12 +142,28 @@ class Fit:
                 stacklevel=4,
             )
         if not folds:
-            return Choice(candidates.first), budget, rows
+            return Choice(candidates.first), None, budget
         data = Folds(vectors, supervision, enough_of(folds, budget.most_folds(candidates)))
         budget.n_folds = len(data.folds)
         with quiet_of_small_classes(), progress("Choosing") as advance:
-            validation = CrossValidation(data, self.cluster, advance)
-            return choose(candidates, validation, budget), budget, rows
+            choice = choose(candidates, CrossValidation(data, self.cluster, advance), budget)
+        return choice, self._out_of_fold(choice.trial, rows), budget
+
+    def _for_all_rows(
+        self,
+        chosen: Candidate,
+        folds: OutOfFold | None,
+        rows: Ints,
+        encoded: Pipeline,
+        supervision: Supervision,
+        budget: Budget,
+    ) -> OutOfFold | None:
+        """Carry the training part's folds over to the whole gallery, or replace small ones."""
+        if len(rows) >= _FEW_ROWS or not budget.allows_again(chosen):
+            return folds and replace(folds, rows=rows[folds.rows])
+        data = Folds(encoded.gallery.vectors, supervision, [])
+        trial = self._validate(chosen, data, supervision.task.open_set, budget.n_folds)
+        return self._out_of_fold(trial, np.arange(len(encoded.gallery)))
 
     def _validate(self, chosen: Candidate, data: Folds, open_set: bool, most: int) -> Trial | None:
         """Cross-validate one candidate on new folds of the data."""
@@ -194,6 +197,29 @@ class Fit:
             estimator = HEADS[chosen.head].fit(chosen.build_head(X), X, supervision.codes)
             pipeline = replace(pipeline, predictor=Predictor(chosen.head, estimator, chosen.reads))
         return calibrate(pipeline, supervision, folds, self.seed)
+
+    def _record(
+        self,
+        pipeline: Pipeline,
+        supervision: Supervision,
+        choice: Choice,
+        unlearned: Predictor | None,
+        result: Result | None,
+    ) -> FittedModel:
+        return FittedModel(
+            schema=self.schema,
+            task=supervision.task,
+            pipeline=replace(pipeline),  # A copy drops what is cached.
+            classes=supervision.given_classes,
+            method=choice.candidate.name,
+            metric=choice.candidate.metric,
+            unlearned=unlearned,
+            validation=choice.records,
+            result=result,
+            n_train=len(supervision),
+            n_validated=len(choice.trial.data.queries) if choice.trial else 0,
+            seed=self.seed,
+        )
 
 
 def _unfitted(trial: Trial | None) -> Predictor | None:

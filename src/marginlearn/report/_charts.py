@@ -22,7 +22,7 @@ class Plot:
 
 
 def map_of(points: Floats) -> list[list[float]]:
-    """t-SNE, or the leading principal axes of too few points for it."""
+    """Place points by t-SNE, or by their principal axes if they are too few for it."""
     centred = points - points.mean(axis=0)
     centred = np.pad(centred / (np.abs(centred).max() or 1), [(0, 0), (0, 1)])
     left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
@@ -37,7 +37,7 @@ def map_of(points: Floats) -> list[list[float]]:
 
 
 def histograms(distances: PairDistances) -> Plot:
-    """Each kind of pair is drawn to its own total, so that the rarer one shows."""
+    """Draw each kind of pair to its own total, so that the rarer one shows."""
     both = np.append(distances.same, distances.different)
     threshold = None if distances.threshold is None else max(distances.threshold, 0)
     top = max(float(np.quantile(both, 0.995)), threshold or 0) * 1.03 or 1

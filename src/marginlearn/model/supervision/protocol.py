@@ -8,6 +8,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import InputError, option
+from marginlearn.data._encoder import Encoder
 from marginlearn.data._schema import Schema
 from marginlearn.data._table import Table
 from marginlearn.evaluation._scores import Score
@@ -34,10 +35,10 @@ class Dataset:
         supervision, rows = self.supervision.take(examples)
         return Dataset(self.items.take(rows), supervision)
 
-    def encoded(self, schema: Schema, pipeline: Pipeline) -> Gallery:
+    def encoded(self, schema: Schema, encoder: Encoder) -> Gallery:
         if isinstance(self.items, Gallery):
             return self.items
-        return self.items.encoded(schema, pipeline.encoder, self.supervision.labels)
+        return self.items.encoded(schema, encoder, self.supervision.labels)
 
 
 @dataclass(frozen=True)
