@@ -47,7 +47,7 @@ def calibrate(
     if folds is not None and pipeline.predictor is not None and (head := folds.for_head):
         calibrator, weights = head.head.calibrator, head.head.class_weights
         predictor = replace(pipeline.predictor, calibrator=calibrator, class_weights=weights)
-        pipeline = replace(pipeline, predictor=predictor)
+        pipeline = pipeline.having(predictor=predictor)
         predictions = _observe_predictions(pipeline, head.data, head.results, folds.rows)
     return _finish(pipeline, supervision, distances, predictions, seed)
 
@@ -104,7 +104,7 @@ def recalibrate(
     calibration = replace(old.calibration, distances=merged(old.calibration.distances, distances))
     predictions = merged(old.calibration.predictions, predictions)
     new = _with_class_weights(old, new, supervision.task)
-    return _with_confidence(replace(new, calibration=calibration), predictions, supervision)
+    return _with_confidence(new.having(calibration=calibration), predictions, supervision)
 
 
 @contextmanager
@@ -173,7 +173,7 @@ def _finish(
     plain = supervision.distances(lambda rows: apply(None, vectors[rows]), everything, random)
     baseline = Calibration(plain, supervision.criterion).threshold
     observed = plain if pipeline.metric is None else Sample.joined(distances)
-    pipeline = replace(pipeline, calibration=Calibration(observed, supervision.criterion, baseline))
+    pipeline = pipeline.having(calibration=Calibration(observed, supervision.criterion, baseline))
     return _with_confidence(pipeline, Sample.joined(predictions), supervision)
 
 
@@ -211,7 +211,7 @@ def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
     usual = np.median([*totals.values()])
     sizes = zip(new.gallery.classes, new.gallery.class_sizes, strict=True)
     weights = {name: float(totals.get(name, usual) / size) for name, size in sizes}
-    return replace(new, predictor=replace(predictor, class_weights=weights))
+    return new.having(predictor=replace(predictor, class_weights=weights))
 
 
 def _predict_fold(pipeline: Pipeline, fold: Fold) -> Prediction:

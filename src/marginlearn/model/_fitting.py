@@ -195,7 +195,7 @@ class Fit:
         if chosen.head is not None:
             X = pipeline.spaces.read_by(chosen.reads)
             estimator = HEADS[chosen.head].fit(chosen.build_head(X), X, supervision.codes)
-            pipeline = replace(pipeline, predictor=Predictor(chosen.head, estimator, chosen.reads))
+            pipeline = pipeline.having(predictor=Predictor(chosen.head, estimator, chosen.reads))
         return calibrate(pipeline, supervision, folds, self.seed)
 
     def _record(

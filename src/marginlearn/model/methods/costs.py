@@ -43,7 +43,7 @@ def scoring(shape: Shape) -> float:
 
 
 def covariance(shape: Shape) -> float:
-    return 2e-10 * shape.d**2 * (min(shape.n, ENOUGH_ROWS) + 4 * shape.d)
+    return 1e-10 * shape.d**2 * (min(shape.n, ENOUGH_ROWS) + 4 * shape.d)
 
 
 def lmnn(shape: Shape) -> float:

@@ -14,9 +14,8 @@ from marginlearn.model.methods.costs import Shape, scoring
 from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.selection.candidates import Candidate, Candidates
 
-# Of the budget: for the last fits of the metric, for those of the head, and for a method that is
-# only calibrated or is only a reference.
-_REFIT_SHARE = _MINOR_SHARE = 0.25
+_REFIT_SHARE = 0.35  # of the budget, for the last fits of the metric and again of the head
+_MINOR_SHARE = 0.25  # for a method that is only calibrated, or is only a reference
 _MOST_FITS = 6
 _NOTICEABLE_SECONDS = 3
 

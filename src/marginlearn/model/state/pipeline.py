@@ -76,7 +76,13 @@ class Pipeline:
             X, head = self.spaces.read_by(predictor.reads), HEADS[predictor.head]
             estimator = head.fit(clone(predictor.estimator), X, self.gallery.codes)
             predictor = replace(predictor, estimator=estimator)
-        return replace(self, predictor=predictor)
+        return self.having(predictor=predictor)
+
+    def having(self, **head_or_calibration: Any) -> Self:
+        """Replace what comes after the gallery, and keep the embeddings and their index."""
+        changed = replace(self, **head_or_calibration)
+        vars(changed).update({k: v for k, v in vars(self).items() if k in ("spaces", "index")})
+        return changed
 
     def embed(self, items: pd.DataFrame) -> Floats:
         return apply(self.metric, self.encoder.transform(items))

@@ -26,7 +26,7 @@ _IDLE_DOUBLINGS = 2
 
 
 def _cost(shape: Shape) -> float:
-    steps = 50 + 1000 * shape.error / shape.n_classes  # Rows that overlap become support vectors.
+    steps = 15 + 600 * shape.error / shape.n_classes  # Rows that overlap become support vectors.
     return 2e-11 * shape.n**2 * (shape.d + steps) + 1e-5 * shape.n_classes**2
 
 
