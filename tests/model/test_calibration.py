@@ -105,5 +105,5 @@ def test_the_interval_is_that_of_scipys_paired_bootstrap():
         [gains], np.mean, method="percentile", random_state=0
     ).confidence_interval
     assert model.info()["intervals"]["accuracy"] == pytest.approx(list(expected), abs=0.007)
-    assert model.info()["verdict"][0].startswith("Accuracy needs no learned distance")
+    assert model.info()["verdict"][0].startswith("The predictions use no learned distance")
     assert re.match("Accuracy is .* below unlearned logistic .* loss", plain.info()["verdict"][0])

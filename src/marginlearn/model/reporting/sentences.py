@@ -14,6 +14,7 @@ from marginlearn.model.supervision import KINDS
 
 _FEW_EXAMPLES = 100
 _GAIN, _LOSS, _EQUAL = "a clear gain", "a clear loss", "no difference"
+_IS_UNLEARNED = "The predictions use no learned distance: the model is the best unlearned one."
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,12 @@ def verdict(fitted: FittedModel, result: Result) -> list[str]:
         rival = f"the {rival}" if rival in ("baseline", "commonest class") else f"unlearned {rival}"
         if gain.judgement == _EQUAL:
             is_own = gain.rival_name == own_head and not pipeline.predicts_by_metric
-            same = f"equals {rival}'s"
-            same = "needs no learned distance: the model is itself unlearned" if is_own else same
-            sentences.append(f"{name} {same}.")
+            sentences.append(_IS_UNLEARNED if is_own else f"{name} equals {rival}'s.")
         else:
             size = f"{gain.gain[1:]} {'above' if gain.gain[0] == '+' else 'below'} {rival}"
             spread = f" (95% interval {gain.interval})" if gain.interval else ""
             sentences.append(f"{name} is {size}{spread}: {gain.judgement}.")
-    return sentences + cautions(fitted, result)
+    return [*dict.fromkeys(sentences), *cautions(fitted, result)]
 
 
 def cautions(fitted: FittedModel, result: Result) -> list[str]:
