@@ -23,7 +23,9 @@ def read_times(table: Table, given: Any, kinds: Mapping[str, str]) -> Floats | N
         return None
     alone = as_table(table, given, "time")
     name = alone.frame.columns[0]
-    times = _months(column_text(alone.frame[name]))
+    # The first cell spares an ordinary column being tried in every spelling of a month.
+    is_month = _months(column_text(alone.frame[name].iloc[:1])) is not None
+    times = _months(column_text(alone.frame[name])) if is_month else None
     times = _numbers_or_dates(alone, name, kinds) if times is None else times
     if times.min() == times.max():
         raise InputError(

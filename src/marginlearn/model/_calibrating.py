@@ -99,7 +99,7 @@ def recalibrate(
     data, rows = Folds(new.gallery.vectors, supervision, folds), np.arange(len(new.gallery))
     predictions = Sample.joined(_observe_predictions(new, data, results, rows))
     distances = (
-        supervision.distances(_embedding(new.metric, data), added, random) if len(added) else None
+        supervision.distances(data.embedding(new.metric), added, random) if len(added) else None
     )
     calibration = replace(old.calibration, distances=merged(old.calibration.distances, distances))
     predictions = merged(old.calibration.predictions, predictions)
@@ -122,7 +122,7 @@ def _observe_distances(
     if pipeline.metric is None:  # Then `_finish` observes all the examples.
         return []
     for number, (fold, result) in enumerate(zip(data.folds, results, strict=True)):
-        embed = _embedding(result.metric, data, _scale(pipeline, data, number, result.metric, rows))
+        embed = data.embedding(result.metric, _scale(pipeline, data, number, result.metric, rows))
         examples = np.append(fold.query, fold.gallery) if fold.is_open else fold.query
         sample = data.supervision.distances(embed, examples, random)
         samples.append(replace(sample, rows=rows[sample.rows]))
@@ -135,6 +135,7 @@ def _observe_predictions(
     predictor, supervision, samples = pipeline.predictor, data.supervision, []
     assert predictor is not None
     codes, sizes = supervision.codes, np.bincount(supervision.codes)
+    has_groups = len(np.unique(supervision.units)) < len(supervision)
     for number, (fold, (metric, _, by_head)) in enumerate(zip(data.folds, results, strict=True)):
         assert by_head is not None
         gallery = Gallery(data.vectors[fold.gallery], fold.gallery, sizes, codes[fold.gallery], {})
@@ -142,7 +143,7 @@ def _observe_predictions(
             data.vectors[fold.query]
         )
         seen = unseen = unseen * _scale(pipeline, data, number, metric, rows)
-        if len(np.unique(supervision.units)) < len(supervision):  # There are groups.
+        if has_groups:
             seen = _nearest_other(pipeline, rows[fold.query])
         elif metric is not pipeline.metric:
             # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
@@ -221,17 +222,13 @@ def _predict_fold(pipeline: Pipeline, fold: Fold) -> Prediction:
     )
 
 
-def _embedding(metric: Any, data: Folds, scale: float = 1) -> Any:
-    return lambda rows: apply(metric, data.vectors[rows]) * scale
-
-
 def _scale(pipeline: Pipeline, data: Folds, number: int, metric: Any, rows: Ints) -> float:
     """Return the factor that brings a fold's distances to the final metric's scale."""
     if metric is pipeline.metric:
         return 1.0
     sample = data.training_sample(number)
     final = total_variance(apply(pipeline.metric, pipeline.gallery.vectors[rows[sample]]))
-    return float(np.sqrt(final / total_variance(apply(metric, data.vectors[sample]))))
+    return float(np.sqrt(final / data.variance(number, metric)))
 
 
 def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:

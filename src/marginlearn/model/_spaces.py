@@ -24,6 +24,11 @@ class Spaces(NamedTuple):
         return Spaces(vectors, self.embeddings) if head_reads == "both" else vectors
 
 
+def head_input(metric: Any, vectors: Floats, head_reads: str) -> Any:
+    """Return what a head reads of some rows. The metric is applied only if the head needs it."""
+    return Spaces.of(None if head_reads == "vectors" else metric, vectors).read_by(head_reads)
+
+
 def apply(metric: Any, vectors: Floats) -> Floats:
     """Embed vectors in float64, a block at a time, so that working copies stay small."""
     blocks = row_blocks(len(vectors), 1 + 2**22 // vectors.shape[1])

@@ -14,19 +14,6 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Score:
-    """A score beside the best unlearned candidate's, as text."""
-
-    name: str
-    model: str | None  # None if it is undefined
-    rival_name: str
-    rival: str
-    gain: str
-    interval: str | None
-    judgement: str
-
-
-@dataclass(frozen=True)
 class Sample:
     """Items to map. ``links`` joins positions in ``items`` that are labelled the same."""
 
@@ -95,7 +82,7 @@ class Findings:
     is_learned: bool
     headline: str
     scored: str  # such as "3,080 test rows"
-    scores: list[Score]
+    scores: list[dict[str, str | None]]  # each beside the best unlearned one, ready to show
     cautions: list[str]
     choice: list[str]
     items: list[Item]

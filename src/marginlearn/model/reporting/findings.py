@@ -33,7 +33,7 @@ def findings(fitted: FittedModel, evaluation: Evaluation, result: Result) -> sho
         is_learned=pipeline.metric is not None,
         headline=sentences.headline(fitted, result),
         scored=sentences.scored(result),
-        scores=[shown.Score(**vars(gain)) for gain in sentences.gains(result)],
+        scores=[vars(gain) for gain in sentences.gains(result)],
         cautions=sentences.cautions(fitted, result),
         choice=sentences.choice(fitted),
         items=finder.items,

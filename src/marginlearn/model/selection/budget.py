@@ -44,9 +44,8 @@ class Budget:
 
     def warn_if_too_small(self, first: Candidate) -> None:
         """Say so, before the work, if even the cheapest method will overrun."""
-        head = HEADS[first.head].method.cost(self.whole) if first.head else 0
-        one_fit = first.metric_cost(self.whole) + head + scoring(self.whole)
-        if (seconds := (1 + self.n_refits) * one_fit) > max(2 * self.seconds, _NOTICEABLE_SECONDS):
+        seconds = (1 + self.n_refits) * self._whole_cost(first, n_passes=1)
+        if seconds > max(2 * self.seconds, _NOTICEABLE_SECONDS):
             warnings.warn(
                 f"Fitting and scoring {first.name} alone may take about {seconds:,.0f} seconds on "
                 f"two cores, which is past {option_name('time_budget')}; use fewer rows to be "
@@ -88,9 +87,8 @@ class Budget:
 
     def allows_again(self, winner: Candidate) -> bool:
         """Say whether the winner is cheap enough to cross-validate again, on all the rows."""
-        head = HEADS[winner.head].method.cost(self.whole) if winner.head else 0
-        metric = winner.metric_cost(self.whole) * (winner.metric_settings.get("n_passes") or 1)
-        return (metric + head + scoring(self.whole)) * self.n_folds <= _MINOR_SHARE * self.seconds
+        cost = self._whole_cost(winner, winner.metric_settings.get("n_passes") or 1)
+        return cost * self.n_folds <= _MINOR_SHARE * self.seconds
 
     def warn_of_left_out(self) -> None:
         if self.left_out:
@@ -100,6 +98,11 @@ class Budget:
                 f"{np.ceil(enough):.0f} to try everything.",
                 stacklevel=2,
             )
+
+    def _whole_cost(self, candidate: Candidate, n_passes: int) -> float:
+        """Estimate fitting a candidate on all the examples, and scoring it."""
+        head = HEADS[candidate.head].method.cost(self.whole) if candidate.head else 0
+        return candidate.metric_cost(self.whole) * n_passes + head + scoring(self.whole)
 
     def _metric_cost(self, candidate: Candidate) -> float:
         return candidate.metric_cost(self.fold) + scoring(self.fold)

@@ -18,7 +18,7 @@ from marginlearn._base.errors import TooLittleDataError
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.evaluation._scores import Score
-from marginlearn.model._spaces import Spaces, apply, total_variance
+from marginlearn.model._spaces import apply, head_input, total_variance
 from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.methods.heads.protocol import Split
@@ -51,6 +51,14 @@ class Folds:
         train = self.folds[number].train
         return self.supervision.take(train[:: 1 + len(train) // 2000])[1]
 
+    def variance(self, number: int, metric: Any) -> float:
+        """Return the total variance of a fold's `training_sample` under a metric."""
+        return total_variance(apply(metric, self.vectors[self.training_sample(number)]))
+
+    def embedding(self, metric: Any, scale: float = 1) -> Callable[[Ints], Floats]:
+        """Make the function that embeds the items of some rows."""
+        return lambda rows: apply(metric, self.vectors[rows]) * scale
+
     def fit_metric(self, candidate: Candidate, number: int, start: Any = None) -> FoldResult:
         """Fit a candidate. ``start`` is its metric with one pass fewer, if that is at hand."""
         fold, metric = self.folds[number], candidate.build_metric(self.vectors.shape[1])
@@ -60,9 +68,8 @@ class Folds:
         elif metric is not None:
             metric = self.supervision.fit_metric(metric, self.vectors, fold.train)
         # On one scale, so that the folds' distances can be pooled.
-        scale = total_variance(apply(metric, self.vectors[self.training_sample(number)])) ** -0.5
-        scale = 1 if metric is None else scale
-        values = self.supervision.validate(lambda i: apply(metric, self.vectors[i]) * scale, fold)
+        scale = 1 if metric is None else self.variance(number, metric) ** -0.5
+        values = self.supervision.validate(self.embedding(metric, scale), fold)
         result = FoldResult(metric, values, None)
         return result if candidate.head is None else self.fit_head(candidate, number, result)
 
@@ -72,10 +79,11 @@ class Folds:
         return HEADS[str(candidate.head)].search(candidate.head_settings, splits)
 
     def fit_head(self, candidate: Candidate, number: int, result: FoldResult) -> FoldResult:
-        head, split = HEADS[str(candidate.head)], self._split(candidate, number, result.metric)
-        estimator = head.fit(candidate.build_head(split.X), split.X, split.y)
-        predict = head.predictor(estimator, split.X, split.y)
-        queries, width = self.folds[number].query, head.values_per_row(split.y.max() + 1)
+        head, fold = HEADS[str(candidate.head)], self.folds[number]
+        X = self._read(candidate, result.metric, fold.gallery)
+        y = self.supervision.codes[fold.gallery]
+        predict = head.predictor(head.fit(candidate.build_head(X), X, y), X, y)
+        queries, width = fold.query, head.values_per_row(y.max() + 1)
         parts = [
             predict(self._read(candidate, result.metric, queries[block]))
             for block in row_blocks(len(queries), max(64, 2**23 // (width + 1)))
@@ -88,8 +96,7 @@ class Folds:
         return Split(X, codes[fold.gallery], X_query, codes[fold.query])
 
     def _read(self, candidate: Candidate, metric: Any, rows: Ints) -> Any:
-        metric = None if candidate.reads == "vectors" else metric
-        return Spaces.of(metric, self.vectors[rows]).read_by(candidate.reads)
+        return head_input(metric, self.vectors[rows], candidate.reads)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data._encoder import Encoder
-from marginlearn.model._spaces import Spaces, apply
+from marginlearn.model._spaces import Spaces, apply, head_input
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
 from marginlearn.model.calibration.thresholds import Calibration
 from marginlearn.model.methods.heads import HEADS
@@ -95,7 +95,7 @@ class Pipeline:
         predictor, n_classes = self._predictor, len(self.gallery.classes)
         width = max(self.encoder.width, HEADS[predictor.head].values_per_row(n_classes), 64)
         parts = [
-            self._predict(Spaces.of(self.metric, vectors[block]).read_by(predictor.reads))
+            self._predict(head_input(self.metric, vectors[block], predictor.reads))
             for block in row_blocks(len(vectors), max(64, 2**23 // width))
         ]
         return Prediction.joined(parts)
