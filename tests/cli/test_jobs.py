@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from marginlearn import Model
-from marginlearn.data import _images
-from marginlearn.data._pretrained import Pretrained
+from marginlearn.data.columns import images as _images
+from marginlearn.data.encoders.pretrained import Pretrained
 
 from samples import draw_shapes, fruit, judged_pairs, tickets
 

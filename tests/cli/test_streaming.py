@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from marginlearn import Model
-from marginlearn.data import _limits, _text
+from marginlearn.data import limits as _limits
+from marginlearn.data.formats import text as _text
 
 from samples import fruit, peak_megabytes
 

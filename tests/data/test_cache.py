@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marginlearn.data._cache import VectorCache
+from marginlearn.data.encoders.cache import VectorCache
 
 VECTORS = {b"key %d" % row: np.full(384, row, np.float32) for row in range(12)}
 KEYS = list(VECTORS)

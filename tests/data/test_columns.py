@@ -4,10 +4,10 @@ import pytest
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from marginlearn._base.errors import InputError
-from marginlearn.data._columns import infer_kind
-from marginlearn.data._readers import read_table
-from marginlearn.data._schema import Schema
-from marginlearn.data._table_encoder import TableEncoder
+from marginlearn.data.columns.kinds import infer_kind
+from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.encoders.table import TableEncoder
+from marginlearn.data.formats.reading import read_table
 
 from samples import fruit
 

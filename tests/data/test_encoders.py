@@ -13,9 +13,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from marginlearn import Model
-from marginlearn.data import _pretrained
-from marginlearn.data._encoder import DEFAULTS
-from marginlearn.data._tfidf import Tfidf
+from marginlearn.data.encoders import pretrained as _pretrained
+from marginlearn.data.encoders.encoder import DEFAULTS
+from marginlearn.data.encoders.tfidf import Tfidf
 
 from samples import draw_shapes, tickets
 

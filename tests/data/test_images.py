@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from marginlearn import Model
-from marginlearn.data._images import open_image, pixel_vectors, read_pictures
-from marginlearn.data._readers import read_table
+from marginlearn.data.columns.images import open_image, pixel_vectors, read_pictures
+from marginlearn.data.formats.reading import read_table
 
 from samples import draw_shapes
 

@@ -6,7 +6,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.data._readers import read_table
+from marginlearn.data.formats.reading import read_table
 
 from samples import blobs
 

@@ -15,7 +15,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from marginlearn.data._readers import read_table
+from marginlearn.data.formats.reading import read_table
 
 # The caps come after the imports, so that they measure the reading alone.
 READ_UNDER_CAPS = """
@@ -23,8 +23,8 @@ import json, resource, sys, time
 from pathlib import Path
 import pyarrow
 from marginlearn._base.errors import InputError
-from marginlearn.data._readers import read_table
-from marginlearn.data._schema import Schema
+from marginlearn.data.formats.reading import read_table
+from marginlearn.data.dataset.schema import Schema
 
 pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # The others reserve gigabytes ahead.
 in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from marginlearn._base.errors import InputError, naming_flags
-from marginlearn.data._readers import read_table
-from marginlearn.data._schema import Schema
+from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.formats.reading import read_table
 
 
 def column(cells, name="x", sep=","):

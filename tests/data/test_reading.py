@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marginlearn._base.errors import InputError
-from marginlearn.data._cells import parse_numbers
-from marginlearn.data._readers import read_table
-from marginlearn.data._schema import Schema
+from marginlearn.data.columns.cells import parse_numbers
+from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.formats.reading import read_table
 
 from samples import fruit
 

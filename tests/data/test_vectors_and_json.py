@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from marginlearn import Model
-from marginlearn.data._readers import read_table
+from marginlearn.data.formats.reading import read_table
 
 from samples import blobs, fruit, tickets
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marginlearn._base.files import atomic_write
-from marginlearn.data._writers import as_csv, write_table
+from marginlearn.data.writing import as_csv, write_table
 
 
 def through_csv(cells):

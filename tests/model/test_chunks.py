@@ -15,8 +15,10 @@ from sklearn.datasets import dump_svmlight_file
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.data import _libsvm, _limits, _text
-from marginlearn.data._readers import read_chunks, read_table
+from marginlearn.data import limits as _limits
+from marginlearn.data.formats import libsvm as _libsvm
+from marginlearn.data.formats import text as _text
+from marginlearn.data.formats.reading import read_chunks, read_table
 
 from samples import blobs, draw_shapes, fruit
 

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn.preprocessing import StandardScaler
 
 from marginlearn import Covariance, Model, NeighborsClassifier
-from marginlearn.data import _table_encoder
-from marginlearn.data._table_encoder import TableEncoder
+from marginlearn.data.encoders import table as _table_encoder
+from marginlearn.data.encoders.table import TableEncoder
 from marginlearn.evaluation._sampling import stratified_sample
 from marginlearn.model import _fitting
 from marginlearn.model._spaces import apply

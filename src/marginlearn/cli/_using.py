@@ -122,7 +122,7 @@ def embed(
     **reading: Any,
 ) -> None:
     """Write the rows, in order, as vectors in the learned space."""
-    from marginlearn.data._writers import VECTOR_SUFFIXES, check_output, write_vectors
+    from marginlearn.data.writing import VECTOR_SUFFIXES, check_output, write_vectors
 
     check_output(output, VECTOR_SUFFIXES)
     check_not_an_input(output, model, data)
@@ -162,7 +162,7 @@ def _answer(
     ask: "Callable[[Model], Iterable[Any]]",
 ) -> None:
     """Write the table that ``ask`` gives in parts, each as it comes."""
-    from marginlearn.data._writers import TABLE_SUFFIXES, as_csv, check_output, write_table
+    from marginlearn.data.writing import TABLE_SUFFIXES, as_csv, check_output, write_table
 
     if output is not None:
         check_output(output, TABLE_SUFFIXES)

@@ -10,8 +10,7 @@ import pandas as pd
 from marginlearn._base.arrays import Floats, Labels
 from marginlearn._base.errors import InputError, counted, option
 from marginlearn.compute._threads import row_blocks, start_workers
-from marginlearn.data._labels import as_given, as_text
-from marginlearn.data._table import Table
+from marginlearn.data import Table, as_given, as_text
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._editing import calibrated
 from marginlearn.model._queries import Rows

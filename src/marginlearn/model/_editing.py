@@ -8,8 +8,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.errors import InputError, listed, quoted
-from marginlearn.data._labels import as_text, check_unique_ids, warn_of_spellings
-from marginlearn.data._table import Table
+from marginlearn.data import Table, as_text, check_unique_ids, warn_of_spellings
 from marginlearn.model._calibrating import calibrate_anew, quiet_of_small_classes, recalibrate
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery, join

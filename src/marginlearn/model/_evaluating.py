@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.arrays import Floats
-from marginlearn.data._schema import Schema
+from marginlearn.data import Schema
 from marginlearn.evaluation._scores import LOSSES, bootstrap, value_of
 from marginlearn.model.state.fitted import Result
 from marginlearn.model.state.pipeline import Pipeline, Predictor

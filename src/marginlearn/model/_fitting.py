@@ -10,8 +10,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, TooLittleDataError, counted, option
 from marginlearn.compute._progress import Advance, progress
-from marginlearn.data._encoder import Block, Encoder
-from marginlearn.data._schema import Schema
+from marginlearn.data import Block, Encoder, Schema
 from marginlearn.model._calibrating import OutOfFold, calibrate, quiet_of_small_classes
 from marginlearn.model._evaluating import evaluate, summarise
 from marginlearn.model.methods.costs import Shape

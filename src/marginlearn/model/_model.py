@@ -18,9 +18,7 @@ from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
-from marginlearn.data._encoder import choose_blocks
-from marginlearn.data._pretrained import encoding_on
-from marginlearn.data._readers import ReadOptions, read_table
+from marginlearn.data import ReadOptions, choose_blocks, encoding_on, read_table
 from marginlearn.model import _answers, _editing, _evaluating, _reading
 from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows

@@ -10,11 +10,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, counted, listed, option, quoted
-from marginlearn.data._items import ItemReader
-from marginlearn.data._labels import as_text
-from marginlearn.data._readers import ReadOptions, read_chunks
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
+from marginlearn.data import ItemReader, ReadOptions, Schema, Table, as_text, read_chunks
 from marginlearn.model.state.fitted import FittedModel
 
 Rows = tuple[pd.DataFrame, Labels]

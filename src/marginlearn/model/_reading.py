@@ -9,9 +9,7 @@ import pandas as pd
 
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, option, option_name
-from marginlearn.data._readers import ReadOptions, read_table
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
+from marginlearn.data import ReadOptions, Schema, Table, read_table
 from marginlearn.model._answers import require_head
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.supervision import KINDS, task_for

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
-from marginlearn.data._encoder import Encoder
+from marginlearn.data import Encoder
 from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads import DEFAULT_HEAD, HEADS
 from marginlearn.model.methods.method import NOT_SETTABLE, Method

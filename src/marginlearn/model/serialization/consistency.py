@@ -5,8 +5,7 @@ from math import isfinite
 
 import numpy as np
 
-from marginlearn.data._encoder import Encoder
-from marginlearn.data._tfidf import Tfidf
+from marginlearn.data import Encoder, Tfidf
 from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery

@@ -7,11 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from marginlearn.data._encoder import Encoder, Pixels, ReadyMade
-from marginlearn.data._pretrained import Pretrained
-from marginlearn.data._schema import Schema
-from marginlearn.data._table_encoder import TableEncoder
-from marginlearn.data._tfidf import Tfidf
+from marginlearn.data import Encoder, Pixels, Pretrained, ReadyMade, Schema, TableEncoder, Tfidf
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Calibration, Sample
 from marginlearn.model.methods.heads import HEADS

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from marginlearn._base.arrays import Labels
-from marginlearn.data._schema import Schema
+from marginlearn.data import Schema
 from marginlearn.model.state.pipeline import Pipeline, Predictor
 
 

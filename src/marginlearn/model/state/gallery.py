@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn.data._labels import as_text
+from marginlearn.data import as_text
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data._encoder import Encoder
+from marginlearn.data import Encoder
 from marginlearn.model._spaces import Spaces, apply, head_input
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
 from marginlearn.model.calibration.thresholds import Calibration

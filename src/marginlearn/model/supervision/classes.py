@@ -11,9 +11,17 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, listed, option
-from marginlearn.data import _labels
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
+from marginlearn.data import (
+    Schema,
+    Table,
+    as_given,
+    as_text,
+    check_classes,
+    check_known,
+    check_unique_ids,
+    filled_column,
+    respelled,
+)
 from marginlearn.evaluation._retrieval import scores_by_query
 from marginlearn.evaluation._sampling import some_of_each_class, stratified_sample
 from marginlearn.evaluation._scores import Score, mean
@@ -105,10 +113,10 @@ class Classes(Supervision):
             table, label=label, id=id, group=group, ignore=ignore, kinds=columns.kinds
         )
         read, classes = cls._read(task, schema, table, label, id)
-        _labels.check_unique_ids(table, read.ids)
+        check_unique_ids(table, read.ids)
         names = np.unique(classes.texts)
         # Subfolders are classes, however few images each has.
-        _labels.check_classes(names, np.inf if table.is_listing else len(classes))
+        check_classes(names, np.inf if table.is_listing else len(classes))
         _check_task(task, len(names))
         groups, times = columns.groups_and_times(table)
         return schema, Dataset(read, replace(classes, groups=groups, times=times))
@@ -118,10 +126,10 @@ class Classes(Supervision):
         cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
     ) -> Dataset:
         read, classes = cls._read(task, training.schema, table, from_file(table, values), None)
-        texts = _labels.respelled(classes.texts, training.classes)
+        texts = respelled(classes.texts, training.classes)
         # In an open set, a table whose classes are all new is no mistake.
         if not task.open_set or pd.Index(training.classes).isin(texts).any():
-            _labels.check_known(texts, training.classes, table.source)
+            check_known(texts, training.classes, table.source)
         return Dataset(read, replace(classes, texts=texts))
 
     @classmethod
@@ -132,7 +140,7 @@ class Classes(Supervision):
             read, classes = cls._read(fitted.task, fitted.schema, table, label, id)
             # Texts are kept as typed, as in a fit. But a number or a boolean has no one spelling.
             if classes.given.dtype != object or fitted.classes.dtype != object:
-                texts = _labels.respelled(classes.texts, fitted.pipeline.gallery.classes)
+                texts = respelled(classes.texts, fitted.pipeline.gallery.classes)
                 classes = replace(classes, texts=texts)
             return read, classes
         if label is None:
@@ -156,8 +164,8 @@ class Classes(Supervision):
                 f"The model was given its labels as values, so {table.source} needs them too: "
                 f"pass {option('label')}, or in Python to fit, test=(X, y)."
             )
-        column, ids = _labels.filled_column(table, label, "label"), schema.read_ids(table, id)
-        classes = cls(task, _labels.as_text(column), _labels.as_given(column))
+        column, ids = filled_column(table, label, "label"), schema.read_ids(table, id)
+        classes = cls(task, as_text(column), as_given(column))
         return Items(schema.read_items(table), ids), classes
 
     @classmethod

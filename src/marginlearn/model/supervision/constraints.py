@@ -8,9 +8,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn._base.errors import InputError, option
-from marginlearn.data._labels import as_table
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
+from marginlearn.data import Schema, Table, as_table
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation._scores import NAMES, Score
 from marginlearn.evaluation._splits import item_folds

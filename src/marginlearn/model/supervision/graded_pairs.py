@@ -6,8 +6,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
-from marginlearn.data._pairs import read_grades
-from marginlearn.data._table import Table
+from marginlearn.data import Table, read_grades
 from marginlearn.evaluation._scores import Score, spearman
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.supervision.constraints import Constraints, graded_column

@@ -10,19 +10,19 @@ from rapidfuzz.distance import OSA
 
 from marginlearn._base.arrays import Ints
 from marginlearn._base.errors import InputError, listed, option
-from marginlearn.data._cells import column_text
-from marginlearn.data._images import folder_of
-from marginlearn.data._labels import check_unique_ids
-from marginlearn.data._pairs import (
+from marginlearn.data import (
+    Schema,
+    Table,
+    check_unique_ids,
+    column_text,
+    folder_of,
+    holds_vectors,
     inline_items,
     inline_kind,
     look_like_ids,
     member_columns,
     rows_by_id,
 )
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
-from marginlearn.data._vectors import holds_vectors
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.supervision.reading import Columns, Items, Training, from_file

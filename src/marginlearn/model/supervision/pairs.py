@@ -6,8 +6,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
-from marginlearn.data._pairs import read_same
-from marginlearn.data._table import Table
+from marginlearn.data import Table, read_same
 from marginlearn.evaluation._scores import ConfusionScores, Score, average_precision, mean, roc_auc
 from marginlearn.model._spaces import apply
 from marginlearn.model.state.fitted import Task

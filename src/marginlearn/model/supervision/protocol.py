@@ -8,9 +8,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import InputError, option
-from marginlearn.data._encoder import Encoder
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
+from marginlearn.data import Encoder, Schema, Table
 from marginlearn.evaluation._scores import Score
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Sample

@@ -12,12 +12,15 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, counted, option, quoted
-from marginlearn.data._encoder import Encoder, previews
-from marginlearn.data._labels import read_groups
-from marginlearn.data._readers import values_in_file
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
-from marginlearn.data._times import read_times
+from marginlearn.data import (
+    Encoder,
+    Schema,
+    Table,
+    previews,
+    read_groups,
+    read_times,
+    values_in_file,
+)
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.supervision.folds import time_folds

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints
-from marginlearn.data._table import Table
+from marginlearn.data import Table
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation._scores import Score, mean
 from marginlearn.model.state.fitted import Task

@@ -10,8 +10,8 @@ import pandas as pd
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted
-from marginlearn.data import _limits as limits
-from marginlearn.data._cells import (
+from marginlearn.data import limits
+from marginlearn.data.columns.cells import (
     category_text,
     column_text,
     options_that_parse,
@@ -19,10 +19,10 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
-from marginlearn.data._dates import DATE_LIKE, ORDERS, date_kind, detect_orders
-from marginlearn.data._images import holds_image_names
-from marginlearn.data._table import Table
-from marginlearn.data._vectors import holds_vectors
+from marginlearn.data.columns.dates import DATE_LIKE, ORDERS, date_kind, detect_orders
+from marginlearn.data.columns.images import holds_image_names
+from marginlearn.data.columns.vectors import holds_vectors
+from marginlearn.data.formats.table import Table
 
 KINDS = ("number", "category", "date", *ORDERS, "text", "image", "vector")
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, quoted
-from marginlearn.data._cells import column_text
-from marginlearn.data._columns import check_not_too_wide, declared_kind, infer_kind
-from marginlearn.data._items import ItemReader
-from marginlearn.data._labels import as_given, filled_column
-from marginlearn.data._table import Table
-from marginlearn.data._vectors import read_vectors
+from marginlearn.data.columns.cells import column_text
+from marginlearn.data.columns.kinds import check_not_too_wide, declared_kind, infer_kind
+from marginlearn.data.columns.vectors import read_vectors
+from marginlearn.data.dataset.items import ItemReader
+from marginlearn.data.dataset.labels import as_given, filled_column
+from marginlearn.data.formats.table import Table
 
 
 @dataclass(frozen=True)

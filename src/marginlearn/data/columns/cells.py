@@ -4,7 +4,6 @@ import itertools
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ from pandas.api import types
 
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn._base.errors import InputError, option, quoted, together
-from marginlearn.data._dates import days_since_1970
-from marginlearn.data._table import Table
+from marginlearn.data.columns.dates import days_since_1970
+from marginlearn.data.formats.table import Table, cell_text
 
 # These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
 _MISSING = "n/?a|#n/a|nan|nat|null|none|<na>|[?.\N{EN DASH}\N{EM DASH}]|-{0,2}"
@@ -26,13 +25,6 @@ class Parsed:
 
     values: Floats  # NaN where a cell is missing or invalid
     stray: Bools  # the invalid cells: neither missing nor of the column's kind
-
-
-def cell_text(value: Any, decimal: str = ".") -> str:
-    """Format a typed cell as a spreadsheet shows it: 3.0 is "3"."""
-    if isinstance(value, float | np.floating):
-        return str(value).removesuffix(".0").replace(".", decimal)
-    return str(value)
 
 
 def column_text(column: pd.Series, decimal: str = ".") -> pd.Series:

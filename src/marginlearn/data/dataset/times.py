@@ -8,11 +8,11 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, option, quoted
-from marginlearn.data._cells import column_text, parse_dates, parse_numbers
-from marginlearn.data._columns import declared_kind
-from marginlearn.data._labels import as_table
-from marginlearn.data._schema import Schema
-from marginlearn.data._table import Table
+from marginlearn.data.columns.cells import column_text, parse_dates, parse_numbers
+from marginlearn.data.columns.kinds import declared_kind
+from marginlearn.data.dataset.labels import as_table
+from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.formats.table import Table
 
 _MONTHS = "%Y-%m", "%Y/%m", "%m.%Y", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y"
 

@@ -17,8 +17,8 @@ from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, counted, option, quoted, require_extra
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import row_blocks, start_workers
-from marginlearn.data._cache import VectorCache
-from marginlearn.data._images import Picture, open_image
+from marginlearn.data.columns.images import Picture, open_image
+from marginlearn.data.encoders.cache import VectorCache
 
 _EXTRA = {"text": "text", "image": "vision"}
 _BUILT_IN = {"text": "tfidf", "image": "pixels"}  # encoders that need no extra

@@ -17,21 +17,21 @@ from python_calamine import CalamineError
 from marginlearn._base.checks import check_choice, check_integer
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data import _limits as limits
-from marginlearn.data._arrays import array_tables, load_arrays, numpy_file_tables
-from marginlearn.data._images import holds_image_names, is_image_name, table_of_images
-from marginlearn.data._json import json_frames
-from marginlearn.data._libsvm import LABEL, libsvm_frames
-from marginlearn.data._parquet import parquet_frames
-from marginlearn.data._records import (
+from marginlearn.data import limits
+from marginlearn.data.formats.arrays import array_tables, load_arrays, numpy_file_tables
+from marginlearn.data.formats.folders import is_image_name, table_of_images
+from marginlearn.data.formats.json_lines import json_frames
+from marginlearn.data.formats.libsvm import LABEL, libsvm_frames
+from marginlearn.data.formats.parquet import parquet_frames
+from marginlearn.data.formats.records import (
     choose_separator,
     csv_records,
     drop_blank_columns,
     frames_of_records,
 )
-from marginlearn.data._table import Table, joined
-from marginlearn.data._text import read_text, split_lines
-from marginlearn.data._workbooks import sheet_records
+from marginlearn.data.formats.table import Table, joined
+from marginlearn.data.formats.text import read_text, split_lines
+from marginlearn.data.formats.workbooks import sheet_records
 
 _FORMAT_OF_SUFFIX = {
     ".csv": "csv",
@@ -112,7 +112,11 @@ def _tables(data: Any, options: ReadOptions) -> Iterator[Table]:
         yield Table(data.reset_index(drop=True), "the DataFrame")
     elif _is_list_of_texts(data):
         cells = pd.Series([str(cell) if isinstance(cell, PathLike) else cell for cell in data])
-        kind = "image" if holds_image_names(cells) else "text"
+        kind = (
+            "image"
+            if cells.head(100).astype("str").fillna("").map(is_image_name).mean() > 0.5
+            else "text"
+        )
         yield Table(cells.to_frame(kind), "the list", own_item=(kind, kind))
     else:
         yield from array_tables(data)

@@ -13,7 +13,7 @@ import charset_normalizer
 import numpy as np
 
 from marginlearn._base.errors import InputError, option, option_name
-from marginlearn.data import _limits as limits
+from marginlearn.data import limits
 
 _BLOCK_BYTES = 2**20
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byte-order mark.

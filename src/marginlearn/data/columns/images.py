@@ -1,10 +1,9 @@
-"""Find image files, and read any of them as upright, opaque RGB."""
+"""Read the images that a column names, as upright, opaque RGB."""
 
 import base64
 import hashlib
 import io
 import os
-import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +14,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from marginlearn._base.errors import InputError, counted, listed, quoted
+from marginlearn._base.errors import InputError, quoted
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
-from marginlearn.data._cells import column_text
-from marginlearn.data._table import Table
+from marginlearn.data.columns.cells import column_text
+from marginlearn.data.formats.folders import IMAGE_NAME
+from marginlearn.data.formats.table import Table
 
-IMAGE, LABEL = "image", "label"
 MOST_PIXELS = 120_000_000
 # Pillow reads more, but some of its other formats run outside programs.
 _FORMATS = ["AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]
-_NAME = r"(?is).*\.(avif|bmp|gif|jfif|jpe?g|png|p[bgnp]m|tiff?|webp|hei[cf])"
-_NOT_ITEMS = r"(?i)thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\..*)?"
-_SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _GREY_SIDE, _COLOUR_SIDE, _THUMBNAIL_SIDE = 32, 8, 72
 
 
@@ -41,63 +37,8 @@ class Picture:
     thumbnail: str  # JPEG, in base 64
 
 
-def is_image_name(name: str) -> bool:
-    return re.fullmatch(_NAME, name) is not None
-
-
 def holds_image_names(column: pd.Series) -> bool:
-    return bool(column_text(column.head(100)).str.fullmatch(_NAME).mean() > 0.5)
-
-
-def table_of_images(path: Path) -> Table:
-    """List one image, or all under a folder, as a table. An image's class is its subfolder."""
-    folder, names = (path, _image_names(path)) if path.is_dir() else (path.parent, [path.name])
-    frame = pd.DataFrame({IMAGE: names}, index=names, dtype="str")
-    labels = [name.rpartition("/")[0] for name in names]
-    if len(parts := {label.split("/")[0] for label in labels}) > 1 and (
-        {part.lower() for part in parts} <= _SPLIT_NAMES
-    ):
-        raise InputError(
-            f"{path} holds {listed(sorted(parts))}, which look like parts of a data set and not "
-            "like classes; name one of them."
-        )
-    return Table(
-        frame.assign(**{LABEL: labels}) if any(labels) else frame,
-        str(path),
-        own_label=LABEL if any(labels) else None,
-        own_item=(IMAGE, "image"),
-        folder=folder,
-        is_listing=True,
-    )
-
-
-def _image_names(folder: Path) -> list[str]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    names, seen = [], set()
-    for parent, subfolders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
-        kept = [name for name in files if name[0] != "." and not re.fullmatch(_NOT_ITEMS, name)]
-        names += [Path(parent, name).relative_to(folder).as_posix() for name in kept]
-    images = sorted(filter(is_image_name, names), key=_natural_sort_key)
-    if not images:
-        raise InputError(f"{folder} is a folder with no images in it; name a table's file.")
-    if others := sorted(set(names) - set(images)):
-        warnings.warn(
-            f"{folder} has {counted(len(others), 'file')} with no image's suffix, which are "
-            f"passed over: {listed(others, 3)}.",
-            stacklevel=2,
-        )
-    return images
-
-
-def _natural_sort_key(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+    return bool(column_text(column.head(100)).str.fullmatch(IMAGE_NAME).mean() > 0.5)
 
 
 def read_pictures(table: Table, name: str, folder: Path | None = None) -> list[Picture]:

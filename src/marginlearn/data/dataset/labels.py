@@ -13,8 +13,8 @@ import pandas as pd
 from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.checks import check_several_classes
 from marginlearn._base.errors import InputError, counted, listed, option, quoted
-from marginlearn.data._cells import column_text, number_pattern
-from marginlearn.data._table import Table
+from marginlearn.data.columns.cells import column_text, number_pattern
+from marginlearn.data.formats.table import Table
 
 
 def filled_column(table: Table, given: Any, role: str) -> pd.Series:

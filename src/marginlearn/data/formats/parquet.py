@@ -6,7 +6,7 @@ from typing import BinaryIO
 import pandas as pd
 from pyarrow import parquet
 
-from marginlearn.data import _limits as limits
+from marginlearn.data import limits
 
 
 def parquet_frames(file: BinaryIO) -> Iterator[pd.DataFrame]:

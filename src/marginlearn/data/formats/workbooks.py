@@ -11,8 +11,8 @@ from typing import IO, BinaryIO
 from python_calamine import CalamineWorkbook
 
 from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
-from marginlearn.data import _limits as limits
-from marginlearn.data._cells import cell_text
+from marginlearn.data import limits
+from marginlearn.data.formats.table import cell_text
 
 _PLACE = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>/]*>')
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Labels
 from marginlearn._base.errors import InputError, option
-from marginlearn.data._images import Picture, pixel_vectors
-from marginlearn.data._pretrained import Pretrained
-from marginlearn.data._table_encoder import TableEncoder
-from marginlearn.data._tfidf import Tfidf
+from marginlearn.data.columns.images import Picture, pixel_vectors
+from marginlearn.data.encoders.pretrained import Pretrained
+from marginlearn.data.encoders.table import TableEncoder
+from marginlearn.data.encoders.tfidf import Tfidf
 
 DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 _PREVIEW_LETTERS = 240

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from marginlearn._base.errors import InputError, counted, option, option_name, quoted
-from marginlearn.data import _limits as limits
+from marginlearn.data import limits
 
 _SNIFFED_CHARACTERS = 10_000
 _SNIFFED_ROWS = 50

@@ -10,7 +10,7 @@ import pandas as pd
 
 from marginlearn._base.errors import InputError, option, quoted
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data import _limits as limits
+from marginlearn.data import limits
 
 LABEL = "label"
 _BATCH_CHARACTERS = 2**21

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, listed
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data import _limits as limits
-from marginlearn.data._table import Table
-from marginlearn.data._vectors import as_cells
+from marginlearn.data import limits
+from marginlearn.data.formats.table import Table
 
 _LABEL_NAMES = ("label", "labels", "y")
 
@@ -44,6 +44,10 @@ def numpy_file_tables(path: Path) -> Iterator[Table]:
         return _tables_of_rows(only.shape, only.__getitem__, str(path))
     # Mapped anew for each chunk, since the pages of a map stay in memory for as long as it lives.
     return _tables_of_rows(only.shape, lambda rows: load_arrays(path)[""][rows].copy(), str(path))
+
+
+def as_cells(vectors: Floats) -> pd.Series:
+    return pd.Series(list(vectors), dtype=object)
 
 
 def load_arrays(path: Path) -> dict[str, Any]:

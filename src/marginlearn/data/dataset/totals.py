@@ -10,7 +10,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
-from marginlearn.data._table import Table
+from marginlearn.data.formats.table import Table
 
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|average|mean):?\s*", re.IGNORECASE)
 # In fewer rows than this, a class may be called Total and have one row by chance.

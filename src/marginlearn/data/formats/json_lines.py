@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from marginlearn._base.errors import InputError
-from marginlearn.data import _limits as limits
-from marginlearn.data._text import split_lines
+from marginlearn.data import limits
+from marginlearn.data.formats.text import split_lines
 
 
 def json_frames(texts: Iterator[str], path: Path) -> Iterator[pd.DataFrame]:

@@ -7,11 +7,16 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, listed, option, quoted
-from marginlearn.data._cells import category_text, column_text, parse_numbers, stray_cell_error
-from marginlearn.data._images import holds_image_names
-from marginlearn.data._labels import as_text, filled_column
-from marginlearn.data._table import Table
-from marginlearn.data._vectors import holds_vectors, read_vectors
+from marginlearn.data.columns.cells import (
+    category_text,
+    column_text,
+    parse_numbers,
+    stray_cell_error,
+)
+from marginlearn.data.columns.images import holds_image_names
+from marginlearn.data.columns.vectors import holds_vectors, read_vectors
+from marginlearn.data.dataset.labels import as_text, filled_column
+from marginlearn.data.formats.table import Table
 
 _SAME = ["1", "+1", "true", "t", "yes", "y", "same", "similar", "match", "duplicate"]
 _DIFFERENT = ["0", "-1", "false", "f", "no", "n", "different", "dissimilar"]

@@ -11,8 +11,8 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, counted, listed, option, quoted
-from marginlearn.data import _limits as limits
-from marginlearn.data._cells import (
+from marginlearn.data import limits
+from marginlearn.data.columns.cells import (
     category_text,
     column_text,
     mark_options,
@@ -20,12 +20,13 @@ from marginlearn.data._cells import (
     parse_numbers,
     stray_cell_error,
 )
-from marginlearn.data._dates import date_kind, detect_orders
-from marginlearn.data._images import folder_of, holds_image_names, read_pictures
-from marginlearn.data._labels import filled_column
-from marginlearn.data._table import AmbiguousFormatError, Table, joined
-from marginlearn.data._totals import TotalsDetector
-from marginlearn.data._vectors import as_cells, holds_vectors, read_vectors
+from marginlearn.data.columns.dates import date_kind, detect_orders
+from marginlearn.data.columns.images import folder_of, holds_image_names, read_pictures
+from marginlearn.data.columns.vectors import holds_vectors, read_vectors
+from marginlearn.data.dataset.labels import filled_column
+from marginlearn.data.dataset.totals import TotalsDetector
+from marginlearn.data.formats.arrays import as_cells
+from marginlearn.data.formats.table import AmbiguousFormatError, Table, joined
 
 _REMEDY = "fix it or leave it empty"
 

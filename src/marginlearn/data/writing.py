@@ -17,7 +17,7 @@ from pyarrow import parquet
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn._base.files import atomic_write, check_writable
-from marginlearn.data._cells import number_pattern
+from marginlearn.data.columns.cells import number_pattern
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl")
 VECTOR_SUFFIXES = (".npy", *TABLE_SUFFIXES)

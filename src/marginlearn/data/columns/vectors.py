@@ -8,11 +8,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, counted, option, quoted
-from marginlearn.data._table import Table
-
-
-def as_cells(vectors: Floats) -> pd.Series:
-    return pd.Series(list(vectors), dtype=object)
+from marginlearn.data.formats.table import Table
 
 
 def holds_vectors(column: pd.Series) -> bool:

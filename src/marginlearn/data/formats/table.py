@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
@@ -100,6 +102,13 @@ class Table:
         for name in self.frame.columns:
             columns.setdefault(_normalized(name), []).append(name)
         return columns
+
+
+def cell_text(value: Any, decimal: str = ".") -> str:
+    """Format a typed cell as a spreadsheet shows it: 3.0 is "3"."""
+    if isinstance(value, float | np.floating):
+        return str(value).removesuffix(".0").replace(".", decimal)
+    return str(value)
 
 
 def joined(chunks: Sequence[Table]) -> Table:

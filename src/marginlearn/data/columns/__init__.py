@@ -1,0 +1,1 @@
+"""Decide what a column holds, and parse it."""

@@ -1,0 +1,1 @@
+"""Give a table's columns their parts: features, ids, and those that supervise."""

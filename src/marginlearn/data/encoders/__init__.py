@@ -1,0 +1,1 @@
+"""Turn items into vectors."""
