@@ -41,7 +41,9 @@ def holds_image_names(column: pd.Series) -> bool:
     return bool(column_text(column.head(100)).str.fullmatch(IMAGE_NAME).mean() > 0.5)
 
 
-def read_pictures(table: Table, name: str, folder: Path | None = None) -> list[Picture]:
+def read_pictures(
+    table: Table, name: str, folder: Path | None = None, may_be_blank: bool = False
+) -> list[Picture]:
     """Decode the images that a column names, in parallel."""
     cells = column_text(table.frame[name]).tolist()
     if "" in cells:

@@ -2,15 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_choice
-from marginlearn._base.errors import InputError, listed, option, option_name, quoted
-from marginlearn.data import limits
+from marginlearn._base.errors import InputError, option, option_name, quoted
 from marginlearn.data.columns.cells import (
     category_text,
     column_text,
@@ -43,8 +41,6 @@ _ID_NAME = re.compile(
 def declared_kind(table: Table, name: str, kind: str) -> str:
     """Check the kind that the user gave a column. For dates, detect the order of day and month."""
     check_choice(f"The kind of column {quoted(name)}", kind, KINDS)
-    if kind == "category":
-        _check_not_too_many(name, category_text(table.frame[name]))
     return date_kind(detect_orders(column_text(table.frame[name]))) if kind == "date" else kind
 
 
@@ -123,29 +119,6 @@ def _check_categories_repeat(name: str, categories: pd.Series) -> None:
             f"Column {quoted(name)} has {n_values:,} different values in {len(filled):,} rows, so "
             f"it looks like an ID or free text; pass {option('id', name)}, "
             f"{option('text', name)}, {_ignore_or_kind(name)}."
-        )
-
-
-def _check_not_too_many(name: str, categories: pd.Series) -> None:
-    if (n_values := categories.nunique()) > limits.CATEGORIES:
-        raise InputError(
-            f"Column {quoted(name)} has {n_values:,} categories, and the limit is "
-            f"{limits.CATEGORIES:,}; merge the rare ones, "
-            f"or pass {option('text')} or {option('ignore', name)}."
-        )
-
-
-def check_not_too_wide(table: Table, features: Mapping[str, str]) -> None:
-    """Refuse a table that one-hot encoding would make too large for a dense matrix."""
-    names = [name for name, kind in features.items() if kind == "category"]
-    counts = {name: category_text(table.frame[name]).nunique() for name in names}
-    width = len(features) - len(names) + sum(counts.values())
-    if counts and (width > limits.ENCODED_COLUMNS or width * len(table.frame) > limits.CELLS):
-        raise InputError(
-            f"With a column for each category, {table.source} has {len(table.frame):,} rows and "
-            f"{width:,} columns, and the limit is {limits.ENCODED_COLUMNS:,} columns and "
-            f"{limits.CELLS:,} cells; merge rare categories, or {option_name('ignore')} the "
-            f"columns with most: {listed(sorted(counts, key=lambda name: -counts[name]), 3)}."
         )
 
 

@@ -19,10 +19,17 @@ def holds_vectors(column: pd.Series) -> bool:
     return isinstance(first, list | tuple | np.ndarray)
 
 
-def read_vectors(table: Table, name: str, width: int | None) -> pd.Series:
+def read_vectors(
+    table: Table, name: str, width: int | None, may_be_blank: bool = False
+) -> pd.Series:
     """Parse a column of vectors, which must all be as long as ``width``, or as the first."""
     vectors = [_vector(cell) for cell in table.frame[name]]
+    is_blank = table.frame[name].isna().to_numpy() | [
+        isinstance(c, str) and not c for c in table.frame[name]
+    ]
     for position, vector in enumerate(vectors):
+        if vector is None and may_be_blank and is_blank[position]:
+            continue
         if vector is None:
             raise InputError(
                 f"Column {quoted(name)} has no list of finite numbers in {table.place(position)}; "

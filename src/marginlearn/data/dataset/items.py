@@ -23,7 +23,6 @@ from marginlearn.data.columns.cells import (
 from marginlearn.data.columns.dates import date_kind, detect_orders
 from marginlearn.data.columns.images import folder_of, holds_image_names, read_pictures
 from marginlearn.data.columns.vectors import holds_vectors, read_vectors
-from marginlearn.data.dataset.labels import filled_column
 from marginlearn.data.dataset.totals import TotalsDetector
 from marginlearn.data.formats.arrays import as_cells
 from marginlearn.data.formats.table import AmbiguousFormatError, Table, joined
@@ -101,20 +100,23 @@ class ItemReader:
         return None if np.isinf(frame.to_numpy()).any() else frame.reset_index(drop=True)
 
     def _read_column(self, table: Table, name: str, feature: str) -> Any:
+        may_be_blank = len(self._schema.features) > 1
         match kind := self._schema.features[feature]:
             case "number":
                 return self._numbers(table, name)
             case "category":
                 return category_text(table.frame[name]).array
             case "text":
-                texts = column_text(filled_column(table, name, f"text in column {quoted(name)}"))
+                texts = column_text(table.frame[name])
                 return texts.str.normalize("NFC").str.replace(r"\r\n?", "\n", regex=True).array
             case "image":
                 if name not in self._folders:
                     self._folders[name] = folder_of(table, name)
-                return pd.array(read_pictures(table, name, self._folders[name]), dtype=object)
+                pictures = read_pictures(table, name, self._folders[name], may_be_blank)
+                return pd.array(pictures, dtype=object)
             case "vector":
-                return read_vectors(table, name, (self._schema.vector_widths or {})[feature]).array
+                width = (self._schema.vector_widths or {})[feature]
+                return read_vectors(table, name, width, may_be_blank).array
             case _:
                 return self._days(table, name, kind)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, quoted
 from marginlearn.data.columns.cells import column_text
-from marginlearn.data.columns.kinds import check_not_too_wide, declared_kind, infer_kind
+from marginlearn.data.columns.kinds import declared_kind, infer_kind
 from marginlearn.data.columns.vectors import read_vectors
 from marginlearn.data.dataset.items import ItemReader
 from marginlearn.data.dataset.labels import as_given, filled_column
@@ -58,7 +58,6 @@ class Schema:
         features = {name: kind for name, kind in found.items() if kind is not None}
         if not features:
             raise InputError(f"{table.source} has no column left to learn from; add features.")
-        check_not_too_wide(table, features)
         widths = {
             name: len(read_vectors(replace(table, frame=table.frame[:1]), name, None)[0])
             for name, kind in features.items()
