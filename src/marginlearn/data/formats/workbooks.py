@@ -1,73 +1,98 @@
 """Read a workbook's sheet as the records that saving it as CSV would give."""
 
-import re
+import unicodedata
 import warnings
-import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
+from io import BytesIO
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import Any, BinaryIO
 
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
-from marginlearn.data import limits
 from marginlearn.data.formats.table import cell_text
+from marginlearn.data.formats.workbook_limits import checked_sheets, too_large
 
-_PLACE = re.compile(rb' r="([A-Z]{1,7})([0-9]{1,10})"[^<>/]*>')
+_EXACT, _LONGEST_ID = 2.0**53, 1e21
+_ZIP, _COMPOUND_FILE = b"PK", b"\xd0\xcf\x11\xe0"
 
 
 def sheet_records(
     file: BinaryIO, path: Path, name: str | None, decimal: str
 ) -> Iterator[list[str]]:
-    _check_size(file, path)
-    book = CalamineWorkbook.from_filelike(file)
-    if name is None:
-        filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
-        name = (filled or book.sheet_names)[0]
-        if len(filled) > 1:
-            remedy = f"pass {option('sheet')} for {listed(filled[1:])}"
-            warnings.warn(f"Read sheet {quoted(name)} of {path}; {remedy}.", stacklevel=2)
-    elif name not in book.sheet_names:
+    """Yield the rows of the named sheet, or else of the first that is visible and not empty."""
+    content = file.read()
+    if not content.startswith((_ZIP, _COMPOUND_FILE)):
+        is_markup = content.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<")
         raise InputError(
-            f"{path} has no sheet {quoted(name)}. {suggestion(name, book.sheet_names)}"
+            f"{path} cannot be read as excel, for it is "
+            + ("HTML or XML" if is_markup else "no workbook")
+            + "; open it in a spreadsheet and save it as .xlsx"
+            + ("." if is_markup else f", or if it is text pass {option('format', 'csv')}.")
         )
-    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False):
-        yield [cell_text(cell, decimal) for cell in row]
-
-
-def _check_size(file: BinaryIO, path: Path) -> None:
-    """Refuse a workbook with a sheet that is too large.
-
-    calamine fills a sheet's whole rectangle, and ends the process if memory runs out.
-    """
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:  # .xls is no zip.
-        members = archive.infolist()
-        limits.check_unpacking(path, path.stat().st_size, sum(each.file_size for each in members))
-        for member in members:
-            if re.fullmatch(r"xl/worksheets/[^/]*\.xml", member.filename):
-                with archive.open(member) as sheet:
-                    n_rows, n_columns = _extent(sheet)
-                if n_rows * n_columns > limits.SHEET_CELLS:
-                    raise InputError(
-                        f"A sheet of {path} reaches to row {n_rows:,} and column {n_columns:,}, "
-                        f"and the limit is {limits.SHEET_CELLS:,} cells; delete stray cells, "
-                        "or save the table as CSV."
+    filled = checked_sheets(content, path)
+    book = _open(content, path)
+    sheet = book.get_sheet_by_name(_chosen_sheet(book, filled, name, path))
+    rows = sheet.to_python(skip_empty_area=False)
+    _fill_merged_cells(rows, sheet.merged_cell_ranges or [], path)
+    has_warned = False
+    for number, row in enumerate(rows, 1):
+        cells = [cell_text(cell, decimal) for cell in row]
+        for n, cell in enumerate(row):
+            if type(cell) is float and _EXACT <= abs(cell) < _LONGEST_ID:
+                cells[n] = str(int(Decimal(repr(cell))))
+                if not has_warned:
+                    has_warned = True
+                    warnings.warn(
+                        f"Row {number} of {path} has the number {cells[n]}, whose last digits a "
+                        "workbook does not keep; if it is an id, save its column as text.",
+                        stacklevel=2,
                     )
-    file.seek(0)
+        yield cells
 
 
-def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """Find the last row and column with a value. A sheet's declared extent may be false."""
-    n_rows, n_columns, overlap = 0, 0, b""
-    while block := sheet.read(2**20):
-        if places := _PLACE.findall(overlap + block):
-            columns, rows = map(set, zip(*places, strict=True))
-            n_rows = max(n_rows, *map(int, rows))
-            n_columns = max(n_columns, *map(_column_number, columns))
-        overlap = block[-200:]
-    return n_rows, n_columns
+def _open(content: bytes, path: Path) -> CalamineWorkbook:
+    try:
+        with suppress(CalamineError):
+            return CalamineWorkbook.from_filelike(BytesIO(content))
+        return CalamineWorkbook.from_path(path)  # Only with a suffix does it tell why it fails.
+    except PasswordError:
+        raise InputError(f"{path} is protected by a password; save a copy without one.") from None
+    except CalamineError as error:
+        if "limit exceeded" in str(error).lower():
+            raise too_large(path) from None
+        raise
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
+def _chosen_sheet(book: CalamineWorkbook, filled: list[str], name: str | None, path: Path) -> str:
+    if name is not None:
+        for each in [name] if name in book.sheet_names else book.sheet_names:
+            if _folded(each) == _folded(str(name)):
+                return each
+        hint = suggestion(name, book.sheet_names)
+        raise InputError(f"{path} has no sheet {quoted(name)}. {hint}")
+    shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+    name, *others = sorted(filled, key=lambda each: each not in shown) or book.sheet_names[:1]
+    if others:
+        remedy = f"pass {option('sheet')} for {listed(others)}"
+        warnings.warn(f"Read sheet {quoted(name)} of {path}; {remedy}.", stacklevel=2)
+    return name
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+def _fill_merged_cells(rows: list[list[Any]], ranges: list[Any], path: Path) -> None:
+    """Give a cell that is merged down a column to each of its rows that has other cells."""
+    n_filled = 0
+    for (top, left), (bottom, right) in ranges:
+        if left == right and top < len(rows) and left < len(rows[top]) and rows[top][left] != "":
+            for row in rows[top + 1 : bottom + 1]:
+                if any(cell != "" for cell in row):
+                    row[left] = rows[top][left]
+                    n_filled += 1
+    if n_filled:
+        warnings.warn(f"Gave each merged cell of {path} to all the rows it spans.", stacklevel=2)
