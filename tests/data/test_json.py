@@ -9,7 +9,7 @@ from marginlearn._base.errors import InputError
 from marginlearn.data import limits
 from marginlearn.data.formats.json_lines import json_frames, records_frame
 
-COLUMNS = {"id": [2**60 + 1, 2**60 + 2, 3], "kind": ["a", "# é ]", "// b"]}
+COLUMNS = {"id": [2**60 + 1, 2**60 + 2, 3], "kind": ["a", "# é, ]", "// b"]}
 FRAME = pd.DataFrame(COLUMNS)
 ROWS = FRAME.to_dict("records")
 LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
@@ -32,6 +32,7 @@ SAVED = {
     "pretty objects": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "pretty list": json.dumps(ROWS, indent=2),
     "list with a trailing comma": "[\n" + ",\n".join(LINES) + ",\n]",
+    "commas before braces": "\n".join(line[:-1] + ",\n}" for line in LINES),
     "several lists": json.dumps(ROWS[:1]) + "\n" + json.dumps(ROWS[1:]),
     "fences": "```json\n" + "\n".join(LINES) + "\n```",
     "comments": "# a {\n/* b\nc */\n" + " // d\n".join(LINES) + "\n# e",

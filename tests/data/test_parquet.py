@@ -86,6 +86,13 @@ def test_the_types_of_polars_are_read(through_file, tmp_path):
     assert frame.iloc[1][list(vectors)].isna().all()
 
 
+def test_a_polars_column_of_lists_of_text_is_read():
+    assert list(arrow_frame(pa.table(pl.DataFrame({"tags": [["a", "b"]]})))["tags"][0]) == [
+        "a",
+        "b",
+    ]
+
+
 @pytest.mark.parametrize(
     ("index", "expected"),
     [

@@ -12,6 +12,7 @@ _NULLABLE = {pa.bool_(): pd.BooleanDtype()} | {
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
     for name in (f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))
 }
+_TEXT = dict.fromkeys([pa.string(), pa.large_string()], pd.api.types.pandas_dtype("str"))
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
@@ -22,7 +23,7 @@ def arrow_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     plain = pa.table(
         [_plain(column) for column in table.columns], list(map(str, range(table.num_columns)))
     )
-    frame = plain.to_pandas(use_threads=False, types_mapper=_NULLABLE.get)
+    frame = plain.to_pandas(use_threads=False, types_mapper=(_NULLABLE | _TEXT).get)
     for name, kind in zip(plain.column_names, plain.schema.types, strict=True):
         if kind in _BINARY:
             frame[name] = frame[name].map(_decoded, na_action="ignore")
@@ -48,6 +49,8 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.large_string())
         return column.cast(pa.large_binary())
+    if pa.types.is_nested(column.type) and "_view" in str(column.type):  # Polars' lists of text
+        return pa.chunked_array([column.to_pylist()])
     return column
 
 

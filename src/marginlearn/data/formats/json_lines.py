@@ -18,6 +18,7 @@ from marginlearn.data.formats.json_layouts import rows_of_object
 
 # Commas, comments, Markdown's fences, and the marks left by joining files or by RFC 7464.
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\x1e\ufeff]+|(?:#|//|```).*\n|/\*(?s:.*?)\*/)*")
+_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+")|,(?=\s*[]}])')
 _SCALARS = {int, float, bool, list, type(None)}
 
 
@@ -88,6 +89,10 @@ def _values(texts: Iterator[str], path: Path) -> Iterator[tuple[int, Any, int, b
                 continue
             if start == len(text) and not is_in_list:
                 return
+            whole = max(start, text.rfind("\n"))
+            if len(mended := _TRAILING_COMMA.sub(r"\1", text[start:whole])) < whole - start:
+                text, start, end = mended + text[whole:], 0, 0
+                continue
             before = text[start : error.pos]
             line += (before.rstrip() if error.colno == 1 else before).count("\n")
             cause = "its list is never closed" if start == len(text) else error.msg
