@@ -1,3 +1,4 @@
+import os
 import warnings
 
 import numpy as np
@@ -50,3 +51,35 @@ def test_a_cache_that_sqlite_cannot_read_starts_again(whole, tmp_path, damage):
         assert cache.read(KEYS) == {}
     cache.write(VECTORS)
     np.testing.assert_equal(cache.read(KEYS), VECTORS)
+
+
+def test_over_the_limit_other_models_go_first_and_then_the_oldest_entries(
+    cache_folder, monkeypatch
+):
+    def fill(name, start, stop):
+        cache = VectorCache.of(name)
+        cache.write({b"%d" % row: np.full(256, row, np.float32) for row in range(start, stop)})
+        return cache
+
+    monkeypatch.setenv("MARGINLEARN_CACHE_MB", "0.5")
+    used, unused = fill("used", 0, 100), fill("unused", 0, 100)
+    (kept := cache_folder / "mine.sqlite").write_bytes(bytes(10**6))
+    os.utime(used.path, (1, 1))
+    os.utime(unused.path, (2, 2))
+    used.read([b"0"])
+    newest = fill("newest", 0, 200)
+    assert set(cache_folder.iterdir()) == {used.path, newest.path, kept}
+    fill("newest", 200, 600)
+    assert set(cache_folder.iterdir()) == {newest.path, kept}
+    assert 300_000 < newest.path.stat().st_size <= 500_000
+    assert list(newest.read([b"0", b"599"])) == [b"599"]
+
+
+def test_a_limit_of_zero_turns_the_cache_off(cache_folder, monkeypatch):
+    (old := VectorCache.of("old")).write(VECTORS)
+    monkeypatch.setenv("MARGINLEARN_CACHE_MB", "0")
+    VectorCache.of("new").write(VECTORS)
+    assert (old.read(KEYS), list(cache_folder.iterdir())) == ({}, [old.path])
+    monkeypatch.setenv("MARGINLEARN_CACHE_MB", "2 GB")
+    with pytest.raises(ValueError, match="'2 GB'; set it to a number of megabytes"):
+        old.read(KEYS)

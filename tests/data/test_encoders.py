@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from marginlearn import Model
-from marginlearn.data.encoders import pretrained as _pretrained
 from marginlearn.data.encoders.encoder import DEFAULTS
+from marginlearn.data.encoders.pretrained import encoder as _pretrained
 from marginlearn.data.encoders.tfidf import Tfidf
 
 from samples import draw_shapes, tickets
@@ -28,7 +29,8 @@ def encoded(monkeypatch):
     seen = []
 
     def watched(*model):
-        return lambda cells: seen.extend(cells) or LOAD(*model)(cells)
+        encode = LOAD(*model).encode
+        return SimpleNamespace(encode=lambda cells, how: seen.extend(cells) or encode(cells, how))
 
     monkeypatch.setattr(_pretrained, "_load", watched)
     return seen
@@ -109,7 +111,7 @@ def test_an_encoder_in_a_folder_has_its_own_cache_and_must_not_change(encoded, t
 def test_a_damaged_cache_is_never_believed(encoded, cache_folder):
     expected, (path,) = (model := fit()).embed(TABLE), cache_folder.iterdir()
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("UPDATE vectors SET vector = zeroblob(1536) WHERE rowid = 3")
+        database.execute("UPDATE vectors SET vector = zeroblob(length(vector)) WHERE rowid = 3")
     encoded.clear()
     np.testing.assert_allclose(model.embed(TABLE), expected, atol=1e-5)
     assert len(encoded) == 1

@@ -77,6 +77,16 @@ def test_a_file_of_every_kind_of_item_gives_the_answers_it_gave_when_written(nam
         )
 
 
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("name", ["plain", "pretrained"])
+@pytest.mark.filterwarnings("ignore:.* reads only the first 256 tokens")
+def test_a_file_keeps_the_preprocessing_that_it_was_written_with(version, name):
+    """The rows have blanks, long texts, Japanese marks and 12-bit images."""
+    stem = FORMATS / f"preprocessing-v{version}-{name}"
+    embedded = Model.load(f"{stem}.model").embed(FORMATS / f"preprocessing-v{version}.jsonl")
+    np.testing.assert_allclose(embedded, np.load(f"{stem}.npy"), atol=1e-4)
+
+
 @pytest.mark.parametrize("network", ["mlp", "tanh", "adapter", "conv", "multiscale"])
 def test_stored_weights_of_every_network_give_the_embeddings_they_gave_when_written(network):
     with np.load(FORMATS / f"v1-network-{network}.npz") as file:

@@ -53,6 +53,7 @@ def test_a_table_is_standardised_in_blocks_as_scikit_learn_does_it_whole(monkeyp
     table = pd.DataFrame(X).add_prefix("x").assign(kind=["a", "b"] * 35)
     found = TableEncoder.fit(table, standardize=True).transform(table)
     expected = np.nan_to_num(StandardScaler().fit_transform(X))
+    expected = np.insert(expected, 4, np.isnan(X[:, 3]), axis=1)
     assert found == pytest.approx(np.hstack([expected, np.tile(np.eye(2), (35, 1))]))
 
 

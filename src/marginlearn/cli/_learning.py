@@ -99,6 +99,12 @@ def fit(
             "need no download.",
         ),
     ] = None,
+    prompt: Annotated[
+        str | None, option("Learning", "TEXT", "Put before each text (default: the encoder's own).")
+    ] = None,
+    query_prompt: Annotated[
+        str | None, option("Learning", "TEXT", "Put before each query of search, in its place.")
+    ] = None,
     open_set: Annotated[
         bool,
         typer.Option(
@@ -154,6 +160,8 @@ def fit(
         report=report,
         text=text,
         image=image,
+        prompt=prompt,
+        query_prompt=query_prompt,
         id=id,
         group=group,
         time=time,

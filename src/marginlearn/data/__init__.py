@@ -30,11 +30,11 @@ from marginlearn.data.dataset.times import read_times
 from marginlearn.data.encoders.encoder import (
     Block,
     Encoder,
-    Pixels,
     ReadyMade,
     choose_blocks,
     previews,
 )
+from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained, encoding_on
 from marginlearn.data.encoders.table import TableEncoder
 from marginlearn.data.encoders.tfidf import Tfidf

@@ -145,7 +145,7 @@ def _neighbors(
 ) -> pd.DataFrame:
     pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
     index = pipeline.approximate_index if approximate else pipeline.index
-    distances, rows = index.search(pipeline.embed(items), k)
+    distances, rows = index.search(pipeline.embed(items, as_queries=True), k)
     found, k = rows.ravel(), rows.shape[1]
     frame = pd.DataFrame(
         {

@@ -58,6 +58,8 @@ class Fit:
         """Without ``test``, score on a held-out part and then fit again on everything."""
         self.advance("encoding")
         encoder = self._fit_encoder(dataset)
+        assert isinstance(dataset.items, Items)
+        encoder.check(dataset.items.frame)
         self._check_dimensions(encoder)
         split = self._hold_out(dataset) if test is None else None
         train = split.train if split else dataset

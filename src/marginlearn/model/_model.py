@@ -108,6 +108,8 @@ class Model:
         time: Any = None,
         text: str | Iterable[str] | None = None,
         image: str | Iterable[str] | None = None,
+        prompt: str | None = None,
+        query_prompt: str | None = None,
         ignore: str | Iterable[str] | None = None,
         kind: Mapping[str, str] | None = None,
         score_by: str | None = None,
@@ -144,6 +146,9 @@ class Model:
             Where to write the page that ``report`` would, for the rows that are scored.
         text, image : str or list of str
             Columns of free text, and of paths of images.
+        prompt, query_prompt : str
+            What a pretrained encoder reads before each text, and before each query of ``search``,
+            such as "passage: " and "query: ". By default they are the encoder's own.
         ignore : str or list of str
             Columns that are not features.
         kind : dict
@@ -205,7 +210,7 @@ class Model:
         ):
             advance("reading")
             schema, train, test = _reading.read_for_fit(task, data, items, test, columns, reading)
-            blocks = choose_blocks(schema.features, self.encoder)
+            blocks = choose_blocks(schema.features, self.encoder, prompt, query_prompt)
             fit = Fit(schema, blocks, candidates, self.time_budget, seed, cluster, advance)
             fitted, evaluation = fit.run(train, test, report is not None)
             with self._lock:

@@ -46,7 +46,7 @@ def _rows(fitted: FittedModel, chunks: Iterable[Table]) -> Iterator[Rows]:
     for table, items in ItemReader(fitted.schema).read_chunks(chunks):
         found = plain.new_categories(items)
         new = plain.new_categories({name: found[name] + new.get(name, []) for name in found})
-        if not encoder.blocks and len(blank := plain.blank_rows(items)):
+        if len(blank := encoder.blank_rows(items)):
             n_blank, first_blank = n_blank + len(blank), first_blank or table.place(blank[0])
         if table.is_last:
             plain.warn_of_new_categories(new)

@@ -1,16 +1,17 @@
 """Turn items into vectors: a table's plain features, and a block for each text, image or vector."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Floats, Labels
-from marginlearn._base.errors import InputError, option
-from marginlearn.data.columns.images import Picture, pixel_vectors
+from marginlearn._base.arrays import Bools, Floats, Ints, Labels
+from marginlearn._base.errors import InputError, option, option_name, quoted
+from marginlearn.data.encoders.collisions import warn_if_alike
+from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained
 from marginlearn.data.encoders.table import TableEncoder
 from marginlearn.data.encoders.tfidf import Tfidf
@@ -21,21 +22,12 @@ _SPREAD_SAMPLE = 2000
 
 
 class Block(Protocol):
+    """An encoder of one column. It is given one cell or more, and none that is blank."""
+
     @property
     def name(self) -> str: ...
     def fit(self, cells: list[Any]) -> "Block": ...
     def transform(self, cells: list[Any]) -> Floats: ...
-
-
-@dataclass(frozen=True)
-class Pixels:
-    name: ClassVar[str] = "pixels"
-
-    def fit(self, cells: list[Picture]) -> Self:
-        return self
-
-    def transform(self, cells: list[Picture]) -> Floats:
-        return pixel_vectors(cells)
 
 
 @dataclass(frozen=True)
@@ -53,7 +45,12 @@ class ReadyMade:
 _PLAIN: dict[str, tuple[str, Block]] = {"pixels": ("image", Pixels()), "tfidf": ("text", Tfidf())}
 
 
-def choose_blocks(features: Mapping[str, str], encoder: Any) -> dict[str, Block]:
+def choose_blocks(
+    features: Mapping[str, str],
+    encoder: Any,
+    prompt: str | None = None,
+    query_prompt: str | None = None,
+) -> dict[str, Block]:
     """Give each column its encoder. ``encoder`` is a name, or as "text=NAME,image=NAME"."""
     kinds = [kind for kind in DEFAULTS if kind in features.values()]
     names = {kind: DEFAULTS[kind] for kind in kinds}
@@ -70,10 +67,18 @@ def choose_blocks(features: Mapping[str, str], encoder: Any) -> dict[str, Block]
                 f"{option('encoder', 'text=NAME,image=NAME')}."
             )
         names[kind] = name
+    for keyword, given in {"prompt": prompt, "query_prompt": query_prompt}.items():
+        if given is not None and not isinstance(given, str):
+            raise InputError(f"{option_name(keyword)} must be a text, such as 'query: '.")
+        if given is not None and names.get("text", "tfidf").lower() in _PLAIN:
+            raise InputError(
+                f"{option_name(keyword)} is for a pretrained text encoder, and none is used here; "
+                "leave it out."
+            )
     blocks: dict[str, Block] = {"vector": ReadyMade()}
     for kind, name in names.items():
-        is_plain = name.lower() in _PLAIN
-        blocks[kind] = _PLAIN[name.lower()][1] if is_plain else Pretrained.find(kind, name)
+        plain = _PLAIN.get(name.lower())
+        blocks[kind] = plain[1] if plain else Pretrained.find(kind, name, prompt, query_prompt)
     return {name: blocks[kind] for name, kind in features.items() if kind in blocks}
 
 
@@ -83,30 +88,41 @@ class Encoder:
 
     A block alone keeps its scale. Beside others, each gets the variance of all plain features
     together, so that neither a wide table nor a long vector drowns the rest.
+
+    A blank never reaches its block, and becomes the mean vector. If training had blanks there, a
+    missing indicator follows, and puts a blank as far from an item as two items typically are.
     """
 
     table: TableEncoder
     blocks: dict[str, Block]
-    widths: dict[str, int]
+    widths: dict[str, int]  # without the indicator
     weights: dict[str, float]
+    means: dict[str, Floats]  # An older model has none, and takes the origin.
+    indicators: dict[str, float]  # the value that marks a blank, for the blocks that have one
 
     @classmethod
     def fit(cls, items: pd.DataFrame, blocks: Mapping[str, Block], *, standardize: bool) -> Self:
         table = TableEncoder.fit(items.drop(columns=list(blocks)), standardize=standardize)
-        fitted = {name: block.fit(items[name].tolist()) for name, block in blocks.items()}
         is_mixed = len(blocks) + bool(table.width) > 1
         sample = items.iloc[:: 1 + len(items) // _SPREAD_SAMPLE] if is_mixed else items.iloc[:1]
         wanted = max(1, table.transform(sample).var(axis=0).sum())
-        widths, weights = {}, {}
-        for name, block in fitted.items():
-            vectors = block.transform(sample[name].tolist()).astype(np.float64)
-            variance, widths[name] = vectors.var(axis=0).sum(), vectors.shape[1]
-            weights[name] = float(np.sqrt(wanted / variance)) if np.ptp(vectors, 0).any() else 1.0
-        return cls(table, fitted, widths, weights)
+        fitted, widths, weights, means, indicators = dict(blocks), {}, {}, {}, {}
+        for name, block in blocks.items():
+            vectors: Floats = np.empty((1, 0))
+            if cells := _filled(items[name]):
+                fitted[name] = block.fit(cells)
+                vectors = fitted[name].transform(cells[:: 1 + len(cells) // _SPREAD_SAMPLE])
+            vectors, dtype = vectors.astype(np.float64), vectors.dtype
+            variance = vectors.var(axis=0).sum() if np.ptp(vectors, 0).any() else 0
+            widths[name], means[name] = vectors.shape[1], vectors.mean(axis=0).astype(dtype)
+            weights[name] = float(np.sqrt(wanted / variance)) if is_mixed and variance else 1.0
+            if len(cells) < len(items):
+                indicators[name] = float(np.sqrt(variance)) or 1.0
+        return cls(table, fitted, widths, weights, means, indicators)
 
     @property
     def width(self) -> int:
-        return self.table.width + sum(self.widths.values())
+        return self.table.width + sum(self.widths.values()) + len(self.indicators)
 
     @property
     def is_ready_made(self) -> bool:
@@ -117,30 +133,85 @@ class Encoder:
 
     def spans(self) -> dict[str, slice]:
         """Return where each feature lies in a vector."""
-        sizes = dict.fromkeys(self.table.numeric, 1)
-        sizes |= {name: len(values) for name, values in self.table.categories.items()} | self.widths
+        sizes = self.table.widths | {
+            name: width + (name in self.indicators) for name, width in self.widths.items()
+        }
         stops = np.cumsum(list(sizes.values())).tolist()
         return {
             name: slice(stop - sizes[name], stop) for name, stop in zip(sizes, stops, strict=True)
         }
 
+    def for_queries(self) -> Self:
+        """Return the encoder of what is searched for, whose texts get the query prompt."""
+        prompted = {
+            name: replace(block, prompt=block.query_prompt)
+            for name, block in self.blocks.items()
+            if isinstance(block, Pretrained)
+        }
+        return replace(self, blocks=self.blocks | prompted)
+
     def transform(self, items: pd.DataFrame) -> Floats:
         """Encode items, in float32 if they come so, which halves a stored gallery."""
         parts = [self.table.transform(items)] if self.table.width else []
-        for name, block in self.blocks.items():
-            parts.append(block.transform(items[name].tolist()) * self.weights[name])
+        parts += [self._block_vectors(name, items[name]) for name in self.blocks]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def blank_rows(self, items: pd.DataFrame) -> Ints:
+        """Find the items in which every feature is missing."""
+        rows = self.table.blank_rows(items)
+        for name in self.blocks:
+            rows = rows[_are_blank(items[name].iloc[rows])]
+        return rows
+
+    def check(self, items: pd.DataFrame) -> None:
+        """Refuse a block with no items, and warn of one that cannot tell its items apart."""
+        for name, block in self.blocks.items():
+            if not self.widths[name]:
+                raise InputError(
+                    f"Column {quoted(name)} is empty in every row; fill it in, or pass it to "
+                    f"{option_name('ignore')} instead."
+                )
+            if not isinstance(block, ReadyMade):
+                cells = _filled(items[name])
+                # The warning about a text's unknown letters has named the cause already.
+                if not (isinstance(block, Pretrained) and block.misreads(cells)):
+                    warn_if_alike(name, cells, block.name, block.transform)
+
+    def _block_vectors(self, name: str, column: pd.Series) -> Floats:
+        block, is_blank, width = self.blocks[name], _are_blank(column), self.widths[name]
+        if width and not is_blank.any():
+            vectors = block.transform(column.tolist())
+        else:
+            mean = self.means.get(name, np.zeros(width, np.float32))
+            vectors = np.tile(mean, (len(column), 1))
+            if width and not is_blank.all():
+                found = block.transform(column[~is_blank].tolist())
+                vectors = vectors.astype(found.dtype, copy=False)
+                vectors[~is_blank] = found
+        if name in self.indicators:
+            marks = (is_blank * self.indicators[name]).astype(vectors.dtype)
+            vectors = np.column_stack([vectors, marks])
+        return vectors * self.weights[name]
+
+
+def _filled(column: pd.Series) -> list[Any]:
+    return column[~_are_blank(column)].tolist()
+
+
+def _are_blank(column: pd.Series) -> Bools:
+    cells = column.tolist()
+    return np.array([not c.strip() if isinstance(c, str) else c is None for c in cells], bool)
 
 
 def previews(features: Mapping[str, str], items: pd.DataFrame) -> dict[str, Labels]:
     """Return what the report shows of each item: its ``text``'s start, and a small ``image``."""
     shown = {}
-    if texts := [items[name] for name, kind in features.items() if kind == "text"]:
-        joined = texts[0].str.cat(texts[1:], sep=" · ") if texts[1:] else texts[0]
-        cut = joined.where(
-            joined.str.len() <= _PREVIEW_LETTERS, joined.str[:_PREVIEW_LETTERS] + "…"
-        )
-        shown["text"] = cut.to_numpy(object)
-    if images := [items[name] for name, kind in features.items() if kind == "image"]:
-        shown["image"] = np.array([each.thumbnail for each in images[0]], dtype=object)
+    if texts := [items[name].tolist() for name, kind in features.items() if kind == "text"]:
+        joined = (" · ".join(filter(None, row)) for row in zip(*texts, strict=True))
+        cut = [each[:_PREVIEW_LETTERS] + "…" * (len(each) > _PREVIEW_LETTERS) for each in joined]
+        shown["text"] = np.array(cut, dtype=object)
+    if images := [items[name].tolist() for name, kind in features.items() if kind == "image"]:
+        rows = zip(*images, strict=True)
+        firsts = [next((each.thumbnail for each in row if each), "") for row in rows]
+        shown["image"] = np.array(firsts, dtype=object)
     return shown

@@ -4,8 +4,10 @@ Each n-gram is hashed to one column, with a sign. Unlike a vocabulary or its SVD
 names and words that training never saw, which are what identifies duplicates and new classes.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+import re
+import unicodedata
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +20,20 @@ from marginlearn.compute._threads import row_blocks
 # Stored models depend on these.
 _BUCKETS, _WIDTH, _LETTERS = 2**21, 1024, (3, 5)
 _TO_ASCII = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # quotes and dashes
+# Marks that writers often leave out. In Japanese, Thai or Hindi a mark makes another word.
+_OPTIONAL_MARKS = re.compile(
+    r"(?<=[\x00-\u02ff\u0370-\u03ff\u0435])[\u0300-\u036f]+"  # on Latin, Greek and Russian's yo
+    r"|[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]"  # Hebrew and Arabic vowels
+)
 _BLOCK_TEXTS = 10_000
+
+
+def fold(text: str) -> str:
+    """Remove case, accents and typographic forms from a text."""
+    if text.isascii():
+        return text.lower()
+    plain = unicodedata.normalize("NFKD", text.translate(_TO_ASCII)).lower()
+    return _OPTIONAL_MARKS.sub("", plain)
 
 
 @dataclass(frozen=True)
@@ -29,18 +44,20 @@ class Tfidf:
     n_texts: int = 0
     buckets: Ints = field(default_factory=lambda: np.empty(0, np.int32))
     n_having: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    version: int = 2  # 1 drops the combining marks of every script
 
-    def fit(self, texts: list[str]) -> "Tfidf":
+    def fit(self, texts: list[str]) -> Self:
         counts = sum(
-            np.bincount(_count(texts[block]).indices, minlength=_BUCKETS)
+            np.bincount(self._count(texts[block]).indices, minlength=_BUCKETS)
             for block in row_blocks(len(texts), _BLOCK_TEXTS)
         )
         buckets = np.flatnonzero(counts).astype(np.int32)
-        return Tfidf(len(texts), buckets, np.take(counts, buckets).astype(np.int32))
+        n_having = np.take(counts, buckets).astype(np.int32)
+        return replace(self, n_texts=len(texts), buckets=buckets, n_having=n_having)
 
     def transform(self, texts: list[str]) -> Floats:
         blocks = row_blocks(len(texts), _BLOCK_TEXTS)
-        return np.concatenate([self._hashed_tfidf(_count(texts[block])) for block in blocks])
+        return np.concatenate([self._hashed_tfidf(self._count(texts[block])) for block in blocks])
 
     def _hashed_tfidf(self, counts: Any) -> Floats:
         places = np.searchsorted(self.buckets, counts.indices).clip(max=len(self.buckets) - 1)
@@ -51,13 +68,13 @@ class Tfidf:
         hashed = sparse.csr_array(entries, shape=(counts.shape[0], _WIDTH)).toarray()
         return normalize(hashed).astype(np.float32)
 
-
-def _count(texts: list[str]) -> Any:
-    return HashingVectorizer(
-        analyzer="char_wb",
-        ngram_range=_LETTERS,
-        n_features=_BUCKETS,
-        strip_accents="unicode",
-        alternate_sign=False,
-        norm=None,
-    ).transform([text.translate(_TO_ASCII) for text in texts])
+    def _count(self, texts: list[str]) -> Any:
+        return HashingVectorizer(
+            analyzer="char_wb",
+            ngram_range=_LETTERS,
+            n_features=_BUCKETS,
+            strip_accents="unicode",
+            preprocessor=fold if self.version > 1 else None,  # It replaces ``strip_accents``.
+            alternate_sign=False,
+            norm=None,
+        ).transform([text.translate(_TO_ASCII) for text in texts])

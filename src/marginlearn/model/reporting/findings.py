@@ -240,14 +240,11 @@ class _Finder:
     def _described(self, vector: Floats) -> str:
         """Read a table's first few numbers and categories back from their vector."""
         schema, encoder = self.fitted.schema, self.pipeline.encoder
-        table, spans, cells = encoder.table, encoder.spans(), []
+        spans, cells = encoder.spans(), []
         for name in [*schema.features][:_DESCRIBED] if schema.array_width is None else []:
-            values, place = vector[spans[name]], spans[name].start
-            if schema.features[name] == "number":
-                value = table.means[place] + values[0] / (table.scales[place] or np.inf)
-                cells.append(f"{name} {np.round(value, 9) + 0:.6g}")
-            elif schema.features[name] == "category" and values.any():
-                cells.append(f"{name} {table.categories[name][values.argmax()]}")
+            is_plain = schema.features[name] in ("number", "category")
+            if is_plain and (value := encoder.table.describe(name, vector[spans[name]])):
+                cells.append(f"{name} {value}")
         return ", ".join(cells) + (", …" if cells and len(cells) < len(schema.features) else "")
 
 

@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from marginlearn._base.errors import counted
+from marginlearn.data import Pretrained
 from marginlearn.evaluation._scores import NAMES
 from marginlearn.model._spaces import apply
 from marginlearn.model.methods.method import NOT_SETTABLE, flat_settings
@@ -39,6 +40,11 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         "classes": fitted.classes.tolist(),
         "features": fitted.schema.features,
         "encoders": {name: block.name for name, block in pipeline.encoder.blocks.items()},
+        "prompts": {
+            name: {"prompt": block.prompt, "query_prompt": block.query_prompt}
+            for name, block in pipeline.encoder.blocks.items()
+            if isinstance(block, Pretrained) and (block.prompt or block.query_prompt)
+        },
         "dimensions": apply(pipeline.metric, pipeline.gallery.vectors[:1]).shape[1],
         "validation": fitted.validation,
         "choice": sentences.choice(fitted),

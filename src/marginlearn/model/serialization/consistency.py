@@ -38,6 +38,14 @@ def _is_sound_encoder(encoder: Encoder) -> bool:
         table.means.shape == table.scales.shape == (len(table.numeric),)
         and all(map(isfinite, [*table.means, *table.scales, *encoder.weights.values()]))
         and blocks.keys() == encoder.widths.keys() == encoder.weights.keys()
+        and table.indicators.keys() <= set(table.numeric)
+        and encoder.indicators.keys() <= blocks.keys()
+        and all(map(isfinite, [*table.indicators.values(), *encoder.indicators.values()]))
+        and all(1 < width < len(table.categories.get(n, [])) for n, width in table.pooled.items())
+        and all(
+            mean.shape == (encoder.widths.get(name),) and np.isfinite(mean).all()
+            for name, mean in encoder.means.items()
+        )
         and all(_is_sound_tfidf(each) for each in blocks.values() if isinstance(each, Tfidf))
     )
 

@@ -4,7 +4,7 @@ The names here are the file's. Renaming an attribute changes only the right-hand
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from marginlearn.data import Encoder, Pixels, Pretrained, ReadyMade, Schema, TableEncoder, Tfidf
@@ -26,15 +26,20 @@ class UnknownKindError(LookupError):
 
 @dataclass(frozen=True)
 class StoredRecord:
-    """A dataclass. ``fields`` maps each stored name to its attribute."""
+    """A dataclass. ``fields`` maps each stored name to its attribute.
+
+    ``absent`` has the fields that older files lack, with values that keep those files' behaviour.
+    """
 
     type: type
     fields: Mapping[str, str]
+    absent: Mapping[str, Any] = field(default_factory=dict)
 
     def to_state(self, value: Any) -> dict[str, Any]:
         return {name: getattr(value, attribute) for name, attribute in self.fields.items()}
 
     def from_state(self, state: Mapping[str, Any]) -> Any:
+        state = {**self.absent, **state}
         return self.type(**{attribute: state[name] for name, attribute in self.fields.items()})
 
 
@@ -63,8 +68,11 @@ class StoredEstimator:
         return estimator
 
 
-def _record(kind: type, names: str = "", **renamed: str) -> StoredRecord:
-    return StoredRecord(kind, {name: name for name in names.split()} | renamed)
+def _record(
+    kind: type, names: str = "", absent: Mapping[str, Any] | None = None, **renamed: str
+) -> StoredRecord:
+    fields = {name: name for name in [*names.split(), *(absent or {})]}
+    return StoredRecord(kind, fields | renamed, absent or {})
 
 
 _RECORDS = {
@@ -86,11 +94,17 @@ _RECORDS = {
         Calibration, "distances criterion baseline_threshold predictions nearest"
     ),
     "Sample": _record(Sample, "rows values"),
-    "Encoder": _record(Encoder, "table blocks widths weights"),
-    "TableEncoder": _record(TableEncoder, "numeric means scales categories is_centred"),
-    "Pretrained": _record(Pretrained, "kind name revision"),
-    "Tfidf": _record(Tfidf, "n_texts buckets n_having"),
-    "Pixels": _record(Pixels),
+    "Encoder": _record(Encoder, "table blocks widths weights", {"means": {}, "indicators": {}}),
+    "TableEncoder": _record(
+        TableEncoder, "numeric means scales categories is_centred", {"indicators": {}, "pooled": {}}
+    ),
+    "Pretrained": _record(
+        Pretrained,
+        "kind name revision",
+        {"version": 1, "prompt": None, "query_prompt": None, "whites": {}},
+    ),
+    "Tfidf": _record(Tfidf, "n_texts buckets n_having", {"version": 1}),
+    "Pixels": _record(Pixels, "", {"version": 1, "whites": {}}),
     "ReadyMade": _record(ReadyMade),
 }
 _PRIVATE_OF_ANY = {"losses": "_losses"}

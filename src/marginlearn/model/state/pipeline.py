@@ -84,8 +84,9 @@ class Pipeline:
         vars(changed).update({k: v for k, v in vars(self).items() if k in ("spaces", "index")})
         return changed
 
-    def embed(self, items: pd.DataFrame) -> Floats:
-        return apply(self.metric, self.encoder.transform(items))
+    def embed(self, items: pd.DataFrame, *, as_queries: bool = False) -> Floats:
+        encoder = self.encoder.for_queries() if as_queries else self.encoder
+        return apply(self.metric, encoder.transform(items))
 
     def nearest_distances(self, vectors: Floats) -> Floats:
         """Measure to the nearest stored item, which is what ``reject`` decides by."""

@@ -1,0 +1,5 @@
+"""Pretrained encoders of texts and images. torch is imported only if the cache lacks an item."""
+
+from marginlearn.data.encoders.pretrained.encoder import Pretrained, encoding_on
+
+__all__ = ["Pretrained", "encoding_on"]

@@ -1,0 +1,328 @@
+"""Pretrained encoders against their libraries, with tiny random models and a mock of the Hub."""
+
+import hashlib
+import json
+import shutil
+import threading
+import time
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from PIL import Image
+from sentence_transformers import SentenceTransformer
+from sklearn.preprocessing import normalize
+
+from marginlearn import Model
+from marginlearn._base.errors import InputError
+from marginlearn.data import Pretrained, read_table
+from marginlearn.data.columns.images import read_pictures
+from marginlearn.data.encoders.pretrained.encoder import _load
+
+WORDS = [f"w{number}" for number in range(40)]
+TEXTS = ["w1 w2 w3", "w4 w5"]
+NAME, COMMIT = "sentence-transformers/tiny", "c0" * 20
+MOST_TOKENS = 16
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """A text model that pools by its first token, which is not the default."""
+    folder = tmp_path_factory.mktemp("tiny")
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "query", "passage", ":", "##x", *WORDS]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder / "plain")
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.BertConfig(
+        vocab_size=len(tokens),
+        max_position_embeddings=MOST_TOKENS,
+        intermediate_size=8,
+        initializer_range=0.5,
+        **sizes,
+    )
+    torch.manual_seed(0)
+    transformers.BertModel(config).save_pretrained(folder / "plain")
+    SentenceTransformer(str(folder / "plain")).save(str(folder / "whole"), create_model_card=False)
+    pooling = {"word_embedding_dimension": 8, "pooling_mode": "cls"}
+    (folder / "whole/1_Pooling/config.json").write_text(json.dumps(pooling))
+    return folder / "whole"
+
+
+def library(folder, texts):
+    return SentenceTransformer(str(folder)).encode(texts, normalize_embeddings=True)
+
+
+def with_settings(tiny, folder, **settings):
+    path = shutil.copytree(tiny, folder) / "config_sentence_transformers.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return folder
+
+
+@pytest.fixture
+def hub(tiny, tmp_path, monkeypatch):
+    """A Hub on the loopback address with one model, and an empty local cache."""
+    files = {
+        path.relative_to(tiny).as_posix(): path.read_bytes()
+        for path in tiny.rglob("*")
+        if path.is_file()
+    }
+    files |= {"pytorch_model.bin": b"unused", "onnx/model.onnx": b"unused"}
+    state, ended = SimpleNamespace(files=files, asked=[], mood="well"), threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.asked.append(path := self.path.partition("?")[0])
+            if state.mood == "silent":
+                ended.wait()
+                return
+            body = files.get(path.removeprefix(f"/{NAME}/resolve/{COMMIT}/"))
+            if path in (f"/api/models/{NAME}", f"/api/models/{NAME}/revision/{COMMIT}"):
+                siblings = [{"rfilename": name} for name in files]
+                body = json.dumps({"id": NAME, "sha": COMMIT, "siblings": siblings}).encode()
+            self.send_response(503 if state.mood == "refusing" else 200 if body else 404)
+            self.send_header("X-Repo-Commit", COMMIT)
+            self.send_header("ETag", hashlib.sha1(body := body or b"").hexdigest())
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        constants = {
+            "ENDPOINT": address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_ETAG_TIMEOUT": 5,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }
+        for name, value in constants.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.delenv("SENTENCE_TRANSFORMERS_HOME", raising=False)
+        state.snapshot = tmp_path / "hub/models--sentence-transformers--tiny/snapshots" / COMMIT
+        _load.cache_clear()
+        yield state
+        ended.set()
+        server.shutdown()
+
+
+@pytest.mark.parametrize("lacking", [None, "config_sentence_transformers.json"])
+def test_a_short_name_is_downloaded_once_and_then_needs_no_request(hub, tiny, lacking):
+    hub.files.pop(lacking, None)
+    first = Pretrained.find("text", "tiny")
+    assert (first.name, first.revision) == (NAME, COMMIT)
+    assert not [path for path in hub.asked if path.endswith((".bin", ".onnx"))]
+    hub.asked.clear()
+    found = Pretrained.find("text", "tiny").transform(TEXTS)
+    assert hub.asked == []
+    np.testing.assert_allclose(found, library(tiny, TEXTS), atol=1e-6)
+
+
+@pytest.mark.parametrize("mood", ["refusing", "silent"])
+def test_a_hub_that_fails_is_asked_once(hub, mood, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 0.3)
+    hub.mood, start = mood, time.monotonic()
+    with pytest.raises(InputError, match=r"cannot be downloaded .* the network"):
+        Pretrained.find("text", NAME)
+    assert len(hub.asked) == 1
+    assert time.monotonic() - start < 10
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "modules.json",
+        "1_Pooling/config.json",
+        "sentence_bert_config.json",
+        "tokenizer.json",
+        "model.safetensors",
+    ],
+)
+def test_a_partly_cached_model_is_refused_or_completed(hub, tiny, file):
+    encoder = Pretrained.find("text", NAME)
+    (hub.snapshot / file).unlink()
+    hub.mood = "refusing"
+    with pytest.raises(InputError, match="only a part of it is cached"):
+        encoder.transform(TEXTS)
+    hub.mood = "well"
+    np.testing.assert_allclose(encoder.transform(TEXTS), library(tiny, TEXTS), atol=1e-6)
+
+
+@pytest.mark.parametrize("file", ["modules.json", "tokenizer.json"])
+def test_a_partly_copied_folder_is_refused(tiny, tmp_path, file):
+    (shutil.copytree(tiny, tmp_path / "copy") / file).unlink()
+    with pytest.raises(InputError, match=file.removesuffix(".json")):
+        Pretrained.find("text", str(tmp_path / "copy")).transform(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "given", "expected"),
+    [
+        ("a", {}, [], ("", "")),
+        ("a", {}, ["w1 "], ("w1 ", "w1 ")),
+        ("a", {"prompts": {"query": "w1 ", "passage": "w2 "}}, [], ("w2 ", "w1 ")),
+        ("a", {"prompts": {"query": "w1 ", "passage": "w2 "}}, ["", ""], ("", "")),
+        ("a", {"prompts": {"sts": "w3 "}, "default_prompt_name": "sts"}, [], ("w3 ", "w3 ")),
+        ("a", {"prompts": {"sts": "w3 "}, "default_prompt_name": "sts"}, [""], ("", "")),
+        ("e5-small-v2", {}, [], ("query: ", "query: ")),
+        ("e5-small-v2", {}, ["passage: "], ("passage: ", "query: ")),
+    ],
+)
+def test_prompts_are_the_given_or_the_models_own(tiny, tmp_path, name, settings, given, expected):
+    encoder = Pretrained.find("text", str(with_settings(tiny, tmp_path / name, **settings)), *given)
+    assert (encoder.prompt, encoder.query_prompt) == expected
+    prompted = [expected[0] + text for text in TEXTS]
+    np.testing.assert_allclose(encoder.transform(TEXTS), library(tiny, prompted), atol=1e-6)
+
+
+def test_only_search_uses_the_query_prompt(tiny, run):
+    pd.DataFrame({"t": WORDS[:8], "y": ["a", "b"] * 4}).to_csv("t.csv", index=False)
+    command = ["fit", "t.csv", "--label", "y", "--text", "t", "--method", "none", "-o", "m"]
+    prompts = ["--prompt", "passage: ", "--query-prompt", "query: "]
+    assert run(*command, *prompts, "--encoder", tiny).status == 0
+    query, *stored = library(tiny, ["query: w0", *(f"passage: {word}" for word in WORDS[:8])])
+    model = Model.load("m")
+    np.testing.assert_allclose(model.embed(WORDS[:8]), stored, atol=1e-6)
+    expected = np.sort(np.linalg.norm(stored - query, axis=1))
+    np.testing.assert_allclose(model.search(query="w0", k=8)["distance"], expected, atol=1e-5)
+    assert model.info()["prompts"] == {"t": {"prompt": "passage: ", "query_prompt": "query: "}}
+    assert "--prompt is for a pretrained" in run(*command, *prompts, "--encoder", "tfidf").err
+
+
+def test_a_long_text_is_the_weighted_mean_of_its_pieces_each_with_the_prompt(tiny):
+    # Ten tokens fit beside the prompt. The first cut would part the two tokens of "w9x".
+    pieces = [" ".join(WORDS[:9]), " ".join(["w9x", *WORDS[10:18]]), "w18 w19"]
+    vectors = library(tiny, [f"query: {text}" for text in [*pieces, "w1"]])
+    expected = [vectors[3], normalize([[9, 10, 2] @ vectors[:3]])[0]]
+    found = Pretrained.find("text", str(tiny), "query: ").transform(["w1", " ".join(pieces)])
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("version", "n_tokens"), [(1, MOST_TOKENS), (2, 32 * 12)])
+def test_a_text_that_is_cut_is_warned_of_in_tokens_even_from_the_cache(tiny, version, n_tokens):
+    encoder = replace(Pretrained.find("text", str(tiny)), version=version)
+    encoder.transform(["w1x " * (n_tokens // 2 - 1)])
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=f"only the first {n_tokens} tokens"):
+            encoder.transform(["w1x " * (n_tokens // 2 + 1)])
+
+
+def test_an_older_model_cuts_texts_and_shares_no_cache_with_a_newer(tiny):
+    new, texts = Pretrained.find("text", str(tiny)), [" ".join(WORDS)]
+    assert abs(new.transform(texts) - library(tiny, texts)).max() > 0.01
+    with pytest.warns(UserWarning, match="only the first"):
+        found = replace(new, version=1).transform(texts)
+    np.testing.assert_allclose(found, library(tiny, texts), atol=1e-6)
+
+
+def test_an_unknown_script_gives_one_warning_that_names_other_encoders(tiny):
+    table = pd.DataFrame({"t": ["บัตร" + "ก" * n for n in range(30)], "y": ["a", "b"] * 15})
+    with pytest.warns(UserWarning, match="encoder='tfidf', or a multilingual") as said:
+        Model("none", tiny).fit(table, "y", text="t")
+    assert len(said) == 1
+
+
+@pytest.mark.parametrize("kind", ["text", "image"])
+def test_a_models_own_code_is_neither_run_nor_asked_about(kind, tmp_path, monkeypatch, capsys):
+    classes = dict.fromkeys(["AutoConfig", "AutoModel", "AutoImageProcessor"], "own.Own")
+    for name in ["config.json", "preprocessor_config.json"]:
+        (tmp_path / name).write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    monkeypatch.setattr("builtins.input", lambda question: print(question) or "y")
+    with pytest.raises(InputError, match="needs code of its own"):
+        _load(kind, str(tmp_path), Pretrained.find(kind, str(tmp_path)).revision, 2, "cpu")
+    assert (capsys.readouterr().out, (tmp_path / "ran").exists()) == ("", False)
+
+
+VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+VIT |= {"image_size": 32, "patch_size": 8, "initializer_range": 0.5}
+STAGES = {"num_encoder_blocks": 1, "depths": [1], "hidden_sizes": [8]}
+SQUARE = {"size": {"height": 32, "width": 32}}
+CROPPING = {"size": {"shortest_edge": 32}, "crop_pct": 0.5}
+IMAGE_MODELS = {
+    "ResNet": (
+        {"embedding_size": 8, "hidden_sizes": [8], "depths": [1]},
+        ("ConvNext", CROPPING),
+        lambda states: states.mean(dim=(2, 3)),
+    ),
+    "PoolFormer": (
+        STAGES,
+        ("PoolFormer", CROPPING | {"crop_size": SQUARE["size"]}),
+        lambda states: states.mean(dim=(2, 3)),
+    ),
+    "Segformer": (STAGES, ("Segformer", SQUARE), lambda states: states.mean(dim=(2, 3))),
+    "IJepa": (VIT, ("ViT", SQUARE), lambda states: states.mean(dim=1)),
+    "ViTMAE": (VIT, ("ViT", SQUARE), lambda states: states[:, 0]),
+}
+
+
+def image_model(name, folder):
+    settings, (processor, sizes), _ = IMAGE_MODELS[name]
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{name}Config")(**settings)
+    (network := transformers.AutoModel.from_config(config).eval()).save_pretrained(folder)
+    (prepare := getattr(transformers, f"{processor}ImageProcessorPil")(**sizes)).save_pretrained(
+        folder
+    )
+    network.config.mask_ratio = 0.0
+    return network.requires_grad_(False), prepare, Pretrained.find("image", str(folder))
+
+
+def pictures_of(image, path):
+    image.save(path)
+    return read_pictures(read_table(path, {}), "image")
+
+
+def inputs_of(values, prepare):
+    values = (values - prepare.image_mean) / prepare.image_std
+    return torch.tensor(values, dtype=torch.float32).permute(2, 0, 1)[None]
+
+
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 70, 3), np.uint8))
+
+
+@pytest.mark.parametrize("name", IMAGE_MODELS)
+def test_an_image_model_sees_the_whole_image_and_is_pooled_as_it_was_trained(name, tmp_path):
+    network, prepare, encoder = image_model(name, tmp_path / "model")
+    whole = np.asarray(NOISE.resize((32, 32), prepare.resample)) / 255
+    expected = IMAGE_MODELS[name][2](network(inputs_of(whole, prepare)).last_hidden_state)
+    found = encoder.transform(pictures_of(NOISE, tmp_path / "a.png"))
+    np.testing.assert_allclose(found, normalize(expected), atol=1e-5)
+
+
+def test_an_older_model_goes_on_cropping(tmp_path):
+    network, prepare, encoder = image_model("ResNet", tmp_path / "model")
+    expected = network(**prepare(NOISE, return_tensors="pt")).pooler_output.flatten(1)
+    found = replace(encoder, version=1).transform(pictures_of(NOISE, tmp_path / "a.png"))
+    np.testing.assert_allclose(found, normalize(expected), atol=1e-5)
+
+
+def test_a_network_gets_every_level_of_a_dim_image_on_the_training_images_scale(tmp_path):
+    network, prepare, encoder = image_model("IJepa", tmp_path / "model")
+    values = np.random.default_rng(0).integers(0, 300, (32, 32), np.uint16)
+    pictures = pictures_of(Image.fromarray(values), tmp_path / "a.png")
+    for white in (1023, 4095):
+        training = pictures_of(Image.new("I;16", (9, 9), white - 9), tmp_path / "b.png")
+        states = network(inputs_of(np.dstack([values / white] * 3), prepare)).last_hidden_state
+        found = encoder.fit(training).transform(pictures)
+        np.testing.assert_allclose(found, normalize(states.mean(dim=1)), atol=1e-5)
+
+
+def test_an_image_model_whose_weights_would_be_random_is_refused(tmp_path):
+    network, _, _ = image_model("IJepa", folder := tmp_path / "model")
+    network.config.num_hidden_layers = 2
+    network.config.save_pretrained(folder)
+    with pytest.raises(InputError, match="lack the weights"):
+        Pretrained.find("image", str(folder)).transform(pictures_of(NOISE, tmp_path / "a.png"))
