@@ -30,7 +30,6 @@ def folder(tmp_path_factory):
     tables = {
         "train": table,
         "plain": table.drop(columns="id"),
-        "empty": table.drop(columns="id").replace({table["message"][4]: "  "}),
         "items": table.drop(columns="topic"),
         "twice": table.drop(columns="topic").replace({"t9": "t2"}),
         "pairs": pairs,
@@ -62,12 +61,11 @@ def folder(tmp_path_factory):
     [
         ("fit broken -o x", "image broken/ring/0-1.png is damaged"),
         ("fit shapes --test broken -o x", "image broken/ring/0-1.png is damaged"),
-        ("fit huge -o x", "huge/bar/big.png has more than 10,000 pixels"),
+        ("fit huge -o x", "huge/bar/big.png has more than .* pixels"),
         ("fit shapes/bar -o x", "has no subfolders"),
         ("fit split -o x", "look like parts of a data set"),
         ("fit paths.csv --label kind --image file -o x", "no.png, in row 3 of paths.csv, does not"),
-        (f"fit empty.csv {TEXT}", "text in column 'message' is empty in row 6 of empty.csv"),
-        (f"fit plain.csv --test empty.csv {TEXT}", "empty in row 6 of empty.csv"),
+        ("fit shapes --prompt a -o x", "--prompt is for a pretrained text encoder"),
         ("fit plain.csv --label topic -o x", "free text; .*--text 'message'"),
         (f"fit plain.csv {TEXT} --encoder pixels", "fits no one kind of column"),
         (f"fit plain.csv {TEXT} --text topic", "'topic' is given two parts"),

@@ -87,6 +87,24 @@ def test_a_file_keeps_the_preprocessing_that_it_was_written_with(version, name):
     np.testing.assert_allclose(embedded, np.load(f"{stem}.npy"), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("of_table", "change"),
+    [
+        (True, {"indicators": {"amount": np.nan}}),
+        (True, {"categories": {"town": ["a", "b"]}}),
+        (False, {"means": {"text": np.zeros(3)}}),
+        (False, {"indicators": {"text": 1.0, "other": 1.0}}),
+    ],
+)
+def test_a_file_whose_blanks_or_pools_do_not_fit_its_columns_is_refused(of_table, change, tmp_path):
+    model = Model.load(FORMATS / "preprocessing-v3-plain.model")
+    encoder = model._fitted.pipeline.encoder
+    vars(encoder.table if of_table else encoder).update(change)
+    model.save(tmp_path / "m")
+    with pytest.raises(InputError, match="is damaged"):
+        Model.load(tmp_path / "m")
+
+
 @pytest.mark.parametrize("network", ["mlp", "tanh", "adapter", "conv", "multiscale"])
 def test_stored_weights_of_every_network_give_the_embeddings_they_gave_when_written(network):
     with np.load(FORMATS / f"v1-network-{network}.npz") as file:
