@@ -1,5 +1,6 @@
-"""Type aliases for the arrays that pass between the layers, and two helpers."""
+"""Type aliases for the arrays that pass between the layers, and a few helpers."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +10,39 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[Any]
+
+
+def as_array(value: Any) -> Any:
+    """Return a tensor, or a list of tensors, as a NumPy array, and anything else unchanged.
+
+    The tensor may be sparse, quantized, part of a graph or on any device. Floats that NumPy lacks,
+    such as bfloat16, become float32. Tensors of different shapes give a list of arrays.
+    """
+    # Whoever holds a tensor has imported torch, which is optional and takes long.
+    if type(value) is np.ndarray or (torch := sys.modules.get("torch")) is None:
+        return value
+    if isinstance(value, torch.Tensor):
+        if value.is_nested:
+            return as_array(value.unbind())
+        tensor = value.detach().cpu()
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        if tensor.is_floating_point() and tensor.dtype not in (torch.half, torch.double):
+            tensor = tensor.float()
+        return tensor.numpy(force=True)
+    if isinstance(value, list | tuple) and _starts_with(value, torch.Tensor):
+        rows = [as_array(row) for row in value]
+        try:
+            return np.array(rows)
+        except ValueError:
+            return rows
+    return value
+
+
+def _starts_with(value: Any, kind: type) -> bool:
+    """Tell whether the first element of nested lists is of a type."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, kind)
 
 
 def power_of_two_scale(magnitude: float) -> float:
