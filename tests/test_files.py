@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -88,8 +89,24 @@ def test_a_pipe_or_a_device_needs_no_writable_folder(path):
         check_writable(path)
 
 
-def test_another_users_file_in_a_sticky_folder_is_refused():
-    if os.getuid():
-        pytest.skip("only root can make a file for one user and try it as another")
-    with ordinary_user(), pytest.raises(InputError, match="another user's file"):
-        check_writable("sticky/file")
+def test_a_replaced_file_keeps_its_mode_and_a_new_one_follows_the_umask():
+    Path("open/file").chmod(0o640)
+    Path("open/usual").touch()
+    for path in ["open/file", "open/new"]:
+        with atomic_write(path) as file:
+            file.write(b"new")
+    assert Path("open/file").stat().st_mode & 0o777 == 0o640
+    assert Path("open/new").stat().st_mode == Path("open/usual").stat().st_mode
+
+
+def test_a_write_removes_the_temporary_files_that_were_left_a_day_ago():
+    for name, hours in {
+        ".marginlearn-old.tmp": 25,
+        ".marginlearn-new.tmp": 23,
+        "a.tmp": 25,
+    }.items():
+        Path("open", name).touch()
+        os.utime(Path("open", name), (time.time() - 3600 * hours,) * 2)
+    with atomic_write("open/file"):
+        pass
+    assert {path.name for path in Path("open").glob("*.tmp")} == {".marginlearn-new.tmp", "a.tmp"}

@@ -41,8 +41,10 @@ for command in sys.argv[1:]:
         resource.setrlimit(resource.RLIMIT_FSIZE, ({ROOM}, {ROOM}))
         main(command.split())
     status = os.waitstatus_to_exitcode(os.wait()[1])
-    litter = [os.path.getsize(name) for name in os.listdir() if name.endswith(".tmp")]
-    print(json.dumps([status, litter]), flush=True)
+    litter = [name for name in os.listdir() if name.endswith(".tmp")]
+    print(json.dumps([status, [*map(os.path.getsize, litter)]]), flush=True)
+    for name in litter:
+        os.utime(name, (0, 0))  # as if left long ago
 """
 INTERRUPTED = """
 import signal, sys, time

@@ -336,7 +336,7 @@ def test_a_full_disk_or_a_kill_during_a_write_keeps_the_last_checkpoint(tmp_path
     resumed = fit()
     assert resumed.augment.n_calls == 4
     np.testing.assert_array_equal(resumed.transform(NEW), fit(checkpoint=None).transform(NEW))
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert [path.name for path in tmp_path.iterdir() if path.suffix != ".tmp"] == ["run"]
 
 
 def test_early_stopping_restores_the_best_weights():

@@ -4,11 +4,9 @@ import io
 import os
 import secrets
 import shutil
-import stat
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
@@ -20,6 +18,7 @@ from marginlearn._base.errors import InputError
 FilePath: TypeAlias = str | PathLike[str]
 
 _TEMPORARY = ".marginlearn-{}.tmp"
+_ABANDONED_AFTER = 24 * 3600  # seconds without a write
 
 
 def check_writable(path: FilePath) -> None:
@@ -34,14 +33,12 @@ def check_writable(path: FilePath) -> None:
 
 def _obstacle(path: Path) -> str | None:
     """Return why ``path`` cannot be written and the remedy, or None if it can."""
-    try:
-        status = path.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        status = None
-    if status and stat.S_ISDIR(status.st_mode):
-        return "it is a folder. Name a file."
-    if status and not os.access(path, os.W_OK):
-        return "permission is denied. Choose another place."
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # ``exists`` would hide a loop of links.
+        if path.is_dir():
+            return "it is a folder. Name a file."
+        if not os.access(path, os.W_OK):
+            return "permission is denied. Choose another place."
     if _is_stream(path):
         return None
     # The temporary file is made beside the target of a link, and not beside the link.
@@ -50,11 +47,6 @@ def _obstacle(path: Path) -> str | None:
         return f"there is no folder {folder}. Create it first."
     if not os.access(folder, os.W_OK | os.X_OK):
         return f"permission is denied in the folder {folder.resolve()}. Choose another place."
-    # In a sticky folder such as /tmp, only root and the two owners may replace a file.
-    parent = folder.stat()
-    is_sticky = parent.st_mode & stat.S_ISVTX
-    if status and is_sticky and os.geteuid() not in (0, status.st_uid, parent.st_uid):
-        return "permission is denied to replace another user's file. Choose another name."
     return None
 
 
@@ -80,8 +72,8 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     If writing fails, the ``OSError`` names ``path``.
     """
     check_writable(path)
-    with Path(path).open("wb") if _is_stream(Path(path)) else _replacement(path) as destination:
-        raw = _WatchedFile(destination.fileno(), "wb", closefd=False)
+    with nullcontext(path) if _is_stream(Path(path)) else _replacement(path) as destination:
+        raw = _WatchedFile(destination, "wb")
         try:
             with io.BufferedWriter(raw) as file:
                 yield file
@@ -108,46 +100,27 @@ class _WatchedFile(io.FileIO):
 
 
 @contextmanager
-def _replacement(path: FilePath) -> Iterator[BinaryIO]:
-    """Open a temporary file that replaces ``path`` once it is complete and synced."""
+def _replacement(path: FilePath) -> Iterator[Path]:
+    """Make a temporary file that replaces ``path`` once it is complete and synced."""
     target = Path(path).resolve()
-    _remove_abandoned(target.parent)
+    for other in target.parent.glob(_TEMPORARY.format("*")):  # A killed writer leaves its file.
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > _ABANDONED_AFTER:
+                other.unlink()
+    # Not ``tempfile``, whose files only their owner may read, whatever the umask.
     temporary = target.with_name(_TEMPORARY.format(secrets.token_hex(8)))
     try:
         with _naming(path):
-            file = temporary.open("xb")
-        with file:
-            with suppress(OSError):  # Where nobody can lock, nobody removes it either.
-                _lock(file)
+            temporary.touch(exist_ok=False)
             if target.exists():
                 shutil.copymode(target, temporary)
-            yield file
-            with _naming(path):
+        yield temporary
+        with _naming(path):
+            with temporary.open("r+b") as file:
                 os.fsync(file.fileno())
-                if sys.platform == "win32":
-                    file.close()
-                temporary.replace(target)
+            temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def _remove_abandoned(folder: Path) -> None:
-    """Remove the temporary files of killed writers, which nobody holds a lock on."""
-    for path in folder.glob(_TEMPORARY.format("*")):
-        with suppress(OSError):
-            # A writer that has only just made its file may not have locked it yet.
-            if (status := path.stat()).st_size or time.time() - status.st_mtime > 10:
-                with path.open("r+b") as file:
-                    _lock(file)
-                path.unlink()
-
-
-def _lock(file: BinaryIO) -> None:
-    """Lock a file, or raise if it is locked. Windows needs no lock: it cannot remove open files."""
-    if sys.platform != "win32":
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 @contextmanager
