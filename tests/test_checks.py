@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -26,7 +27,10 @@ def outcome(check, *arguments, **options):
         try:
             rows = check(*arguments, **options)
         except (TypeError, ValueError) as error:
-            return repr(error)
+            # Ours go on to give the place and the remedy.
+            return isinstance(error, ValueError), re.split(r" in row| or a value|[.;]", str(error))[
+                0
+            ]
     dense = rows.toarray() if sparse.issparse(rows) else rows
     said = [str(each.message) for each in caught]
     return type(rows), rows.dtype, dense.flags.c_contiguous, dense.tolist(), said

@@ -87,3 +87,35 @@ def test_edits_to_a_large_index_keep_the_order_of_ties_and_the_types_of_ids(n_qu
     queries = X[3603 - n_queries : 3603]
     for query, distances, found in zip(queries, *index.search(queries, 6), strict=True):
         assert (distances.tolist(), found.tolist()) == plain_search(stored, query, 6)
+
+
+@pytest.mark.parametrize("width", [1, 70_000], ids=["joined", "in segments"])
+@pytest.mark.parametrize(
+    "later",
+    [np.array([2**63 + 1], np.uint64), [float(2**60)], [0.5], ["1"], [2**70], [(1, "a")]],
+    ids=str,
+)
+def test_ids_of_different_types_stay_exact(later, width):
+    first = [2**60 + 1, 2**60 + 2, -1, 1, 2]
+    X = np.arange(6.0)[:, None] * np.ones(width)
+    index = Index().add(X[:5], first).add(X[5:], later)
+    expected = [*first, *(later if isinstance(later, list) else later.tolist())]
+    assert [*map(repr, index.search(X[:1], 6)[1][0].tolist())] == [*map(repr, expected)]
+    index.remove(np.array([2**60 + 2], np.uint64)).remove(later)
+    assert index.search(X[:1], 6)[1].tolist() == [[2**60 + 1, -1, 1, 2]]
+
+
+def test_ids_of_different_types_in_one_list_stay_exact():
+    for ids in [[2**60 + 1, 0.5], [2**63 + 1, -1], [1, "1"]]:
+        assert Index().add([[0], [1]], ids).search([[0]])[1].tolist() == [ids]
+
+
+def test_a_text_is_one_id_in_any_unicode_form():
+    composed, decomposed = "caf\u00e9", "cafe\u0301"
+    index = Index().add([[0], [1]], [decomposed, "tea"])
+    assert index.search([[0]], 1)[1].tolist() == [[decomposed]]
+    with pytest.raises(ValueError, match="already in the index"):
+        index.add([[2]], [composed])
+    with pytest.raises(ValueError, match="repeated"):
+        Index().add([[0], [1]], [composed, decomposed])
+    assert len(index.remove(composed)) == 1

@@ -1,22 +1,25 @@
 """Checks of settings and labels, made once at the public edge."""
 
 import math
-import sys
+import warnings
+from collections import Counter
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, csr_matrix
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import validate_data
 
-from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.errors import InputError, TooLittleDataError, quoted, suggestion
+from marginlearn._base.arrays import Floats, Ints, Labels, detached
+from marginlearn._base.errors import InputError, TooLittleDataError, listed, quoted, suggestion
+from marginlearn._base.inputs import checked_labels, checked_numbers, column_names, composed
 
 _PLAIN_NUMBERS = "?bBhHiIlLqQefd"  # NumPy's codes for booleans, integers and floats up to float64.
-_FEW_VALUES = 2**20  # Past this, the mask of finite values costs more than ``validate_data`` does.
+_FEW_VALUES = 2**20  # Past this, the mask of finite values costs more than `validated` does.
 
 
 def check_integer(name: str, value: Any, minimum: int) -> None:
@@ -69,10 +72,18 @@ def encode_classes(y: ArrayLike) -> tuple[Labels, Ints]:
         raise InputError(
             "The labels mix text with numbers or missing values; give every row one type of label."
         ) from None
-    if any(isinstance(label, float) and not label.is_integer() for label in classes.tolist()):
+    names = classes.tolist()
+    if any(isinstance(label, float) and not label.is_integer() for label in names):
         raise InputError(
             "Unknown label type: continuous or missing values. "
             "Labels must name classes; bin the values, or give them as text."
+        )
+    if classes.dtype.kind in "OU" and len(set(forms := [*map(composed, names)])) < len(names):
+        twice = [form for form, count in Counter(forms).items() if count > 1]
+        warnings.warn(
+            f"The labels {listed(twice)} are written in several Unicode forms, which count as "
+            'different classes; pass them through unicodedata.normalize("NFC", label).',
+            stacklevel=3,
         )
     return classes, codes
 
@@ -93,18 +104,12 @@ def check_several_classes(classes: Labels) -> None:
         )
 
 
-def checked_rows(estimator: Any, X: Any) -> Floats:
-    """Check the rows of a fit without labels, which ``validate_data`` alone would refuse."""
-    validate_data(estimator, X, X, skip_check_array=True)
-    return check_array(X, dtype=np.float64, order="C", estimator=estimator, input_name="X")
-
-
 def checked_queries(
-    estimator: Any, X: Any, *, accept_sparse: bool = False, finite: bool = True
+    estimator: Any, X: Any, name: str = "X", *, accept_sparse: bool = False, finite: bool = True
 ) -> Any:
     """Check rows against a fitted estimator, and return them in float64, in C order or as CSR.
 
-    ``validate_data`` takes longer than a prediction for one row, so plain rows skip it. It sees
+    `validated` takes longer than a prediction for one row, so plain rows skip it. It sees
     everything else, and so raises every error and warning. Without ``finite``, the caller reads
     every value anyway, and must look for NaN and infinity itself.
     """
@@ -114,10 +119,7 @@ def checked_queries(
         width = getattr(estimator, "n_features_in_", None)
         if (rows := plain_rows(values, width, accept_sparse, finite)) is not None:
             return rows
-    sparse = "csr" if accept_sparse else False
-    return validate_data(
-        estimator, X, reset=False, dtype=np.float64, order="C", accept_sparse=sparse
-    )
+    return validated(estimator, X, False, name, order="C", accept_sparse=accept_sparse and "csr")
 
 
 def checked_training_rows(
@@ -126,34 +128,90 @@ def checked_training_rows(
     """Check rows as `checked_queries` does, and record the number and names of the features."""
     values, names = _values_and_names(X)
     shape: Any = getattr(values, "shape", ())
+    finite |= names is not None  # Only here can an error name a frame's row and column.
     if (
         rows := plain_rows(values, shape[-1] if shape else None, accept_sparse, finite)
     ) is not None:
         estimator.n_features_in_ = shape[1]
         vars(estimator).pop("feature_names_in_", None)
+        vars(estimator).pop("_column_numbers", None)
         if names is not None:
             estimator.feature_names_in_ = np.array(names, object)
         return rows
-    sparse = "csr" if accept_sparse else False
-    return validate_data(estimator, X, dtype=np.float64, order="C", accept_sparse=sparse)
+    return validated(estimator, X, True, order="C", accept_sparse=accept_sparse and "csr")
 
 
 def checked_targets(estimator: Any, y: Any) -> Labels:
-    """Check labels or numbers, and return them in one dimension.
-
-    Call it before checking the rows, because it may clear ``feature_names_in_``.
-    """
+    """Check labels or numbers, and return them in one dimension."""
+    if y is None:
+        raise InputError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
     kind = y.dtype.kind if type(y) is np.ndarray and y.ndim == 1 else "O"
     is_plain = kind in "biuU" or (kind == "f" and np.isfinite(y).all())
-    return y if is_plain else validate_data(estimator, y=y)
+    return y if is_plain else checked_labels(y, "y", warn=True)
+
+
+def checked_labelled_rows(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Floats, Labels]:
+    """Check the dense rows of a fit, and one label for each."""
+    labels, rows = (checked_targets(estimator, y), validated(estimator, X, True, **options))
+    check_consistent_length(rows, labels)
+    return rows, labels
+
+
+def validated(estimator: Any, X: Any, reset: bool, name: str = "X", **options: Any) -> Any:
+    """Check rows as scikit-learn's ``validate_data`` does, but read them with `checked_numbers`.
+
+    With ``reset``, it records the number and names of the features, and otherwise compares them.
+    """
+    check_names(estimator, X, reset)
+    rows = checked_numbers(X, name, estimator=estimator, **options)
+    if reset:
+        estimator.n_features_in_ = rows.shape[1]
+    elif rows.shape[1] != (width := getattr(estimator, "n_features_in_", rows.shape[1])):
+        raise InputError(
+            f"{name} has {rows.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{width} features as input; give the columns that it was fitted on."
+        )
+    return rows
+
+
+def checked_items(estimator: Any, X: Any, reset: bool) -> Any:
+    """Return the items for a caller's own kernel or distance, which may be of any type."""
+    names = column_names(X)
+    if reset or names is not None:
+        check_names(estimator, X, reset)
+    if reset and names is not None:
+        estimator.n_features_in_ = len(names)
+    return detached(X)
+
+
+def check_names(estimator: Any, X: Any, reset: bool) -> None:
+    """Record the names of a frame's columns, or raise if they differ from those recorded."""
+    names = column_names(X)
+    # Which frames scikit-learn finds names in depends on its version, but all read pandas'.
+    header = np.empty(0) if names is None else pd.DataFrame(columns=names)
+    validate_data(estimator, header, reset=reset, skip_check_array=True, ensure_2d=False)
+    # It ignores names that are not text, which can be swapped all the same.
+    known = vars(estimator).get("_column_numbers")
+    if reset:
+        vars(estimator).pop("_column_numbers", None)
+        if names and not hasattr(estimator, "feature_names_in_"):
+            estimator._column_numbers = names
+    elif names and known and names != known and set(names) == set(known):
+        raise InputError(
+            f"The columns are not in the same order as in fit; order them {listed(known)}."
+        )
 
 
 def _values_and_names(X: Any) -> tuple[Any, list[str] | None]:
     """Unwrap a list of lists, or a pandas frame whose columns have distinct texts for names."""
     if type(X) is list and X and type(X[0]) is list:
-        return np.array(X), None
-    # Whoever holds a frame has imported pandas, which takes long.
-    if type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None):
+        try:
+            return np.array(X), None
+        except (RuntimeError, TypeError, ValueError):  # tensors, or rows of several lengths
+            return X, None
+    if type(X) is pd.DataFrame:
         names = X.columns.tolist()
         if (
             X.size <= _FEW_VALUES

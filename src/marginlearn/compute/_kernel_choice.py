@@ -10,6 +10,7 @@ from marginlearn._base.checks import (
     check_choice,
     check_integer,
     check_number,
+    checked_items,
     checked_queries,
     checked_training_rows,
 )
@@ -45,12 +46,12 @@ class KernelMixin:
             return Kernel()
         return Kernel(str(self.kernel), gamma, int(self.degree), float(self.coef0))
 
-    def _checked(self, X: Any, reset: bool, finite: bool = True) -> Any:
+    def _checked(self, X: Any, reset: bool, finite: bool = True, name: str = "X") -> Any:
         if callable(self.kernel):
-            return X.tocsr() if sparse.issparse(X) else X
+            return X.tocsr() if sparse.issparse(X) else checked_items(self, X, reset)
         is_stored = self.kernel == "precomputed"
         if not reset:
-            return checked_queries(self, X, accept_sparse=not is_stored, finite=finite)
+            return checked_queries(self, X, name, accept_sparse=not is_stored, finite=finite)
         X = canonical(checked_training_rows(self, X, accept_sparse=not is_stored))
         if is_stored and X.shape[0] != X.shape[1]:
             raise InputError(

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Floats, Ints, as_array
 from marginlearn._base.errors import InputError
 from marginlearn.compute import _inverted as inverted
 from marginlearn.compute import _mostly_zero as mostly_zero
@@ -195,7 +195,7 @@ def _multiply_dense(left: Floats, right: Floats) -> Floats:
 
 
 def _call(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Floats:
-    found = function(left, right)
+    found = as_array(function(left, right))
     values = np.array(found.toarray() if sparse.issparse(found) else found, np.float64)
     shape = count_rows(left), count_rows(right)
     if values.shape != shape or not np.isfinite(values).all():

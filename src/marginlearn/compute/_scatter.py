@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, TooLittleDataError
+from marginlearn._base.inputs import checked_numbers
 
 # An eigenvalue this far below the largest is rounding error, not variance.
 _NEGLIGIBLE = 1e-12
@@ -98,7 +98,7 @@ def inverse_covariance_factor(X: Floats) -> Floats:
 
 def psd_factor(matrix: ArrayLike, n_features: int, name: str) -> Floats:
     """Return ``L`` with ``LᵀL`` equal to a caller's matrix, which is checked."""
-    M = check_array(matrix, dtype=np.float64, input_name=name)
+    M = checked_numbers(matrix, name)
     if M.shape != (n_features, n_features):
         raise InputError(f"{name} has shape {M.shape}; give one of {n_features} × {n_features}.")
     sizes = np.sqrt(np.abs(np.diag(M)))

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marginlearn._base.arrays import Bools, Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import InputError, listed
+from marginlearn._base.inputs import check_present, checked_numbers, exact_array
 
 
 def check_pairs(pairs: ArrayLike, similar: ArrayLike, n_rows: int) -> tuple[Ints, Bools]:
@@ -13,9 +14,8 @@ def check_pairs(pairs: ArrayLike, similar: ArrayLike, n_rows: int) -> tuple[Ints
 
 
 def check_graded_pairs(pairs: ArrayLike, grades: ArrayLike, n_rows: int) -> tuple[Ints, Floats]:
-    rows, values = _checked_rows("pair", pairs, 2, n_rows), np.asarray(grades)
-    is_numeric = values.dtype.kind in "biuf" and np.isfinite(values).all()
-    if values.shape != (len(rows),) or not is_numeric:
+    rows, values = (_checked_rows("pair", pairs, 2, n_rows), checked_values(grades, "similar"))
+    if values.shape != (len(rows),) or values.dtype.kind not in "biuf":
         raise InputError(
             f"similar must hold True, False or a number for each of {len(rows)} pairs."
         )
@@ -27,7 +27,7 @@ def check_similar(similar: ArrayLike, n_pairs: int) -> Bools:
 
     ``similar`` holds booleans, or 1 for similar with either 0 or -1 for dissimilar.
     """
-    if (flags := np.asarray(similar)).shape != (n_pairs,):
+    if (flags := checked_values(similar, "similar")).shape != (n_pairs,):
         raise InputError(
             f"similar has shape {flags.shape}; give True or False for each of {n_pairs} pairs."
         )
@@ -43,8 +43,17 @@ def check_triplets(triplets: ArrayLike, n_rows: int) -> Ints:
     return _checked_rows("triplet", triplets, 3, n_rows)
 
 
+def checked_values(given: ArrayLike, name: str) -> Labels:
+    """Return booleans or numbers in the type that they were given in."""
+    values = exact_array(given)
+    if values.dtype == object and values.ndim and values.size:
+        checked_numbers(given, name, ensure_2d=False)  # It names the row of a text.
+    check_present(values, name, given)
+    return values
+
+
 def _checked_rows(noun: str, given: ArrayLike, width: int, n_rows: int) -> Ints:
-    rows = np.asarray(given)
+    rows = checked_values(given, f"{noun}s")
     if not rows.size:
         raise InputError(f"There are no {noun}s; give at least one.")
     if rows.shape[1:] != (width,) or rows.dtype.kind not in "iu":

@@ -15,6 +15,7 @@ from marginlearn._base.checks import (
     seeded,
 )
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_labels, exact_array
 
 
 class _ByClass(NamedTuple):
@@ -62,10 +63,11 @@ def draw_triplets(y: ArrayLike, n_triplets: int, *, random_state: Any = None) ->
 
 
 def _by_class(y: ArrayLike) -> _ByClass:
-    # A list stays objects, or NumPy would turn a NaN among strings into the class "nan".
-    given = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
+    given = exact_array(y)
     if given.ndim != 1 or not len(labelled := np.flatnonzero(~pd.isna(given))):
         raise InputError(f"y has shape {given.shape} or no label in it; give one label a row.")
+    # Any label stands in for the missing ones, so that an error counts rows as the caller does.
+    checked_labels(np.where(pd.isna(given), given[labelled[:1]], given), "y")
     labels, codes = encode_classes(given[labelled])
     check_several_classes(labels)
     check_some_pair(codes)

@@ -190,13 +190,16 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def transform(self, X: Any) -> Floats:
         """Return the items' embeddings, in float64."""
-        check_is_fitted(self)
-        return _with_torch().transform(self, X, self.network_, self.network, self._layout)
+        return self._embedded(X, "X")
 
     def pair_distance(self, A: Any, B: Any) -> Floats:
         """Return the unsquared distance between each item of ``A`` and the same item of ``B``."""
-        embedded = (np.asarray(self.transform(items)) for items in (A, B))
-        return np.linalg.norm(paired_differences(*embedded), axis=1)
+        differences = paired_differences(self._embedded(A, "A"), self._embedded(B, "B"))
+        return np.linalg.norm(differences, axis=1)
+
+    def _embedded(self, X: Any, name: str) -> Floats:
+        check_is_fitted(self)
+        return _with_torch().transform(self, X, name, self.network_, self.network, self._layout)
 
     def _fit(self, X: Any, kind: str, *given: Any) -> Self:
         trained = _with_torch().fit(self, Settings.of(self), X, kind, *given)

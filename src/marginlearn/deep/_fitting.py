@@ -146,10 +146,15 @@ def _train(
 
 
 def transform(
-    estimator: BaseEstimator, X: Any, network: nn.Module, kind: Any, layout: dict[str, Any]
+    estimator: BaseEstimator,
+    X: Any,
+    name: str,
+    network: nn.Module,
+    kind: Any,
+    layout: dict[str, Any],
 ) -> Floats:
     """Check ``X`` against what was fitted, and return its embeddings."""
-    items = Items.checked(estimator, X, reset=False)
+    items = Items.checked(estimator, X, reset=False, name=name)
     if [*items.shape] != (shape := layout["shape"]):
         raise InputError(
             f"An item has the shape {items.shape}, and the network was fitted on "

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
 
-from marginlearn._base.arrays import Ints
+from marginlearn._base.arrays import Ints, as_array
+from marginlearn._base.checks import validated
 from marginlearn._base.errors import InputError
 from marginlearn.compute._threads import row_blocks
 
@@ -27,19 +26,15 @@ class Items:
     shape: tuple[int, ...]  # (features,) or (channels, height, width)
 
     @classmethod
-    def checked(cls, estimator: Any, X: Any, reset: bool) -> Self:
+    def checked(cls, estimator: Any, X: Any, reset: bool, name: str = "X") -> Self:
         """Validate ``X``. With ``reset``, record its features on the estimator."""
         if isinstance(X, Dataset):
             if isinstance(X, IterableDataset) or not isinstance(X, Sized) or not len(X):
                 raise InputError("The Dataset is empty or has no length; give one that is indexed.")
             source, shape = X, _item(X, 0).shape
         else:
-            source = check_array(X, allow_nd=True, estimator=estimator, input_name="X")
+            source = validated(estimator, X, reset, name, dtype="numeric", allow_nd=True)
             shape = source.shape[1:]
-            # In place of labels, which a fit on pairs does not have.
-            validate_data(
-                estimator, X, X if reset else "no_validation", reset, skip_check_array=True
-            )
         if len(shape) not in (1, 2, 3) or (len(shape) == 3 and shape[2] <= 4 < shape[0]):
             raise InputError(
                 f"An item has the shape {shape}; give vectors, or images as (height, width) or "
@@ -86,7 +81,7 @@ class Items:
         """Return the labels of a ``Dataset`` of (item, label), or None if it has none."""
         if isinstance(self.source, np.ndarray) or not isinstance(self.source[0], tuple):
             return None
-        return [np.asarray(self.source[row][-1]).item() for row in range(len(self))]
+        return [np.asarray(as_array(self.source[row][-1])).item() for row in range(len(self))]
 
 
 def _is_deterministic(source: Any) -> bool:
@@ -104,4 +99,4 @@ def _is_deterministic(source: Any) -> bool:
 
 def _item(dataset: Any, row: int) -> NDArray[Any]:
     entry = dataset[row]
-    return np.asarray(entry[0] if isinstance(entry, tuple) else entry)
+    return np.asarray(as_array(entry[0] if isinstance(entry, tuple) else entry))

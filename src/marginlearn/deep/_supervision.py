@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from marginlearn._base.checks import check_several_classes, encode_classes
 from marginlearn._base.errors import InputError, option_name
+from marginlearn._base.inputs import checked_labels
 from marginlearn.constraints._checks import check_graded_pairs, check_triplets
 from marginlearn.deep import _batches
 from marginlearn.deep._items import Items
@@ -125,7 +125,7 @@ def _loss_or(settings: Settings, default: str) -> Any:
 
 
 def _one_per_item(name: str, values: Any, items: Items) -> Any:
-    column = column_or_1d(values, warn=True)
+    column = checked_labels(values, name, warn=True)
     if len(column) != len(items):
         raise InputError(
             f"{name} has {len(column):,} values for {len(items):,} items; give one for each."

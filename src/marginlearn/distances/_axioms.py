@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Floats, as_array, detached
 from marginlearn._base.checks import check_number
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import as_list, column_names
 from marginlearn.compute._scatter import principal_axes
 
 _MOST_SAMPLES = 1000  # a billion triangles
@@ -59,7 +60,8 @@ def check_metric(f: Callable[[Any, Any], Any], samples: Any, *, tol: float = 1e-
     ([0], [1], [2])
     """
     check_number("tol", tol, 0, 1)
-    items = list(np.asarray(samples) if hasattr(samples, "columns") else samples)
+    samples = detached(samples)
+    items = as_list(as_array(samples) if column_names(samples) is None else np.asarray(samples))
     if not 3 <= len(items) <= _MOST_SAMPLES:
         raise InputError(f"There are {len(items):,} samples; give 3 to {_MOST_SAMPLES:,}.")
     D = all_pairs(f, samples, samples)
@@ -92,15 +94,20 @@ def check_metric(f: Callable[[Any, Any], Any], samples: Any, *, tol: float = 1e-
     return MetricCheck(sign, zero and apart, symmetry, triangle, verdict)
 
 
-def all_pairs(f: Callable[[Any, Any], Any], A: Any, B: Any) -> Floats:
-    distances, shape = np.asarray(f(A, B), np.float64), (len(A), len(B))
+def all_pairs(f: Callable[[Any, Any], Any], A: Any, B: Any, first_row: int = 0) -> Floats:
+    """Call a distance and check its result. ``A`` starts at the caller's ``first_row``."""
+    distances, shape = np.asarray(as_array(f(A, B)), np.float64), (len(A), len(B))
     if distances.shape != shape:
         raise InputError(
             f"The distance returned shape {distances.shape} for {len(A)} and {len(B)} items; "
             "make it return the matrix of all pairs."
         )
     if np.isnan(distances).any():
-        raise InputError("The distance returned NaN; make it return a number for every pair.")
+        row, column = np.argwhere(np.isnan(distances))[0]
+        raise InputError(
+            f"The distance returned NaN from row {first_row + row} to row {column}; mend those "
+            "items, or make it return a number for every pair."
+        )
     return distances
 
 

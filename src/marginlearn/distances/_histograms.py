@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
-from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_numbers
 from marginlearn.compute._compiling import compiled
 from marginlearn.distances._vectors import checked_operands
 
@@ -41,7 +41,7 @@ def earth_mover(
     if cost is not None:
         if positions is not None:
             raise InputError("positions and cost say the same thing twice; give one of them.")
-        ground = check_array(cost, dtype=np.float64, input_name="cost")
+        ground = checked_numbers(cost, "cost")
         if ground.shape != (n_bins, n_bins) or ground.min() < 0:
             raise InputError(
                 f"cost has shape {ground.shape} and least value {ground.min():g}; "
@@ -49,7 +49,7 @@ def earth_mover(
             )
         return total * _transport(first, second, ground)
     places = np.arange(n_bins) if positions is None else positions
-    places = check_array(places, dtype=np.float64, ensure_2d=False, input_name="positions")
+    places = checked_numbers(places, "positions", ensure_2d=False)
     if len(places) != n_bins:
         raise InputError(f"There are {len(places)} positions; give one for each of {n_bins} bins.")
     if places.size > n_bins:

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
-from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
 from marginlearn._base.checks import check_positive
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_like, checked_numbers, column_names, column_order
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._scatter import inverse_covariance_factor, psd_factor
 from marginlearn.compute._threads import row_blocks
@@ -46,13 +46,17 @@ def mahalanobis(
     covariance of ``B``, or of ``A`` if that stands alone.
     """
     first, second = checked_operands(A, B)
+    if column_names(matrix) is not None:
+        order = column_order(matrix, "matrix", column_names(A), "A")
+        M = checked_numbers(matrix, "matrix")
+        matrix = M[order][:, order] if len(M) == M.shape[1] else M
     L = mahalanobis_map(second, matrix)
     return minkowski(*(map_rows(rows, second[0], L) for rows in (first, second)))
 
 
 def checked_operands(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats]:
-    first = check_array(A, dtype=np.float64, order="C", input_name="A")
-    second = first if B is None else check_array(B, dtype=np.float64, order="C", input_name="B")
+    first = checked_numbers(A, "A", order="C")
+    second = first if B is None else checked_like(B, "B", column_names(A), "A")
     if first.shape[1] != second.shape[1]:
         raise InputError(
             f"A has {first.shape[1]} columns and B has {second.shape[1]}; give rows of one length."

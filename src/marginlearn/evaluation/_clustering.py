@@ -1,7 +1,10 @@
 """Score clusters against known classes."""
 
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.metrics import normalized_mutual_info_score
+
+from marginlearn._base.inputs import checked_labels
 
 
 def nmi(labels: ArrayLike, clusters: ArrayLike) -> float:
@@ -12,4 +15,6 @@ def nmi(labels: ArrayLike, clusters: ArrayLike) -> float:
     >>> nmi(["a", "a", "b", "b"], [1, 1, 0, 0])
     1.0
     """
-    return float(normalized_mutual_info_score(labels, clusters))
+    sides = checked_labels(labels, "labels"), checked_labels(clusters, "clusters")
+    # As codes, since scikit-learn takes floats for a mistake, and large integers for floats.
+    return float(normalized_mutual_info_score(*(pd.factorize(each)[0] for each in sides)))

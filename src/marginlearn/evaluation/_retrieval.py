@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, column_or_1d
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.checks import check_integer, check_n_jobs, encode_classes
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_labels, checked_like, checked_numbers, column_names
 from marginlearn.compute._progress import progress
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import start_workers
@@ -64,17 +64,17 @@ def retrieval_scores(
     check_n_jobs(n_jobs)
     if (R is None) != (r_labels is None):
         raise InputError("R and r_labels go together; give both, or neither.")
-    queries, labels = _checked(Q, q_labels, "Q")
+    queries = checked_numbers(Q, "Q")
+    labels = _one_a_row(q_labels, "q_labels", queries, "Q")
     references, reference_labels = queries, labels
     if R is not None and r_labels is not None:
-        references, reference_labels = _checked(R, r_labels, "R")
+        references = checked_like(R, "R", column_names(Q), "Q")
+        reference_labels = _one_a_row(r_labels, "r_labels", references, "R")
         if references.shape[1] != queries.shape[1]:
             raise InputError(
                 f"Q has {queries.shape[1]} columns and R has {references.shape[1]}; "
                 "embed both with the same map."
             )
-        if hasattr(Q, "columns") and hasattr(R, "columns") and list(Q.columns) != list(R.columns):
-            raise InputError("Q and R name their columns differently; give both in one order.")
     # As objects, so that numbers on one side and text on the other are an error, not a miss.
     codes = encode_classes(np.concatenate([labels, reference_labels], dtype=object))[1]
     classes, reference_classes = codes[: len(labels)], codes[len(labels) :]
@@ -134,13 +134,9 @@ def _score_rankings(hits: Bools, n_relevant: Ints, cutoffs: Sequence[int]) -> Fl
     )
 
 
-def _checked(embeddings: ArrayLike, labels: ArrayLike, name: str) -> tuple[Floats, Labels]:
-    points = check_array(embeddings, dtype=np.float64, ensure_all_finite=False, input_name=name)
-    if len(broken := np.flatnonzero(~np.isfinite(points).all(axis=1))):
-        raise InputError(f"Row {broken[0]} of {name} holds NaN or infinity; mend or drop it.")
-    column = column_or_1d(labels)
-    if len(column) != len(points):
+def _one_a_row(given: ArrayLike, name: str, points: Floats, owner: str) -> Labels:
+    if len(labels := checked_labels(given, name)) != len(points):
         raise InputError(
-            f"{name} has {len(points)} rows but {len(column)} labels; give one label a row."
+            f"{owner} has {len(points)} rows but {len(labels)} labels; give one label a row."
         )
-    return points, column
+    return labels

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
-from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils import check_consistent_length
 
 from marginlearn._base.arrays import Ints
 from marginlearn._base.checks import check_number, check_several_classes, encode_classes, seeded
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_labels
 
 # Only so many folds are made. Each takes memory for every row, and no caller reads more.
 _MOST_FOLDS = 5
@@ -34,7 +35,7 @@ def class_disjoint_split(
     ([0, 2], [1, 3])
     """
     check_number("test_size", test_size, 0, 1)
-    names, classes = encode_classes(column_or_1d(y))
+    names, classes = encode_classes(checked_labels(y, "y"))
     check_several_classes(names)
     count = min(max(round(test_size * len(names)), 1), len(names) - 1)
     is_test = np.isin(classes, seeded(random_state).permutation(len(names))[:count])
@@ -50,8 +51,9 @@ def grouped_split(
     About ``test_size`` of the groups, up to a half, go to ``test``, spread over the classes.
     """
     check_number("test_size", test_size, 0.001, 0.5)
-    check_consistent_length(y, groups)
-    classes, codes = (encode_classes(column_or_1d(each))[1] for each in (y, groups))
+    classes = encode_classes(checked_labels(y, "y"))[1]
+    codes = encode_classes(checked_labels(groups, "groups"))[1]
+    check_consistent_length(classes, codes)
     seed = seeded(random_state).randint(2**31)
     if not (folds := stratified_folds(classes, codes, round(1 / test_size), seed)):
         raise InputError(

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
-from marginlearn._base.arrays import Bools, Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints, as_array
 from marginlearn._base.checks import check_number
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_numbers, refuse_values
 from marginlearn.constraints._checks import check_similar, check_triplets
 from marginlearn.distances._vectors import distances_between
 
@@ -53,11 +53,13 @@ def verification_scores(
     >>> verification_scores([1, 2, 3, 4], [True, False, True, False], false_accept=[0.1])
     {'roc_auc': 0.75, 'eer': 0.5, 'true_accept_at_0.1': 0.5}
     """
-    values = np.asarray(distances, np.float64)
+    values = checked_numbers(
+        distances, "distances", finite=False, ensure_2d=False, ensure_min_samples=0
+    )
     if values.ndim != 1 or not len(values):
         raise InputError(f"distances has shape {values.shape}; give one for each pair.")
-    if np.isnan(values).any():
-        raise InputError(f"Distance {np.isnan(values).argmax()} is NaN; check its embeddings.")
+    # Infinity is a distance like any other: `kl_divergence` gives it.
+    refuse_values(values, np.isnan(values), "distances", distances, "check its embeddings")
     counts = RocCounts.of(values, check_similar(similar, len(values)))
     true, false = counts.true / counts.true[-1], counts.false / counts.false[-1]
     return {
@@ -65,7 +67,7 @@ def verification_scores(
         "eer": float(np.interp(1, true + false, false)),
         **{
             f"true_accept_at_{rate:g}": float(true[counts.last_within(rate)])
-            for rate in np.atleast_1d(false_accept).tolist()
+            for rate in np.atleast_1d(as_array(false_accept)).tolist()
         },
     }
 
@@ -78,7 +80,7 @@ def triplet_accuracy(X: ArrayLike, triplets: ArrayLike) -> float:
     >>> triplet_accuracy([[0], [1], [5]], [[0, 1, 2], [1, 2, 0]])
     0.5
     """
-    points = check_array(X, dtype=np.float64, input_name="X")
+    points = checked_numbers(X, "X")
     rows = check_triplets(triplets, len(points))
     near, far = (distances_between(points, rows[:, [0, slot]]) for slot in (1, 2))
     return float(np.mean((near < far) + (near == far) / 2))

@@ -21,7 +21,7 @@ from marginlearn._base.checks import (
     check_integer,
     check_positive,
     check_some_pair,
-    checked_rows,
+    checked_training_rows,
     seeded,
 )
 from marginlearn._base.errors import TooLittleDataError
@@ -71,12 +71,12 @@ class LinearAdapter(TransformerMixin, BaseEstimator):
         return self._learn(points, lambda random: losses.of_classes(classes, is_nca, random))
 
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
-        points = checked_rows(self, X)
+        points = checked_training_rows(self, X)
         rows, grades = check_graded_pairs(pairs, similar, len(points))
         return self._learn(points, lambda random: losses.of_pairs(rows, grades, random))
 
     def fit_triplets(self, X: ArrayLike, triplets: ArrayLike) -> Self:
-        points = checked_rows(self, X)
+        points = checked_training_rows(self, X)
         rows = check_triplets(triplets, len(points))
         return self._learn(points, lambda random: losses.of_triplets(rows, random))
 

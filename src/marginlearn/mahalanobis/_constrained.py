@@ -13,7 +13,7 @@ from marginlearn._base.checks import (
     check_integer,
     check_number,
     check_positive,
-    checked_rows,
+    checked_training_rows,
 )
 from marginlearn._base.errors import InputError, TooLittleDataError, counted
 from marginlearn.compute._progress import Advance, progress
@@ -119,7 +119,7 @@ class PairLearner(ConstrainedMetric):
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
         """Learn from (m, 2) row numbers of ``X``, and m booleans that say which are similar."""
         self._check_settings()
-        points = checked_rows(self, X)
+        points = checked_training_rows(self, X)
         return self._fit_pairs(points, *check_pairs(pairs, similar, len(points)), were_given=True)
 
     def _fit_pairs(self, X: Floats, pairs: Ints, similar: Bools, were_given: bool) -> Self:
@@ -140,7 +140,7 @@ class TripletLearner(ConstrainedMetric):
     def fit_triplets(self, X: ArrayLike, triplets: ArrayLike) -> Self:
         """Learn from (m, 3) row numbers of ``X``: an anchor, a closer row and a farther one."""
         self._check_settings()
-        points = checked_rows(self, X)
+        points = checked_training_rows(self, X)
         return self._fit_triplets(points, check_triplets(triplets, len(points)), were_given=True)
 
     def _fit_triplets(self, X: Floats, triplets: Ints, were_given: bool) -> Self:

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import (
@@ -19,7 +18,9 @@ from marginlearn._base.checks import (
     check_flag,
     check_number,
     check_several_classes,
+    checked_labelled_rows,
     encode_classes,
+    validated,
 )
 from marginlearn._base.errors import TooLittleDataError
 from marginlearn.compute._scatter import leading_axes, principal_axes, reciprocal, standardize
@@ -82,11 +83,11 @@ class Covariance(LinearMetric):
         """Estimate the covariance of ``X``. ``y`` is read only if ``within_class`` is set."""
         self._check_settings()
         if self.within_class:
-            points, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
+            points, y = checked_labelled_rows(self, X, y, ensure_min_samples=2)
             labels, classes = encode_classes(y)
             check_several_classes(labels)
         else:
-            points = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+            points = validated(self, X, reset=True, ensure_min_samples=2)
             classes = np.zeros(len(points), np.intp)
         n_components = self._output_size(points.shape[1])
         standardized, deviations = standardize(points, classes)

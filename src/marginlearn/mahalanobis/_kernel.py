@@ -109,7 +109,11 @@ class KernelMetric(KernelMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixi
 
     def pair_distance(self, A: Any, B: Any) -> Floats:
         """Return the unsquared distance between each row of ``A`` and the same row of ``B``."""
-        first, second = np.asarray(self.transform(A)), np.asarray(self.transform(B))
+        check_is_fitted(self)
+        first, second = (
+            self._project(self._checked(rows, reset=False, name=name), self._learned_axes())
+            for name, rows in [("A", A), ("B", B)]
+        )
         return np.linalg.norm(paired_differences(first, second), axis=1)
 
     def _learn(self, X: Any, fit: Callable[[Any, Floats], Any]) -> Self:

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels, power_of_two_scale
 from marginlearn._base.checks import (
     check_choice,
     check_integer,
     check_several_classes,
+    checked_labelled_rows,
     checked_queries,
     encode_classes,
     paired_differences,
@@ -62,7 +63,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def pair_distance(self, A: ArrayLike, B: ArrayLike) -> Floats:
         """Return the unsquared distance between each row of ``A`` and the same row of ``B``."""
-        differences = paired_differences(self._checked(A), self._checked(B))
+        differences = paired_differences(self._checked(A, "A"), self._checked(B, "B"))
         return np.linalg.norm(differences @ self.components_.T, axis=1)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -72,9 +73,9 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _checked(self, X: Any) -> Floats:
+    def _checked(self, X: Any, name: str = "X") -> Floats:
         check_is_fitted(self)
-        return checked_queries(self, X)
+        return checked_queries(self, X, name)
 
     def _store_solution(self, solution: Solution, X: Floats) -> None:
         """Keep the ``n_components`` outputs that are widest on ``X``, a full map's widest first."""
@@ -115,7 +116,7 @@ class LinearMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
 def checked_examples(estimator: Any, X: Any, y: Any) -> tuple[Floats, Labels, Ints]:
     """Return the rows, the sorted labels, and each row's position among them."""
-    X, y = validate_data(estimator, X, y, dtype=np.float64, order="C")
+    X, y = checked_labelled_rows(estimator, X, y, order="C")
     labels, classes = encode_classes(y)
     check_several_classes(labels)
     if (X[0] == X).all():

@@ -6,13 +6,22 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_integer, check_n_jobs, checked_queries, encode_classes
+from marginlearn._base.checks import (
+    check_integer,
+    check_n_jobs,
+    checked_items,
+    checked_queries,
+    checked_targets,
+    encode_classes,
+    validated,
+)
 from marginlearn._base.errors import InputError
+from marginlearn._base.scoring import ClassifierMixin
 from marginlearn.compute._products import take_rows
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import start_workers
@@ -79,7 +88,7 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
         check_integer("n_neighbors", self.n_neighbors, 1)
         check_n_jobs(self.n_jobs)
         name, function = resolve_metric(self.metric)
-        y = validate_data(self, y=y)
+        y = checked_targets(self, y)
         items = self._checked(X, reset=True)
         check_consistent_length(items, y)
         if name == "mahalanobis":
@@ -148,10 +157,9 @@ class NeighborsClassifier(ClassifierMixin, BaseEstimator):
     def _checked(self, X: Any, reset: bool) -> Any:
         name = resolve_metric(self.metric)[0]
         if name not in (None, "edit"):
-            return validate_data(self, X, dtype=np.float64) if reset else checked_queries(self, X)
-        if hasattr(X, "columns"):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        items = checked_sequences(X) if name == "edit" else X
+            return validated(self, X, reset=True) if reset else checked_queries(self, X)
+        items = checked_items(self, X, reset)
+        items = checked_sequences(items, "X") if name == "edit" else items
         if not len(items):
             raise InputError("X is empty; give at least one item.")
         return items

@@ -5,20 +5,22 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from marginlearn._base.arrays import Floats, Ints, Labels, members_of, power_of_two_scale
 from marginlearn._base.checks import (
     check_integer,
     check_n_jobs,
+    checked_labelled_rows,
     checked_queries,
     encode_classes,
     seeded,
 )
+from marginlearn._base.scoring import ClassifierMixin
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import even_blocks, start_workers
 from marginlearn.neighbors._derived import derived_from
@@ -107,7 +109,7 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         check_integer("n_clusters", self.n_clusters, 1)
         check_integer("n_centers", self.n_centers, 1)
         check_n_jobs(self.n_jobs)
-        points, y = validate_data(self, X, y, dtype=np.float64)
+        points, y = checked_labelled_rows(self, X, y)
         self.classes_, classes = encode_classes(y)
         with start_workers(self.n_jobs):
             seed = seeded(self.random_state).randint(2**31)

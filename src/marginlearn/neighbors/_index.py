@@ -7,11 +7,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Bools, Floats, Labels
 from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, plain_rows
 from marginlearn._base.errors import InputError, listed, require_extra
+from marginlearn._base.inputs import (
+    check_present,
+    checked_numbers,
+    column_names,
+    column_order,
+    composed,
+    exact_array,
+)
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers, start_workers
 
@@ -47,6 +54,14 @@ class _Segment:
         """The ids as an array, since taking a few from pandas costs more than a small search."""
         return self.ids.to_numpy()
 
+    @cached_property
+    def keys(self) -> pd.Index:
+        return _keys(self.ids)
+
+    @cached_property
+    def object_keys(self) -> pd.Index:
+        return self.keys.astype(object)
+
     def nearest(self, queries: Floats, k: int, approximate: bool, workers: Workers) -> Neighbors:
         """Find the k nearest that are left, and perhaps some removed ones, at a distance of NaN."""
         if approximate and len(self.points) >= _FEWEST_APPROXIMATED:
@@ -72,20 +87,23 @@ class _Segment:
             found.distances[self._is_removed[found.rows]] = np.nan
         return found
 
-    def remove(self, ids: pd.Index) -> None:
-        self.removed |= set(self.rows_of(ids).tolist()) - {-1}
+    def remove(self, keys: pd.Index) -> None:
+        self.removed |= set(self.rows_of(keys).tolist()) - {-1}
         self._is_removed = None
 
-    def rows_of(self, ids: pd.Index) -> Labels:
-        """Return each id's row, or -1 for an id that is not here."""
-        rows = self.ids.get_indexer(ids)
+    def rows_of(self, keys: pd.Index) -> Labels:
+        """Return each key's row, or -1 for a key that is not here."""
+        if _promote_exactly([self.keys, keys]):
+            rows = self.keys.get_indexer(keys)
+        else:
+            rows = self.object_keys.get_indexer(keys.astype(object))
         return np.where(np.isin(rows, list(self.removed)), -1, rows)
 
     @classmethod
     def joined(cls, *segments: "_Segment") -> "_Segment":
         points = [np.delete(each.points, list(each.removed), axis=0) for each in segments]
         ids = [each.ids.delete(list(each.removed)) for each in segments]
-        return cls(np.concatenate(points), ids[0].append(ids[1:]))
+        return cls(np.concatenate(points), _joined(ids))
 
     def __len__(self) -> int:
         return len(self.points) - len(self.removed)
@@ -99,6 +117,9 @@ class Index:
 
     Neighbours are ordered by distance, and then by when they were added. Adding or removing a
     few vectors does not lay the others out again, unless those are few too.
+
+    Ids come back exactly as they were given, and a text is one id in any Unicode form. Once a
+    frame is added, the columns of later frames are matched to its columns by name.
 
     Parameters
     ----------
@@ -125,6 +146,7 @@ class Index:
     """
 
     approximate = False
+    _columns: list[Any] | None = None
 
     def __init__(self, *, approximate: bool = False, n_jobs: int | None = None) -> None:
         check_flag("approximate", approximate)
@@ -141,13 +163,16 @@ class Index:
         names = _as_ids(self._n_added + np.arange(len(points)) if ids is None else ids)
         if len(names) != len(points):
             raise InputError(f"X has {len(points)} rows and {len(names)} ids; give one for each.")
-        if (is_taken := names.duplicated() | self._has(names)).any():
+        added = _Segment(points, names)
+        if (is_taken := added.keys.duplicated() | self._has(added.keys)).any():
             raise InputError(
                 f"The ids {listed(names[is_taken].unique())} are repeated or already in the "
                 "index; give new ones, or remove those first."
             )
         self._n_added += len(points)
-        segments = [*self._segments, _Segment(points, names)]
+        if self._columns is None or not self._segments:
+            self._columns = column_names(X)
+        segments = [*self._segments, added]
         while len(segments) > 1 and (
             segments[-2].is_small or len(segments[-2]) < 4 * len(segments[-1])
         ):
@@ -165,11 +190,11 @@ class Index:
 
     def remove(self, ids: ArrayLike) -> Self:
         """Forget these vectors: all of them or, if an id is unknown, none."""
-        names = _as_ids(ids)
-        if not (is_known := self._has(names)).all():
+        keys = _keys(names := _as_ids(ids))
+        if not (is_known := self._has(keys)).all():
             raise InputError(f"The index has no ids {listed(names[~is_known])}; check them.")
         for segment in self._segments:
-            segment.remove(names)
+            segment.remove(keys)
         self._segments = [
             _Segment.joined(each)
             if len(each.removed) > (0 if each.is_small else _MOST_REMOVED)
@@ -211,12 +236,13 @@ class Index:
     def __len__(self) -> int:
         return sum(map(len, self._segments))
 
-    def _has(self, ids: pd.Index) -> Labels:
-        found = [segment.rows_of(ids) >= 0 for segment in self._segments]
-        return np.any([np.zeros(len(ids), bool), *found], axis=0)
+    def _has(self, keys: pd.Index) -> Labels:
+        found = [segment.rows_of(keys) >= 0 for segment in self._segments]
+        return np.any([np.zeros(len(keys), bool), *found], axis=0)
 
     def _checked(self, X: ArrayLike, name: str, copy: bool) -> Floats:
-        points = check_array(X, dtype=np.float64, order="C", copy=copy, input_name=name)
+        order = column_order(X, name, self._columns if self._segments else None, "the index")
+        points = np.ascontiguousarray(checked_numbers(X, name, order="C", copy=copy)[:, order])
         if self._segments and points.shape[1] != (width := self._segments[0].points.shape[1]):
             raise InputError(
                 f"{name} has {points.shape[1]} columns, and the index holds vectors of {width}; "
@@ -227,12 +253,40 @@ class Index:
 
 def _side_by_side(ids: list[Labels]) -> Labels:
     if len({each.dtype for each in ids}) > 1:
-        # By pandas' rules, under which numbers beside text stay numbers.
-        parts = [pd.Index(each.ravel(), tupleize_cols=False) for each in ids]
-        flat = np.split(parts[0].append(parts[1:]).to_numpy(), np.cumsum([*map(len, parts)])[:-1])
-        ids = [each.reshape(len(ids[0]), -1) for each in flat]
+        flat = _joined([pd.Index(each.ravel(), dtype=each.dtype) for each in ids]).to_numpy()
+        parts = np.split(flat, np.cumsum([each.size for each in ids])[:-1])
+        ids = [each.reshape(len(ids[0]), -1) for each in parts]
     return np.concatenate(ids, axis=1)
 
 
+def _joined(parts: list[pd.Index]) -> pd.Index:
+    if _promote_exactly(parts):
+        return parts[0].append(parts[1:])
+    return pd.Index(np.concatenate([each.astype(object) for each in parts]), dtype=object)
+
+
+def _promote_exactly(parts: list[pd.Index]) -> bool:
+    """Tell whether pandas may join or compare these ids in one type, other than objects.
+
+    Of int64 beside uint64 or floats it would make floats, which round.
+    """
+    kinds = {each.dtype.kind for each in parts}
+    return len(kinds) == 1 and kinds != {"O"}
+
+
+def _keys(ids: pd.Index) -> pd.Index:
+    """Return the ids in the form in which they are compared."""
+    if ids.dtype.kind != "O":
+        return ids
+    return pd.Index(np.fromiter(map(composed, ids.tolist()), object, len(ids)), dtype=object)
+
+
 def _as_ids(ids: Any) -> pd.Index:
-    return pd.Index(ids if np.ndim(ids) else [ids], copy=True)
+    if isinstance(ids, list | tuple) and any(isinstance(each, tuple) for each in ids):
+        values = np.fromiter(ids, object)  # A tuple is one id, and no row of a table.
+    else:
+        values = np.atleast_1d(exact_array(ids))
+    if values.ndim != 1:
+        raise InputError(f"ids has shape {values.shape}; give one id for each row.")
+    check_present(values, "ids", ids)
+    return pd.Index(values, dtype=object if values.dtype.kind in "OUS" else None, copy=True)

@@ -49,7 +49,7 @@ def compare_with_all(
     found = Neighbors(np.empty((len(queries), k)), np.empty((len(queries), k), np.intp))
 
     def search(block: slice) -> None:
-        D = all_pairs(function, take_rows(queries, block), items)
+        D = all_pairs(function, take_rows(queries, block), items, block.start)
         depth = k - (selves is None)
         limits = np.partition(D, depth, axis=1)[:, depth]
         for query, row, limit in zip(range(block.start, block.stop), D, limits, strict=True):

@@ -7,10 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Bools, Floats, Ints
-from marginlearn._base.checks import check_choice, checked_queries, checked_rows, paired_differences
+from marginlearn._base.checks import (
+    check_choice,
+    checked_labelled_rows,
+    checked_queries,
+    checked_training_rows,
+    paired_differences,
+)
 from marginlearn.constraints import draw_pairs
 from marginlearn.constraints._checks import check_pairs
 from marginlearn.distances._vectors import distances_between, lengths
@@ -64,12 +70,12 @@ class Verifier(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Calibrate on pairs of the embeddings ``X``, drawn from their classes ``y``."""
-        points, y = validate_data(self, X, y, dtype=np.float64)
+        points, y = checked_labelled_rows(self, X, y)
         return self._calibrate(points, *draw_pairs(y, self.n_pairs, random_state=self.random_state))
 
     def fit_pairs(self, X: ArrayLike, pairs: ArrayLike, similar: ArrayLike) -> Self:
         """Calibrate on (m, 2) row numbers of ``X``, and m booleans that say which are similar."""
-        points = checked_rows(self, X)
+        points = checked_training_rows(self, X)
         return self._calibrate(points, *check_pairs(pairs, similar, len(points)))
 
     def _calibrate(self, points: Floats, pairs: Ints, similar: Bools) -> Self:
@@ -81,7 +87,7 @@ class Verifier(BaseEstimator):
     def pair_distance(self, A: ArrayLike, B: ArrayLike) -> Floats:
         """Return the distance between each row of ``A`` and the same row of ``B``."""
         check_is_fitted(self, "threshold_")
-        rows = [checked_queries(self, each) for each in (A, B)]
+        rows = checked_queries(self, A, "A"), checked_queries(self, B, "B")
         return lengths(paired_differences(*rows))
 
     def verify(self, A: ArrayLike, B: ArrayLike) -> Bools:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
@@ -11,6 +12,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_labels, checked_like
 from marginlearn.svm import SVC
 
 _GRID = 300
@@ -24,9 +26,11 @@ def plot_svm(svc: SVC, X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
     Without ``ax``, it starts a new figure.
     """
     check_is_fitted(svc)
-    points, labels = np.asarray(X.toarray() if sparse.issparse(X) else X, float), np.asarray(y)
     if svc.kernel == "precomputed" or svc.shape_fit_[1:] not in [(2,), [2]]:
         raise InputError("plot_svm needs a fit on two features; reduce the data to two first.")
+    names = getattr(svc, "feature_names_in_", None)
+    points = checked_like(X.toarray() if sparse.issparse(X) else X, "X", names, "the SVC")
+    labels = checked_labels(y, "y")
     if points.shape != tuple(svc.shape_fit_) or labels.shape != (len(points),):
         raise InputError("plot_svm needs the X and y that the SVC was fitted on; pass those.")
     ax = plt.subplots()[1] if ax is None else ax
@@ -35,10 +39,10 @@ def plot_svm(svc: SVC, X: Any, y: ArrayLike, ax: Axes | None = None) -> Axes:
     room = 0.1 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     across, up = np.linspace(points.min(axis=0) - room, points.max(axis=0) + room, _GRID).T
     grid: Any = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    if hasattr(svc, "feature_names_in_"):
-        grid = type(X)(grid, columns=svc.feature_names_in_)
-        ax.set_xlabel(svc.feature_names_in_[0], parse_math=False)
-        ax.set_ylabel(svc.feature_names_in_[1], parse_math=False)
+    if names is not None:
+        grid = pd.DataFrame(grid, columns=names)
+        ax.set_xlabel(names[0], parse_math=False)
+        ax.set_ylabel(names[1], parse_math=False)
     if len(colours) == 2:
         values = svc.decision_function(grid).reshape(_GRID, _GRID)
         ax.contourf(across, up, values, [-1, 1], colors="0.5", alpha=0.15)

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.checks import check_choice, check_several_classes
 from marginlearn._base.errors import InputError, quoted
+from marginlearn._base.inputs import checked_labels, checked_numbers
+from marginlearn._base.scoring import ClassifierMixin
 
 
 class MarginClassifier(ClassifierMixin, BaseEstimator):
@@ -27,7 +29,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
         With more than two classes there is a column for each entry of ``margin_``. It is NaN
         for a row whose class has no part in that problem.
         """
-        values, labels = self._problem_values(X), column_or_1d(y)
+        values, labels = self._problem_values(X), checked_labels(y, "y")
         check_consistent_length(values, labels)
         position = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in labels.tolist() if label not in position]:
@@ -64,9 +66,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
         if sample_weight[0] == 1:
             return sample_weight
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
+    weights = checked_numbers(sample_weight, "sample_weight", ensure_2d=False)
     if weights.shape != (n_rows,):
         raise InputError(
             f"sample_weight has shape {weights.shape}; give one for each of {n_rows} rows."

@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from marginlearn._base.arrays import as_array
 from marginlearn._base.checks import encode_classes
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import check_finite, checked_labels
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,12 @@ class Batch:
 
     def classes(self) -> Sequence[Tensor]:
         """Return the classes of the anchors and of the references, as numbers."""
-        given = [self.labels, self.reference_labels]
-        for name, labels, rows in zip(
-            ["labels", "ref_labels"], given, [self.anchors, self.references], strict=True
+        given = {"labels": self.labels, "ref_labels": self.reference_labels}
+        for (name, labels), rows in zip(
+            given.items(), [self.anchors, self.references], strict=True
         ):
-            if tuple(np.shape(labels)) != (len(rows),):
+            shape = labels.shape if isinstance(labels, Tensor) else np.shape(as_array(labels))
+            if tuple(shape) != (len(rows),):
                 raise InputError(f"{name} must hold one class for each of {len(rows)} embeddings.")
         return as_numbers(given, self.anchors.device)
 
@@ -125,15 +128,19 @@ class Loss(nn.Module):
         raise NotImplementedError
 
 
-def as_numbers(labellings: list[Any], device: torch.device) -> Sequence[Tensor]:
+def as_numbers(labellings: dict[str, Any], device: torch.device) -> Sequence[Tensor]:
     """Encode several sets of labels as numbers, with equal labels equal across the sets."""
-    if all(isinstance(each, Tensor) for each in labellings):
-        return [each.to(device) for each in labellings]
-    joined = np.concatenate(
-        [each.cpu() if isinstance(each, Tensor) else each for each in labellings]
-    )
+    if all(isinstance(each, Tensor) for each in labellings.values()):
+        for name, each in labellings.items():
+            if each.is_floating_point():  # Integers cannot be missing, and need not leave a GPU.
+                check_finite(as_array(each), name)
+        return [each.to(device) for each in labellings.values()]
+    parts = [checked_labels(each, name) for name, each in labellings.items()]
+    # NumPy's common type would round large integers, and make text of numbers beside text.
+    is_mixed = len({each.dtype.kind for each in parts}) > 1
+    joined = np.concatenate(parts, dtype=object if is_mixed else None)
     codes = torch.as_tensor(encode_classes(joined)[1], device=device)
-    return codes.split([len(each) for each in labellings])
+    return codes.split([len(each) for each in parts])
 
 
 def l2_normalize(rows: Tensor) -> Tensor:

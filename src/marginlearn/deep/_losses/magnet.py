@@ -61,7 +61,7 @@ class MagnetLoss(Loss):
         rows, classes = batch.anchors, batch.classes()[0]
         if clusters is not None and len(clusters) != len(rows):
             raise InputError(f"clusters must name one for each of {len(rows)} embeddings.")
-        parts = classes if clusters is None else as_numbers([clusters], rows.device)[0]
+        parts = classes if clusters is None else as_numbers({"clusters": clusters}, rows.device)[0]
         with torch.autocast(embeddings.device.type, enabled=False):
             losses = self._row_losses(rows, classes, parts)
         self.row_losses = losses.detach()

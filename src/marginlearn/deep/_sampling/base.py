@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import Sampler
 
 from marginlearn._base.arrays import Floats, Ints, members_of
@@ -16,6 +15,7 @@ from marginlearn._base.checks import (
     seeded,
 )
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import check_finite, checked_labels, checked_numbers, exact_array
 
 
 class LabelSampler(Sampler[list[int]]):
@@ -27,10 +27,10 @@ class LabelSampler(Sampler[list[int]]):
     def __init__(
         self, labels: Any, batch_size: int, n_batches: int | None, random_state: Any
     ) -> None:
-        given = np.asarray(labels.cpu() if isinstance(labels, torch.Tensor) else labels)
+        given = exact_array(labels)
         if given.ndim != 1 or not len(given):
             raise InputError(f"labels has shape {given.shape}; give one class for each row.")
-        names, self._classes = encode_classes(given)
+        names, self._classes = encode_classes(checked_labels(labels, "labels"))
         check_several_classes(names)
         check_some_pair(self._classes)
         self._members = members_of(self._classes)
@@ -48,16 +48,15 @@ class LabelSampler(Sampler[list[int]]):
         raise NotImplementedError
 
     def _checked(self, embeddings: Any) -> Floats:
-        if isinstance(embeddings, torch.Tensor):
-            embeddings = embeddings.detach().cpu().double()
-        points = np.asarray(embeddings, np.float64)
+        points = checked_numbers(
+            embeddings, "embeddings", finite=False, ensure_2d=False, allow_nd=True
+        )
         if points.ndim != 2 or len(points) != len(self._classes):
             raise InputError(
                 f"embeddings has shape {points.shape}; give a row for each of the "
                 f"{len(self._classes):,} labels, in their order."
             )
-        if len(faulty := np.flatnonzero(~np.isfinite(points).all(axis=1))):
-            raise InputError(f"Embedding {faulty[0]} is not finite; lower the learning rate.")
+        check_finite(points, "embeddings", embeddings, "lower the learning rate")
         return points
 
 

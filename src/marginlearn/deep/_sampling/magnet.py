@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import torch
 
-from marginlearn._base.arrays import Floats, Ints, members_of
+from marginlearn._base.arrays import Floats, Ints, as_array, members_of
 from marginlearn._base.checks import check_integer
 from marginlearn._base.errors import InputError
 from marginlearn.compute._search import NeighborSearch
@@ -82,9 +81,9 @@ class MagnetSampler(LabelSampler):
 
     def record(self, rows: Any, losses: Any) -> None:
         """Remember the losses of a batch's rows, such as ``MagnetLoss.row_losses``."""
-        rows = torch.as_tensor(rows).cpu().numpy()
+        rows = np.asarray(as_array(rows))
         self._tally(rows, -1)
-        self._losses[rows] = torch.as_tensor(losses).detach().cpu().double().numpy()
+        self._losses[rows] = as_array(losses)
         self._tally(rows, 1)
 
     def _tally(self, rows: Ints, sign: int) -> None:

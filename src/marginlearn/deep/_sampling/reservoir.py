@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from marginlearn._base.arrays import as_array
 from marginlearn._base.checks import check_integer, check_number, seeded
 from marginlearn._base.errors import InputError
 
@@ -82,6 +83,8 @@ class ReservoirTripletSampler:
 
     def add(self, item: Any, category: Hashable, total_relevance: float) -> None:
         """Offer an item to its category's buffer, with its total relevance to that category."""
+        # A tensor is hashed by its identity, so each would be a category of its own.
+        category, total_relevance = map(_as_scalar, (category, total_relevance))
         check_number("total_relevance", total_relevance, 0)
         if self._number_of.setdefault(category, len(self._buffers)) == len(self._buffers):
             self._buffers.append([])
@@ -106,7 +109,7 @@ class ReservoirTripletSampler:
         if not others:
             return None
         _, _, items, totals = zip(*others, strict=True)
-        scores = np.asarray(self.relevance(query, list(items)), np.float64)
+        scores = np.asarray(as_array(self.relevance(query, list(items))), np.float64)
         if scores.shape != (len(items),) or not (np.isfinite(scores) & (scores >= 0)).all():
             raise InputError("relevance must give a finite score of 0 or more for each item.")
         if not scores.any():
@@ -120,3 +123,8 @@ class ReservoirTripletSampler:
         leads = scores[positive] - scores
         negatives = np.flatnonzero((leads > 0) & (leads >= self.margin))
         return (query, items[positive], items[random.choice(negatives)]) if len(negatives) else None
+
+
+def _as_scalar(value: Any) -> Any:
+    array = as_array(value)
+    return array.item() if isinstance(array, np.ndarray) and not array.ndim else value

@@ -13,12 +13,13 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.checks import checked_queries
 from marginlearn._base.errors import InputError
+from marginlearn._base.scoring import ClassifierMixin
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._products import Items, squared_distances
 from marginlearn.compute._threads import row_blocks, start_workers

@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import (
@@ -17,6 +16,7 @@ from marginlearn._base.checks import (
     seeded,
 )
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_numbers
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.mahalanobis._lbfgs import warn_of_failure
@@ -210,7 +210,7 @@ class LMNN(LinearMetric):
         elif isinstance(self.init, str):
             return None
         else:
-            start, source = check_array(self.init, dtype=np.float64, input_name="init"), "init"
+            start, source = checked_numbers(self.init, "init"), "init"
         if start.shape != shape:
             raise InputError(
                 f"{source} has shape {start.shape}, but (n_components, n_features) is {shape}; "

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
@@ -19,6 +19,7 @@ from marginlearn._base.checks import (
     seeded,
 )
 from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
+from marginlearn._base.scoring import ClassifierMixin
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.evaluation._splits import stratified_folds

@@ -17,6 +17,7 @@ from marginlearn._base.errors import (
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import Workers
+from marginlearn.constraints._checks import checked_values
 
 # Up to this many rows² × features, a plain loop over a class ends before an index is built.
 _SMALL_CLASS = 2**24
@@ -106,7 +107,7 @@ def check_class_sizes(labels: Labels, classes: Ints, k: int) -> None:
 
 def check_targets(target_neighbors: ArrayLike, classes: Ints) -> Ints:
     """Check targets that the caller chose, and return a copy."""
-    targets, n_rows = np.asarray(target_neighbors), len(classes)
+    targets, n_rows = checked_values(target_neighbors, "target_neighbors"), len(classes)
     if targets.ndim != 2 or len(targets) != n_rows or targets.dtype.kind not in "iu":
         raise InputError(
             f"target_neighbors must be whole row numbers of shape ({n_rows}, k), "

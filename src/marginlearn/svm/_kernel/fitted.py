@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import assert_all_finite, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import check_finite
 from marginlearn.compute._kernel_choice import KernelMixin
 from marginlearn.compute._products import Items, as_items, count_rows
 from marginlearn.neighbors._derived import derived_from
@@ -54,7 +55,7 @@ class FittedMachine(KernelMixin):
         With ``may_screen`` they are winners, and only rows that float32 leaves in doubt need them.
         """
         predictor = self._predictor()
-        X, centre = self._checked(X, reset=False, finite=False), self._centre
+        given, X, centre = X, self._checked(X, reset=False, finite=False), self._centre
         intercepts = np.multiply(self.intercept_, self._sign, dtype=float)
         if intercepts.shape != (predictor.n_values,):
             raise self._altered()
@@ -66,7 +67,7 @@ class FittedMachine(KernelMixin):
             # A sum of all values shows a NaN or an infinity, and the norms are nearly one already.
             sums = rows if self.kernel == "precomputed" else queries.norms
             if not math.isfinite(np.einsum("i->", sums.reshape(-1))):
-                assert_all_finite(rows, estimator_name=type(self).__name__, input_name="X")
+                check_finite(X, "X", given)
             return answer(predictor, queries, intercepts)
 
         exact = partial(answer_block, answer)

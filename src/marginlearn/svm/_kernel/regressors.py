@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_array
+from sklearn.base import BaseEstimator
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import check_number, check_positive
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_numbers
+from marginlearn._base.scoring import RegressorMixin
 from marginlearn.svm._kernel.machine import KernelMachine, check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import Problems
 from marginlearn.svm._shared import checked_weights, weighted_rows
@@ -31,7 +32,7 @@ class KernelRegressor(KernelMachine, RegressorMixin, BaseEstimator):
         self._check_settings()
         X, y = self._checked_examples(X, y)
         if y.dtype != np.float64:
-            y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            y = checked_numbers(y, "y", ensure_2d=False)
         weights = checked_weights(sample_weight, len(y))
         rows = weighted_rows(weights)
         if np.abs(y[rows]).max() > _LARGEST_TARGET:

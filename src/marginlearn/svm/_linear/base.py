@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from marginlearn._base.arrays import Ints, Labels
@@ -22,6 +22,7 @@ from marginlearn._base.checks import (
     seeded,
 )
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import check_finite
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.rows import lay_out, write_squared_norms
 from marginlearn.svm._linear.scores import linear_scores
@@ -67,21 +68,18 @@ class LinearMachine(BaseEstimator):
     def _solver(self, X: Any, rows: Ints, is_l1: bool = False) -> Solver:
         """Return a solver for these rows of ``X``."""
         if len(rows) < X.shape[0]:
-            self._check_finite(X)
+            check_finite(X, "X")
             X = X[rows]
         features, sources = lay_out(X, float(self.intercept_scaling) * bool(self.fit_intercept))
         write_squared_norms(features, norms := np.empty(len(rows)))
         if not norms.max() <= LARGEST_VALUE**2:
-            self._check_finite(X)
+            check_finite(X, "X")
             if np.abs(features.values).max(initial=0) > LARGEST_VALUE:
                 raise InputError(
                     f"X has values above {LARGEST_VALUE:g}; scale it, as StandardScaler does."
                 )
         tol, max_iter = float(self.tol), min(int(self.max_iter), 2**31)
         return Solver(features, sources, norms, is_l1, tol, max_iter, self._seed())
-
-    def _check_finite(self, X: Any) -> None:
-        assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
 
     def _seed(self) -> int:
         """Return the solver's seed.
@@ -130,7 +128,7 @@ class LinearMachine(BaseEstimator):
         with start_workers(self.n_jobs) as workers:
             scores, is_finite = linear_scores(X, coef, self.intercept_, workers, best_only)
         if not is_finite:
-            self._check_finite(X)
+            check_finite(X, "X")
         return scores
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
-from sklearn.utils import check_array
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_choice, check_number
 from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_numbers
+from marginlearn._base.scoring import RegressorMixin
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.base import LARGEST_VALUE, LinearMachine
@@ -93,7 +93,7 @@ class LinearSVR(RegressorMixin, LinearMachine):
         self._check_settings()
         X, targets = self._checked_data(X, y)
         if targets.dtype.kind not in "biuf":
-            targets = check_array(targets, ensure_2d=False, dtype=np.float64, input_name="y")
+            targets = checked_numbers(targets, "y", ensure_2d=False)
         weights = checked_weights(sample_weight, len(targets))
         rows = weighted_rows(weights)
         targets = targets[rows].astype(np.float64)
