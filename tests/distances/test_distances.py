@@ -108,7 +108,7 @@ def test_tokens_of_different_types_differ():
         (lambda: earth_mover([[0, 1]], cost=[[0]]), "2 × 2"),
         (lambda: earth_mover([[0, 1]], positions=[0, 1, 2]), "each of 2 bins"),
         (lambda: edit("kitten", "sitting"), "single string"),
-        (lambda: edit(["a", None]), "Item 1"),
+        (lambda: edit(["a", None]), "A contains a missing value in row 1"),
     ],
 )
 def test_bad_input_is_named(call, message):

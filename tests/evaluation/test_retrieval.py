@@ -46,8 +46,8 @@ def test_a_query_alone_in_its_class_is_left_out_and_counted():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (([[0], [1], [np.nan]], [0, 0, 1]), "Row 2 of Q holds NaN"),
-        (([[0]], [0], [[1], [np.inf]], [0, 0]), "Row 1 of R"),
+        (([[0], [1], [np.nan]], [0, 0, 1]), "Q contains NaN in row 2"),
+        (([[0]], [0], [[1], [np.inf]], [0, 0]), "R contains infinity in row 1"),
         (([[0], [1]], [0]), "2 rows but 1 labels"),
         (([[0]], [0], [[1, 2]], [0]), "Q has 1 columns and R has 2"),
         (([[0]], [0], [[1]]), "give both"),

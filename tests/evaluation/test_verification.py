@@ -29,7 +29,10 @@ def test_the_equal_error_rate_of_two_normal_distributions():
 
 @pytest.mark.parametrize(
     ("distances", "similar", "message"),
-    [([1, np.nan], [1, 0], "Distance 1 is NaN"), ([1, 2], [0, 0], "All pairs are dissimilar")],
+    [
+        ([1, np.nan], [1, 0], "distances contains NaN in row 1"),
+        ([1, 2], [0, 0], "All pairs are dissimilar"),
+    ],
 )
 def test_mistakes_are_named(distances, similar, message):
     with pytest.raises(ValueError, match=message):

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -119,3 +120,9 @@ def test_a_text_is_one_id_in_any_unicode_form():
     with pytest.raises(ValueError, match="repeated"):
         Index().add([[0], [1]], [composed, decomposed])
     assert len(index.remove(composed)) == 1
+
+
+@pytest.mark.parametrize("first", [np.array, pd.DataFrame])
+def test_the_first_frame_with_names_gives_the_order_of_columns(first):
+    index = Index().add(first([[9, 9]])).add(pd.DataFrame({"a": [0], "b": [5]}))
+    assert index.search(pd.DataFrame({"b": [5], "a": [0]}), 1)[0].tolist() == [[0]]

@@ -38,6 +38,8 @@ def _run(arguments: Sequence[str]) -> str:
     from marginlearn.cli._commands import app
     from marginlearn.compute._progress import watching
 
+    # Click's ``UsageError``, which Typer exports under no name that all its versions share.
+    usage_error: Any = typer.BadParameter.__base__
     try:
         with _warnings_in_one_line(), watching(), naming_flags():
             status = app(arguments or ["--help"], prog_name="marginlearn", standalone_mode=False)
@@ -48,7 +50,7 @@ def _run(arguments: Sequence[str]) -> str:
         sys.exit(1)
     except InputError as error:
         return str(error)
-    except typer.TyperException as error:
+    except usage_error as error:
         return f"{error.format_message()} See --help."
     except OSError as error:
         return _describe(error)

@@ -170,8 +170,11 @@ class Index:
                 "index; give new ones, or remove those first."
             )
         self._n_added += len(points)
-        if self._columns is None or not self._segments:
-            self._columns = column_names(X)
+        numbers, columns = [*range(points.shape[1])], column_names(X)
+        if not self._segments or self._columns is None:
+            self._columns = columns
+        elif self._columns == numbers and columns and set(columns) != set(numbers):
+            self._columns = columns  # the first names, after a frame that had only 0, 1, 2…
         segments = [*self._segments, added]
         while len(segments) > 1 and (
             segments[-2].is_small or len(segments[-2]) < 4 * len(segments[-1])
