@@ -131,7 +131,6 @@ def calls_of(name, member):
 
 
 CALLS = [*public_calls()]
-every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)
 FRAMES = {
     "pandas": lambda rows, names=NAMES: pd.DataFrame(rows, columns=names),
     "polars": lambda rows, names=NAMES: pl.DataFrame(rows, schema=names, orient="row"),
@@ -139,6 +138,17 @@ FRAMES = {
     "batch": lambda rows, names=NAMES: pa.record_batch([*rows.T], names=names),
     "numbered": lambda rows, names=NAMES: pd.DataFrame(rows, columns=[*map(NAMES.index, names)]),
 }
+
+
+def for_each(calls):
+    """Run a test on these calls. Two estimators stand for the others in the quick tests."""
+
+    def marks(name):
+        is_quick = "." not in name or name.startswith(("Index.", "SVC.", "Verifier."))
+        return [] if is_quick and name != "plot_svm" else [pytest.mark.slow]
+
+    cases = [pytest.param(call, id=call.name, marks=marks(call.name)) for call in calls]
+    return pytest.mark.parametrize("call", cases)
 
 
 def spoiled(values, bad):
@@ -174,7 +184,7 @@ def test_the_walk_reaches_functions_methods_and_samplers():
     assert names > {"nmi", "LMNN.fit", "SVR.score", "Index.search", "MagnetSampler.update"}
 
 
-@every_call
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)
 def test_a_bad_value_is_an_error_that_names_its_row(call):
     for name in call.arguments.keys() & GOOD.keys():
         for bad in [np.nan, -np.inf, None, pd.NA, "n/a"]:
@@ -199,7 +209,7 @@ def test_a_bad_value_is_an_error_that_names_its_row(call):
                     call(**{name: form})
 
 
-@every_call
+@for_each(CALLS)
 def test_a_tensor_gives_what_an_array_does(call):
     def strided(tensor):
         return torch.stack([tensor, tensor], dim=-1)[..., 0]
@@ -221,11 +231,7 @@ def test_a_tensor_gives_what_an_array_does(call):
         assert_same(call(**tensors), expected)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [each for each in CALLS if each.arguments.keys() & set("XAQ") and ".fit" not in each.name],
-    ids=lambda call: call.name,
-)
+@for_each(each for each in CALLS if each.arguments.keys() & set("XAQ") and ".fit" not in each.name)
 def test_a_frame_is_never_read_by_position(call):
     names = [name for name in call.arguments if name in ("X", "A", "B", "Q", "R")]
     rows = call.arguments[last := names[-1]]

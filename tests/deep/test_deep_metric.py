@@ -425,7 +425,7 @@ PAIRS = [[0, 1], [2, 3], [4, 5]]
         (lambda: small(open_set=True).fit(X, y), "^open_set needs four classes"),
         (lambda: small(loss="magnet").fit_triplets(X, [[0, 1, 2]]), "needs class labels"),
         (lambda: small().fit_pairs(X, PAIRS, [1, 1, 1]), "equally similar"),
-        (lambda: small().fit_pairs(X, PAIRS, [1, np.nan, 0]), "a number for each"),
+        (lambda: small().fit_pairs(X, PAIRS, [1, np.nan, 0]), "similar contains NaN in row 1"),
         (lambda: small(loss="triplet").fit_pairs(X, PAIRS, [1, 0, 1]), "no triplet can be formed"),
         (lambda: small(loss="ddml").fit_pairs(X, PAIRS, [1, 2, 3]), "have 3 grades"),
         (lambda: small().fit_pairs(X, PAIRS, [1, 2, 3], y), "Pair 0 joins two categories"),

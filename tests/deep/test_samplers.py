@@ -131,7 +131,7 @@ def test_mining_needs_finite_embeddings_of_every_row(kind):
         list(sampler)
     with pytest.raises(ValueError, match="a row for each of the 4 labels"):
         sampler.update(np.eye(3))
-    with pytest.raises(ValueError, match="NaN in row 2, .* lower the learning rate"):
+    with pytest.raises(ValueError, match=r"NaN in row 2, .* lower the learning rate"):
         sampler.update([[0], [1], [np.nan], [2]])
 
 
