@@ -22,7 +22,7 @@ LOWEST_TESTS = [
     "deep/test_deep_metric.py", "deep/test_losses.py", "mahalanobis/test_every_learner.py",
     "report/test_history_plot.py", "report/test_svm_plot.py", "svm/test_every_machine.py",
 ]  # fmt: skip
-TEST_TOOLS = ["cvxpy", "hypothesis", "openpyxl", "polars", "pytest"]
+TEST_TOOLS = ["cvxpy", "hypothesis", "openpyxl", "pytest"]
 
 
 @dataclass(frozen=True)
