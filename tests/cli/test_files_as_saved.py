@@ -15,7 +15,6 @@ from samples import fruit
 DAYS = pd.date_range("2024-01-03", periods=30, freq="5D")
 TABLE = fruit(30).assign(picked_on=DAYS.strftime("%Y-%m-%d"), seeds=[1200, 950, 1100] * 10)
 CSV = TABLE.to_csv(index=False)
-SUMS = TABLE[["weight", "acidity", "seeds"]].sum()
 
 
 class Form(NamedTuple):
@@ -36,7 +35,9 @@ def grouped(mark, sep=","):
 FORMS = {
     "semicolons": Form(CSV.replace(",", ";")),
     "semicolons and decimal commas": Form(
-        TABLE.to_csv(index=False, sep=";", decimal=","), 'Error: .*--decimal ","', "--decimal ,"
+        TABLE.to_csv(index=False, sep=";", decimal=","),
+        "Warning: .*read '\\d+,\\d' as",
+        "--decimal ,",
     ),
     "a byte-order mark": Form(CSV.encode("utf-8-sig")),
     "UTF-16 with tabs": Form(CSV.replace(",", "\t").encode("utf-16")),
@@ -46,8 +47,8 @@ FORMS = {
     "Windows-1252": Form(CSV.encode("cp1252"), "Warning: .*--encoding", "--encoding cp1252"),
     "CRLF": Form(CSV.replace("\n", "\r\n")),
     "blank rows": Form("\n" + CSV.replace("\n", "\n\n", 5) + ",,,,,\n\n"),
-    "a title": Form("Harvest\n\n" + CSV, "Error: .*title; pass --header-row 3", "--header-row 3"),
-    "a padded title": Form("Harvest,,,,,\n" + CSV, "Error: .*--header-row 2", "--header-row 2"),
+    "a title": Form("Harvest\n\n" + CSV, "Warning: .*title.*--header-row", "--header-row 3"),
+    "a padded title": Form("Harvest,,,,,\n" + CSV, "Warning: .*--header-row", "--header-row 2"),
     "spaces and capitals in the header": Form(
         CSV.replace("kind,weight", " KIND ,Weight").replace("picked_on", "Picked On")
     ),
@@ -55,20 +56,18 @@ FORMS = {
     "dates with the day first": Form(with_days("%d/%m/%Y")),
     "dates with the month first": Form(with_days("%m/%d/%Y")),
     "dates with names": Form(with_days("%b %d, %Y")),
-    "commas between thousands": Form(grouped(","), 'Error: .*--thousands ","', "--thousands ,"),
+    "commas between thousands": Form(grouped(","), "Warning: .*'1,200' as 1200", "--thousands ,"),
     "spaces between thousands": Form(
-        grouped("\N{NO-BREAK SPACE}"), 'Error: .*--thousands " "', "--thousands ' '"
+        grouped("\N{NO-BREAK SPACE}"), "Warning: .*200' as 1200", "--thousands ' '"
     ),
     "points between thousands": Form(
-        grouped(".", ";"), 'Error: .*--decimal ","', "--decimal , --thousands ."
+        grouped(".", ";"), "Warning: .*'1.200' as 1200", "--thousands ."
     ),
 }
 REFUSED = {
-    "named totals": (CSV + "Total,31000,,,,\n", "row 32 .* looks like totals.*delete it"),
-    "bare totals": (CSV + "all,{},{},,,{}\n".format(*SUMS), "row 32 .* looks like totals"),
     "years of two digits": (with_days("%d/%m/%y"), "row 2 .* YYYY-MM-DD"),
     "points that may mark thousands": (
-        TABLE.assign(seeds="1.200").to_csv(index=False, sep=";"),
+        TABLE.assign(seeds="1.200", weight=1, acidity=2).to_csv(index=False, sep=";"),
         "could mark decimals or thousands",
     ),
 }
@@ -94,10 +93,16 @@ def command(request, run, clean):
 def test_a_form_gives_the_clean_answers_by_itself_or_with_its_flags(run, clean, command, name):
     content, message, flags = FORMS[name]
     Path("a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    if message:
-        assert re.fullmatch(f"{message}.*\n", run(*command).err)
+    outcome = run(*command)
+    assert re.fullmatch(f"{message}.*\n" if message else "", outcome.err)
+    if flags and outcome.status == 0:
+        check_answers(command, clean)
     outcome = run(*command, *shlex.split(flags))
     assert (outcome.status, outcome.err) == (0, "")
+    check_answers(command, clean)
+
+
+def check_answers(command, clean):
     if command[0] == "fit":
         pd.testing.assert_frame_equal(Model.load("new.model").search(TABLE), clean.search(TABLE))
     else:

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from marginlearn import LMNN, Model
@@ -27,7 +26,6 @@ def _model_stays_whole(run, model):
         "lacking": table.drop(columns="acidity"),
         "unlabelled": table.drop(columns="kind"),
         "stray": table.astype(str).replace({"weight": {str(table["weight"][12]): "n/a yet"}}),
-        "serial": table.assign(order=np.arange(60)),
         "gap": table.assign(kind=table["kind"].mask(table.index == 3)),
         "others": table.assign(kind="fig"),
         "escape": table.rename(columns={"kind": "\x1b[2Jx\ny"}),
@@ -61,7 +59,6 @@ def _model_stays_whole(run, model):
         ("evaluate m others.csv", "None of the labels"),
         ("fit stray.csv --label kind -o m", "'weight' is numeric except for 'n/a yet' in row 14"),
         ("predict m stray.csv", "'weight' is numeric except for 'n/a yet' in row 14"),
-        ("fit serial.csv --label kind -o m", "'order' .* looks like an ID; pass --id"),
         (f"{FIT} --id skin", "comes again in row"),
         ("info cut", "cut is damaged"),
         ("predict train.csv m", "train.csv is damaged or is not a marginlearn model"),

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from marginlearn import Model
+from marginlearn.data import read_table
 from marginlearn.data.columns.images import open_image, read_pictures, to_rgb
 from marginlearn.data.encoders.pixels import Pixels
-from marginlearn.data.formats.reading import read_table
 
 from samples import draw_shapes
 

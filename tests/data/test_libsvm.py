@@ -6,7 +6,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.data.formats.reading import read_table
+from marginlearn.data import dense_if_narrow, read_table
 
 from samples import blobs
 
@@ -31,9 +31,9 @@ def test_either_base_needs_no_label_and_keeps_its_width(zero_based, tmp_path):
 
 
 def test_gzip_comments_query_ids_and_rows_without_entries_are_read(tmp_path):
-    text = "# head\r\n+1 qid:3 4:.5 2:-1e2 # tail\r\n\r\n-1\r\n007\t2:3 \r\n"
+    text = "# head\r\n+1 qid:3 4: .5 2:-1e2 # tail\r\n\r\n-1\r\n007\t2:3 \r\n"
     (tmp_path / "a.gz").write_bytes(gzip.compress(text.encode()))
-    frame = read_table(tmp_path / "a.gz", {}).frame
+    frame = dense_if_narrow(read_table(tmp_path / "a.gz", {}), False).frame
     assert frame.to_dict("list") == {
         "2": [-100, 0, 3],
         "4": [0.5, 0, 0],
@@ -57,9 +57,3 @@ def test_a_fault_gives_its_line(line, message, tmp_path):
     (tmp_path / "a.txt").write_text(f"1 1:1\n\n{line}\n")
     with pytest.raises(InputError, match=f"Line 3 of .* {message}"):
         read_table(tmp_path / "a.txt", {})
-
-
-def test_a_file_too_wide_to_hold_is_refused(tmp_path):
-    (tmp_path / "a").write_text("".join(f"1 {index}:1\n" for index in range(30_000)))
-    with pytest.raises(InputError, match="use LinearSVC in Python"):
-        read_table(tmp_path / "a", {})

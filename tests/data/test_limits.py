@@ -15,15 +15,13 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from marginlearn.data.formats.reading import read_table
-
 # The caps come after the imports, so that they measure the reading alone.
 READ_UNDER_CAPS = """
 import json, resource, sys, time
 from pathlib import Path
 import pyarrow
 from marginlearn._base.errors import InputError
-from marginlearn.data.formats.reading import read_table
+from marginlearn.data import read_items, read_table
 from marginlearn.data.dataset.schema import Schema
 
 pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # The others reserve gigabytes ahead.
@@ -34,7 +32,7 @@ messages = {}
 for name in sys.argv[1:]:
     try:
         table = read_table(name, {})
-        Schema.infer(table, label=None, id=None, group=None, ignore=[]).read_items(table)
+        read_items(Schema.infer(table), table)
     except InputError as error:
         messages[name] = str(error)
 print(json.dumps(messages))
@@ -73,8 +71,6 @@ def workbook_with_a_far_cell():
 
 PAST_A_LIMIT = {
     "free-text.csv": (lambda: categories(100_000, 100_000, 1), "looks like an ID or free text"),
-    "categories.csv": (lambda: categories(60_000, 30_000, 1), "30,000 categories, and the limit"),
-    "dense.csv": (lambda: categories(2000, 900, 25), "22,500 columns, and the limit"),
     "huge.png": (lambda: png_header(60_000), "more than 120,000,000 pixels"),
     "rows.csv.gz": (lambda: gzip.compress(b"x\n") + gzip.compress(b"\n" * 2**20) * 5000, "unpacks"),
     "bomb.xlsx": (lambda: zipped("xl/sharedStrings.xml", bytes(2**25)), "unpacks to more than"),
@@ -100,8 +96,3 @@ def test_input_past_a_limit_is_refused_under_caps_on_memory_and_time(tmp_path):
     messages = json.loads(done.stdout)
     for name, (_, expected) in PAST_A_LIMIT.items():
         assert re.search(expected, messages[name]), name
-
-
-def test_a_cell_may_hold_a_whole_book(tmp_path):
-    (tmp_path / "a.csv").write_text(f"n,text\n1,{'word ' * 400_000}\n")
-    assert len(read_table(tmp_path / "a.csv", {"sep": ","}).frame["text"].iloc[0]) == 2_000_000

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from marginlearn._base.errors import InputError, naming_flags
+from marginlearn.data import read_items, read_table
 from marginlearn.data.dataset.schema import Schema
-from marginlearn.data.formats.reading import read_table
 
 
 def column(cells, name="x", sep=","):
@@ -18,18 +18,18 @@ def column(cells, name="x", sep=","):
 PLAIN = column([1.5, 2.5])
 # A file, the options that it is read with, and the remedy in Python and in a command.
 CASES = {
-    "title": (
-        "Harvest\n" + PLAIN,
-        {"sep": ","},
-        "header_row=2, or sep=",
-        "--header-row 2, or --sep",
+    "title": ("Harvest\n" + PLAIN, {}, "pass header_row= to", "pass --header-row to"),
+    "no header": (
+        "1,2.5\n" * 3,
+        {},
+        "no_header=True or header_row=1",
+        "--no-header or --header-row 1",
     ),
-    "lone column": ("Harvest\n" + PLAIN, {"sep": ","}, "pass sep='tab'.", "pass --sep tab."),
-    "padded title": ("Harvest,2024\n" + PLAIN, {}, "pass header_row=2.", "pass --header-row 2."),
-    "ragged": (PLAIN + "a,1,2\n", {"sep": ","}, "sep= or header_row=", "--sep or --header-row"),
-    "open quote": (PLAIN + '"a,1\n', {"sep": ","}, "pass sep=", "pass --sep."),
-    "repeated name": ("y,y\na,b\n", {}, "with header_row=", "with --header-row."),
-    "NUL": ("y,\0\n", {}, "or encoding='utf-16-le'", "--format, or --encoding utf-16-le."),
+    "both": (PLAIN, {"no_header": True, "header_row": 1}, "or no_header=True,", "or --no-header,"),
+    "ragged": (PLAIN + "a,1,2\n", {"sep": ","}, "quote= or header_row=", "--quote or --header-row"),
+    "open quote": (PLAIN + '"a,1\n', {"sep": ","}, "pass quote='none'", "pass --quote none"),
+    "repeated name": ("y,y\na,b\n", {}, "with header_row", "with --header-row."),
+    "NUL": ("y,\0\n", {}, "pass encoding='utf-16-le'", "pass --encoding utf-16-le,"),
     "codec": (PLAIN, {"encoding": "morse"}, "name its encoding", "name its --encoding"),
     "LIBSVM": (PLAIN, {"format": "libsvm"}, "format='csv' for", "--format csv for"),
     "Parquet": (PLAIN, {"format": "parquet"}, "or pass format=", "or pass --format."),
@@ -38,7 +38,6 @@ CASES = {
     "header row": (PLAIN, {"header_row": 0}, "header_row must be", "--header-row must be"),
     "decimal": (PLAIN, {"decimal": ";"}, "decimal must be", "--decimal must be"),
     "thousands": (PLAIN, {"thousands": "k"}, "thousands must be", "--thousands must be"),
-    "one mark": (PLAIN, {"thousands": "."}, "set decimal too", "set --decimal too"),
     "comma": (
         column(["1,500", "2,250"], sep=";"),
         {"sep": ";"},
@@ -48,31 +47,31 @@ CASES = {
     "point": (
         column(["1.500", "25"], sep=";"),
         {"sep": ";"},
-        "pass decimal='.' or else decimal=',', thousands='.'.",
-        'pass --decimal "." or else --decimal "," --thousands ".".',
+        "pass decimal='.' or else thousands='.'.",
+        'pass --decimal "." or else --thousands ".".',
     ),
     "serial numbers": (
         column(range(30)),
         {},
-        "pass id='x', ignore='x' or kind={'x': 'number'}.",
-        "pass --id 'x', --ignore 'x' or --kind 'x=number'.",
+        "(id='x' or kind={'x': 'number'})",
+        "(--id 'x' or --kind 'x=number')",
     ),
     "repeated ids": (
         column([*range(15)] * 2, "ref_id"),
         {},
-        "to id, group or ignore, or confirm it with kind={'ref_id': 'number'}.",
-        "to --id, --group or --ignore, or confirm it with --kind 'ref_id=number'.",
+        "(group='ref_id' or kind={'ref_id': 'category'})",
+        "(--group 'ref_id' or --kind 'ref_id=category')",
     ),
-    "free text": (column("abcdefghijkl"), {}, "id='x', text='x', ", "--id 'x', --text 'x', "),
-    "images": (column(f"{n}.png" for n in range(20)), {}, "image='x' to", "--image 'x' to"),
+    "free text": (column("abcdefghijkl"), {}, "text='x', id='x' ", "--text 'x', --id 'x' "),
+    "images": (column(f"{n}.png" for n in range(20)), {}, "(image='x',", "(--image 'x',"),
     "vectors": (column(['"[1, 2, 3]"', "no"]), {}, "pass ignore='x'.", "pass --ignore 'x'."),
 }
 
 
 def message_of(path, options):
     def read():
-        table = read_table(path, options)
-        Schema.infer(table, label="y", id=None, group=None, ignore=[]).read_items(table)
+        table = read_table(path, options, ["y"])
+        read_items(Schema.infer(table, label="y"), table)
 
     with warnings.catch_warnings(action="error"), pytest.raises((InputError, UserWarning)) as said:
         read()

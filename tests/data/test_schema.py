@@ -17,10 +17,38 @@ def test_labels_given_as_values_are_not_also_a_feature():
     assert features(table, table["kind"]) == features(table, "kind")
 
 
-def test_an_index_that_was_saved_with_the_table_is_refused(tmp_path):
+def test_an_index_that_was_saved_with_the_table_is_left_out(tmp_path):
     fruit(200).sample(60, random_state=0).to_csv(tmp_path / "a.csv")
-    with pytest.raises(InputError, match=r"'column 1' .* looks like an ID"):
-        features(tmp_path / "a.csv", "kind")
+    with pytest.warns(UserWarning, match="'column 1' looks like an ID"):
+        assert [*features(tmp_path / "a.csv", "kind")] == ["weight", "acidity", "skin"]
+
+
+def test_one_warning_names_every_column_that_is_left_out_and_its_options():
+    random, n = np.random.default_rng(0), 120
+    table = fruit(n).assign(
+        GuestId=range(n),
+        name=[f"Guest number {i} of the long list" for i in range(n)],
+        ticket=[f"PC {i * 37}" if i % 4 == 0 else str(1000 + i * 13) for i in range(n)],
+        cabin=[f"C{i}" if i % 3 == 0 else "" for i in range(n)],
+        check=random.integers(-(2**31), 2**31, n),
+        price=np.round(random.lognormal(19, 1, n)),
+    )
+    with pytest.warns(UserWarning, match="Left out 5 columns") as caught:
+        assert [*features(table, "kind")] == ["weight", "acidity", "skin", "price"]
+    (message,) = (str(each.message) for each in caught)
+    for remedy in ["id='GuestId'", "text='name'", "id='ticket'", "'cabin': 'category'", "'check'"]:
+        assert remedy in message
+
+
+def test_one_refusal_names_every_fault():
+    table = fruit().astype(str).assign(day="2024-01-31")
+    table.loc[[3, 9], "weight"], table.loc[5, "acidity"] = ["heavy", "?!"], "sour"
+    table.loc[[1, 2], "kind"], table.loc[7, "day"] = "", "2024-02-30"
+    faults = "rows 1, 2 .*'heavy' in row 3 .*'.!' in row 9.*'sour' in row 5 .*'2024-02-30' in row 7"
+    with pytest.raises(InputError, match=faults):
+        features(table, "kind")
+    with pytest.raises(InputError, match=r"no column 'wieght'.*no column 'sikn'"):
+        features(table, "kind", ignore=["wieght", "sikn"])
 
 
 def test_a_declared_kind_overrules_the_guess():
@@ -37,6 +65,7 @@ def test_a_declared_kind_overrules_the_guess():
         (["13/01/2024", "02/03/2024"], {}, "2024-02-01"),
         (["01/13/2024", "02/03/2024"], {}, "2024-01-02"),
         (["04/01/2024", "02/03/2024"], {"day": "month-first-date"}, "2024-01-02"),
+        (["04.01.2024", "02.03.2024"], {"day": "month-first-date"}, "2024-01-02"),
     ],
 )
 def test_a_model_keeps_the_order_of_day_and_month(cells, kind, day):
@@ -45,15 +74,45 @@ def test_a_model_keeps_the_order_of_day_and_month(cells, kind, day):
     np.testing.assert_array_equal(typed, clear)
 
 
+@pytest.mark.parametrize(
+    ("cells", "kind", "day"),
+    [
+        (["01.02.2024", "02.03.2024"], {}, "2024-02-01"),
+        (["01/13/2024", "02/03/2024"], {}, "2024-02-01"),
+        (["01.13.2024", "02.03.2024"], {}, "2024-01-02"),
+        (["01.02.24", "02.03.24"], {"day": "month-first-date"}, "2024-01-02"),
+    ],
+)
+def test_a_date_with_points_has_the_day_first_unless_told_or_shown(cells, kind, day, tmp_path):
+    Model("none").fit(fruit().assign(day=cells * 30), "kind", kind=kind).save(tmp_path / "m")
+    model = Model.load(tmp_path / "m")
+    typed, clear = (model.embed(fruit(3).assign(day=each)) for each in ["01.02.2024", day])
+    np.testing.assert_array_equal(typed, clear)
+
+
+@pytest.mark.filterwarnings("ignore:In the DataFrame, read")
+def test_a_model_keeps_its_units(tmp_path):
+    table = fruit()
+    Model("none").fit(table.assign(weight=table["weight"].map("{} g".format)), "kind").save(
+        tmp_path / "m"
+    )
+    model = Model.load(tmp_path / "m")
+    expected = Model("none").fit(table, "kind").embed(fruit(1).assign(weight=900))
+    for cell in ["900 g", "900g", 900]:
+        np.testing.assert_array_equal(model.embed(fruit(1).assign(weight=cell)), expected)
+    with pytest.raises(InputError, match="numeric except for '2 lb'"):
+        model.embed(fruit(1).assign(weight="2 lb"))
+
+
 def test_a_row_that_sums_a_few_counts_by_chance_is_no_total():
     table = pd.DataFrame({"y": ["a", "b"] * 10, "n": [0] * 16 + [1, 1, 1, 3]})
     assert features(table, "y") == {"n": "number"}
 
 
-def test_a_last_row_of_averages_is_refused():
+def test_a_last_row_of_averages_in_a_frame_is_pointed_out():
     table = fruit()
     table.loc[60] = ["Average", table["weight"].mean(), table["acidity"].mean(), ""]
-    with pytest.raises(InputError, match="looks like totals"):
+    with pytest.warns(UserWarning, match="row 60 .* look like totals"):
         features(table, "kind")
 
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from marginlearn import Model
-from marginlearn.data.formats.reading import read_table
+from marginlearn.data import read_table
 
 from samples import blobs, fruit, tickets
 
@@ -86,14 +86,10 @@ def test_a_text_weighs_as_much_as_the_other_columns_together():
     assert [part.var(axis=0).sum() for part in np.hsplit(embedded, [2])] == pytest.approx([2, 2])
 
 
-def test_a_lone_column_of_text_is_read_whole_or_the_flag_is_named(tmp_path):
-    model, path = Model("none", "tfidf").fit(tickets(), "topic", text="message"), tmp_path / "a.csv"
-    expected = model.embed(["it's my card", "a refund, please", "help"])
-    path.write_text("Inbox\nmessage\nit\u2019s my card\na refund, please\nhelp\n", "utf-8")
-    with pytest.raises(ValueError, match="put it in a list"):
-        model.embed("it's my card")
-    with pytest.raises(ValueError, match="pass sep='tab'"):
-        model.embed(path, header_row=2)
-    with pytest.raises(ValueError, match="pass header_row=2"):
-        model.embed(path, sep="tab")
-    np.testing.assert_array_equal(model.embed(path, sep="tab", header_row=2), expected)
+@pytest.mark.parametrize("top", ["message\n", "Inbox\nmessage\n", ""])
+@pytest.mark.filterwarnings("ignore:Skipped row 1 ", "ignore:Row 1 .* read as data")
+def test_a_lone_column_of_text_is_read_whole(top, tmp_path):
+    model, path = Model("none", "tfidf").fit(tickets(), "topic", text="message"), tmp_path / "a.txt"
+    texts = ["it is my own card", "a refund, please, and soon", "help me with this now"]
+    path.write_text(top + "\n".join(texts))
+    np.testing.assert_array_equal(model.embed(path), model.embed(texts))

@@ -15,10 +15,10 @@ from sklearn.datasets import dump_svmlight_file
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
+from marginlearn.data import dense_if_narrow, read_chunks, read_table
 from marginlearn.data import limits as _limits
 from marginlearn.data.formats import libsvm as _libsvm
 from marginlearn.data.formats import text as _text
-from marginlearn.data.formats.reading import read_chunks, read_table
 
 from samples import blobs, draw_shapes, fruit
 
@@ -91,7 +91,9 @@ def test_libsvm_columns_that_come_late_are_zero_before():
     X, y = blobs(24)
     X[:13, 0], X[:7, 2] = 0, 0
     dump_svmlight_file(X, y, "a.libsvm")
-    np.testing.assert_allclose(read_table("a.libsvm", {}).frame[[*"0123"]], X)
+    np.testing.assert_allclose(
+        dense_if_narrow(read_table("a.libsvm", {}), False).frame[[*"0123"]], X
+    )
     model = Model("none").fit(pd.DataFrame(X[:, :3]), y)  # so that index 3 hints at a base of 1
     np.testing.assert_allclose(model.embed("a.libsvm"), model.embed(pd.DataFrame(X)))
 
@@ -100,7 +102,7 @@ def test_parquet_keeps_a_counting_index_and_categories_that_differ_by_row_group(
     table = TABLE.astype({"kind": "category"}).set_axis(pd.RangeIndex(100, 148, 2, name="ref"))
     table.to_parquet("a.parquet", row_group_size=2)
     frame = read_table("a.parquet", {}).frame.reset_index(drop=True)
-    pd.testing.assert_frame_equal(frame, table.reset_index())
+    pd.testing.assert_frame_equal(frame, table.reset_index().astype({"ref": "Int64"}))
 
 
 @given(
@@ -110,7 +112,10 @@ def test_parquet_keeps_a_counting_index_and_categories_that_differ_by_row_group(
 )
 def test_no_boundary_cuts_a_character_a_line_ending_or_a_quoted_cell(cells, encoding, ending):
     rows = ['{},"{}"'.format(n, cell.replace('"', '""')) for n, cell in enumerate(cells)]
-    frame = read_table(saved(ending.join(["n,x", *rows]).encode(encoding)), {"sep": ","}).frame
+    frame = read_table(
+        saved(ending.join(["n,x", *rows]).encode(encoding)),
+        {"sep": ",", "quote": '"', "header_row": 1},
+    ).frame
     assert frame["x"].to_dict() == dict(enumerate(cells, 2))
 
 
@@ -137,8 +142,6 @@ def test_a_pipe_is_read_like_a_file(model):
         ("plum,3", "Row 26 .* has 2 cells"),
         ("plum,n/a yet,1,rough", "numeric except for 'n/a yet' in row 26"),
         ('"plum,1,1,rough', "Line 26 .* stray quotation mark"),
-        ("Total,1,1,", "row 26 .* looks like totals"),
-        (f"all,{TABLE['weight'].sum()},{TABLE['acidity'].sum()},", "row 26 .* looks like totals"),
     ],
 )
 @pytest.mark.parametrize("size", [5, 24])
@@ -148,6 +151,16 @@ def test_a_late_fault_is_named_by_its_row(model, last, message, size, monkeypatc
         model.predict(saved(CSV + last))
 
 
+@pytest.mark.parametrize(
+    "last", ["Total,1,1,", f",{TABLE['weight'].sum()},{TABLE['acidity'].sum()},"]
+)
+@pytest.mark.parametrize("size", [5, 24])
+def test_a_total_of_all_chunks_is_left_out(model, last, size, monkeypatch):
+    monkeypatch.setattr(_limits, "CHUNK_ROWS", size)
+    with pytest.warns(UserWarning, match="Skipped row 26 .* totals"):
+        pd.testing.assert_frame_equal(model.predict(saved(CSV + last)), model.predict(TABLE))
+
+
 def test_a_class_called_total_is_no_total_if_an_earlier_chunk_has_it(model):
     table = TABLE.assign(kind=["Total", *"a" * 22, "Total"])
     assert len(model.predict(saved(table.to_csv(index=False)))) == 24
@@ -155,7 +168,7 @@ def test_a_class_called_total_is_no_total_if_an_earlier_chunk_has_it(model):
 
 @pytest.mark.parametrize("telling", [0, 23])
 def test_one_cell_anywhere_shows_that_points_mark_decimals(model, telling):
-    table = TABLE.assign(weight=1.125)
+    table = TABLE.assign(weight=1.125, acidity=1)
     with pytest.raises(InputError, match=r"row 2 .* could mark decimals or thousands"):
         model.embed(saved(table.to_csv(index=False, sep=";")))
     table.loc[telling, "weight"] = 0.5

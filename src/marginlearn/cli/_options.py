@@ -18,7 +18,8 @@ def option(panel: str, metavar: str, help: str) -> Any:
 
 
 DATA_HELP = (
-    "A table (CSV, JSON Lines, Parquet, Excel, LIBSVM), a NumPy file, or a folder of images."
+    "A table (CSV, JSON Lines, Parquet, Excel, ARFF, LIBSVM), a NumPy file, "
+    "or a folder of images or texts."
 )
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
@@ -50,12 +51,14 @@ Items = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _READING = {
-    "format": (str, "NAME", "csv, tsv, jsonl, parquet, excel, numpy or libsvm."),
-    "sep": (str, "CHAR", "What separates cells, such as ';' or 'tab'."),
+    "format": (str, "NAME", "csv, tsv, jsonl, parquet, excel, numpy, arff or libsvm."),
+    "sep": (str, "CHAR", "What separates cells, such as ';', 'tab' or 'space'."),
+    "quote": (str, "CHAR", "What encloses a cell, or 'none' if quotation marks are text."),
     "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
     "thousands": (str, "CHAR", "The mark between thousands, if numbers have one."),
     "encoding": (str, "NAME", "The text encoding, such as utf-8 or cp1252."),
     "header_row": (int, "N", "The row that names the columns, counted from 1."),
+    "no_header": (bool, None, "No row names the columns; they are called 1, 2, 3 and so on."),
     "sheet": (str, "NAME", "The sheet of a workbook."),
 }
 

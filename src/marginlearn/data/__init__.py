@@ -1,9 +1,6 @@
 """Read users' files into items and supervision, encode items, and write results. Private."""
 
-from marginlearn.data.columns.cells import column_text
-from marginlearn.data.columns.images import folder_of
-from marginlearn.data.columns.vectors import holds_vectors
-from marginlearn.data.dataset.items import ItemReader
+from marginlearn.data.dataset.items import IdReader, ItemReader, read_items
 from marginlearn.data.dataset.labels import (
     as_given,
     as_table,
@@ -12,47 +9,48 @@ from marginlearn.data.dataset.labels import (
     check_known,
     check_unique_ids,
     filled_column,
+    is_name,
+    positions_of,
     read_groups,
     respelled,
     warn_of_spellings,
 )
-from marginlearn.data.dataset.pairs import (
+from marginlearn.data.dataset.matching import dense_if_narrow
+from marginlearn.data.dataset.members import (
     inline_items,
-    inline_kind,
-    look_like_ids,
     member_columns,
-    read_grades,
-    read_same,
+    members_are_ids,
     rows_by_id,
 )
+from marginlearn.data.dataset.pairs import read_grades, read_same
+from marginlearn.data.dataset.reading import from_file, names_a_file, read_chunks, read_table
 from marginlearn.data.dataset.schema import Schema
 from marginlearn.data.dataset.times import read_times
-from marginlearn.data.encoders.encoder import (
-    Block,
-    Encoder,
-    ReadyMade,
-    choose_blocks,
-    previews,
-)
+from marginlearn.data.encoders.encoder import Block, Encoder, ReadyMade, choose_blocks, previews
 from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained, encoding_on
+from marginlearn.data.encoders.sparse import Sparse
 from marginlearn.data.encoders.table import TableEncoder
 from marginlearn.data.encoders.tfidf import Tfidf
-from marginlearn.data.formats.reading import ReadOptions, read_chunks, read_table, values_in_file
+from marginlearn.data.faults import all_of
+from marginlearn.data.formats.options import ReadOptions
 from marginlearn.data.formats.table import Table
 
 __all__ = [
     "Block",
     "Encoder",
+    "IdReader",
     "ItemReader",
     "Pixels",
     "Pretrained",
     "ReadOptions",
     "ReadyMade",
     "Schema",
+    "Sparse",
     "Table",
     "TableEncoder",
     "Tfidf",
+    "all_of",
     "as_given",
     "as_table",
     "as_text",
@@ -60,24 +58,25 @@ __all__ = [
     "check_known",
     "check_unique_ids",
     "choose_blocks",
-    "column_text",
+    "dense_if_narrow",
     "encoding_on",
     "filled_column",
-    "folder_of",
-    "holds_vectors",
+    "from_file",
     "inline_items",
-    "inline_kind",
-    "look_like_ids",
+    "is_name",
     "member_columns",
+    "members_are_ids",
+    "names_a_file",
+    "positions_of",
     "previews",
     "read_chunks",
     "read_grades",
     "read_groups",
+    "read_items",
     "read_same",
     "read_table",
     "read_times",
     "respelled",
     "rows_by_id",
-    "values_in_file",
     "warn_of_spellings",
 ]

@@ -8,11 +8,9 @@ CHUNK_CHARACTERS = 2**25
 CHUNK_IMAGES = 2**10
 HELD_CELLS = 2**24  # buffered while their format is ambiguous
 
-CELLS = 500_000_000  # of a table that is held whole, and with a column for each category
+CELLS = 500_000_000  # of a table that is held whole
 COLUMNS = 100_000
-LIBSVM_COLUMNS = 20_000
-ENCODED_COLUMNS = 20_000  # of a table with categories
-CATEGORIES = 1000  # of one column
+DENSE_COLUMNS = 2000  # Past this, sparse rows stay sparse.
 LINE_CHARACTERS = 10_000_000  # and of one cell
 SHEET_CELLS = 50_000_000  # in the rectangle from A1 to the last row and column
 # A table of mostly zeros compresses some hundredfold. Only sheer repetition comes near 1,000.

@@ -17,13 +17,13 @@ from pyarrow import parquet
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn._base.files import atomic_write, check_writable
-from marginlearn.data.columns.cells import number_pattern
+from marginlearn.data.columns.numbers import PLAIN_NUMBER
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json", ".jsonl")
 VECTOR_SUFFIXES = (".npy", *TABLE_SUFFIXES)
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_NUMBER = re.compile(number_pattern())
+_NUMBER = re.compile(PLAIN_NUMBER)
 
 
 def check_output(path: Path, suffixes: tuple[str, ...]) -> None:

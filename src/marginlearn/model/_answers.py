@@ -101,7 +101,7 @@ def _in_blocks(
     answers_per_row: int = 1,
 ) -> Iterator[Part]:
     """Answer so few rows at a time that neither their vectors nor the answers take much memory."""
-    width = fitted.pipeline.encoder.width
+    width = fitted.pipeline.dense_width
     most_rows = max(1, min(_BLOCK_ANSWERS // answers_per_row, _BLOCK_CELLS // width))
     for items, ids in chunks:
         for block in row_blocks(len(items), most_rows):

@@ -63,7 +63,7 @@ def calibrate_anew(pipeline: Pipeline, supervision: Supervision, seed: int) -> P
             prediction = _predict_fold(replace(pipeline, metric=metric), fold)
             results.append(FoldResult(metric, np.empty(0), prediction))
             folds.append(fold)
-    observed = pipeline, Folds(vectors, supervision, folds), results, np.arange(len(vectors))
+    observed = pipeline, Folds(vectors, supervision, folds), results, np.arange(len(supervision))
     distances, predictions = _observe_distances(*observed, seed), _observe_predictions(*observed)
     return _finish(pipeline, supervision, distances, predictions, seed)
 

@@ -1,5 +1,6 @@
 """Add items to a model's gallery and remove them. The metric stays as it is."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.errors import InputError, listed, quoted
-from marginlearn.data import Table, as_text, check_unique_ids, warn_of_spellings
+from marginlearn.data import Table, as_text, check_unique_ids, positions_of, warn_of_spellings
 from marginlearn.model._calibrating import calibrate_anew, quiet_of_small_classes, recalibrate
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery, join
@@ -23,7 +24,7 @@ def with_rows(fitted: FittedModel, table: Table, label: Any, id: Any) -> FittedM
     if not _has_ids(fitted, table, id):
         items = replace(items, ids=_new_ids(fitted, items))
     check_unique_ids(table, items.ids)
-    if (is_taken := _positions(old, items.ids) >= 0).any():
+    if (is_taken := positions_of(items.ids, old.ids) >= 0).any():
         first = int(is_taken.argmax())
         raise InputError(
             f"The model already has the id {quoted(items.ids[first])} of {table.place(first)}; "
@@ -46,7 +47,7 @@ def without_rows(fitted: FittedModel, ids: list[Any]) -> FittedModel:
     old = fitted.pipeline.gallery
     if not ids:
         return fitted
-    positions = _positions(old, np.array(ids, dtype=object))
+    positions = positions_of(np.array(ids, dtype=object), old.ids)
     if unknown := [id for id, position in zip(ids, positions, strict=True) if position < 0]:
         raise InputError(
             f"The model has no item with the id {listed(unknown)}; "
@@ -95,10 +96,7 @@ def _new_ids(fitted: FittedModel, items: Items) -> Labels:
     gallery, only = fitted.pipeline.gallery, fitted.schema.only_item
     if fitted.task.has_inline_items and only and only[1] == "text":
         return items.frame[only[0]].to_numpy(object)
-    largest = pd.to_numeric(gallery.ids, errors="coerce").astype(float)
-    start = max(len(gallery) + fitted.n_removed, np.nan_to_num(largest, nan=-1).max() + 1)
-    return int(start) + np.arange(len(items.ids))
-
-
-def _positions(gallery: Gallery, ids: Labels) -> Ints:
-    return pd.Index(as_text(pd.Series(gallery.ids))).get_indexer(as_text(pd.Series(ids)))
+    numbers = [int(id) for id in as_text(gallery.ids) if re.fullmatch("[0-9]{1,19}", id)]
+    largest = max((number for number in numbers if number < 2**62), default=-1)
+    start = max(len(gallery) + fitted.n_removed, largest + 1)
+    return start + np.arange(len(items.ids))

@@ -13,6 +13,7 @@ from marginlearn.compute._progress import Advance, progress
 from marginlearn.data import Block, Encoder, Schema
 from marginlearn.model._calibrating import OutOfFold, calibrate, quiet_of_small_classes
 from marginlearn.model._evaluating import evaluate, summarise
+from marginlearn.model._spaces import dense
 from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.selection.budget import Budget
@@ -127,7 +128,7 @@ class Fit:
         """Cross-validate the candidates, and keep the winner's out-of-fold results."""
         candidates, vectors = self.candidates.suiting(encoded.encoder), encoded.gallery.vectors
         whole = Shape.of(vectors, len(supervision), len(encoded.gallery.classes))
-        rows = np.arange(len(vectors))
+        rows = np.arange(len(encoded.gallery))
         if (sample := supervision.sample(_CHOSEN_ON_ROWS)) is not None:
             supervision, rows = supervision.take(sample)
             vectors = vectors[rows]
@@ -194,7 +195,7 @@ class Fit:
             metric = supervision.fit_metric(metric, vectors)
         pipeline = replace(encoded, metric=metric)
         if chosen.head is not None:
-            X = pipeline.spaces.read_by(chosen.reads)
+            X = pipeline.read_by(chosen.reads)
             estimator = HEADS[chosen.head].fit(chosen.build_head(X), X, supervision.codes)
             pipeline = pipeline.having(predictor=Predictor(chosen.head, estimator, chosen.reads))
         return calibrate(pipeline, supervision, folds, self.seed)
@@ -228,6 +229,8 @@ def _unfitted(trial: Trial | None) -> Predictor | None:
     if trial is None:
         return None
     candidate, head = trial.candidate, trial.head
-    reads = "vectors" if candidate.reads != "both" else "both"
-    estimator = candidate.build_head(trial.data.vectors)
+    reads = "vectors" if candidate.reads == "embeddings" else candidate.reads
+    estimator = candidate.build_head(
+        trial.data.vectors if reads == "sparse" else dense(trial.data.vectors)
+    )
     return Predictor(str(candidate.head), estimator, reads, head.calibrator, head.class_weights)

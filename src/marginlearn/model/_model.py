@@ -18,7 +18,7 @@ from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
-from marginlearn.data import ReadOptions, choose_blocks, encoding_on, read_table
+from marginlearn.data import ReadOptions, choose_blocks, encoding_on, from_file, read_table
 from marginlearn.model import _answers, _editing, _evaluating, _reading
 from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows
@@ -29,17 +29,18 @@ from marginlearn.model.serialization.file import read_model, write_model
 from marginlearn.model.state.fitted import FittedModel, Result
 from marginlearn.model.supervision import task_for
 from marginlearn.model.supervision.protocol import Evaluation
-from marginlearn.model.supervision.reading import Columns, from_file
+from marginlearn.model.supervision.reading import Columns
 from marginlearn.storage._locking import Origin, locked
 
 
 class Model:
     """Learn a distance from labels, pairs or triplets; then predict, search, verify and cluster.
 
-    Wherever a method takes ``data``, it may be a file, a folder of images, a DataFrame, a list of
-    texts or an array. A table's numeric columns are standardised. An array is taken as ready-made
-    vectors, and is kept as it is. The keywords ``format``, ``sep``, ``decimal``, ``thousands``,
-    ``encoding``, ``header_row`` and ``sheet`` say how to read a file, as the flags of the same
+    Wherever a method takes ``data``, it may be a file, a folder, a pandas, Polars or Arrow frame,
+    records, a dict of columns, a list of texts, an array, a tensor or a sparse matrix. A table's
+    numeric columns are standardised. An array is taken as ready-made vectors, and is kept as it is.
+    The keywords ``format``, ``sep``, ``quote``, ``decimal``, ``thousands``, ``encoding``,
+    ``header_row``, ``no_header`` and ``sheet`` say how to read a file, as the flags of the same
     names do.
 
     Threads may share a model. Edits take turns, and every answer comes from one whole state.
@@ -291,9 +292,11 @@ class Model:
         """
         if false_accept is not None:
             check_number(option_name("false_accept"), false_accept, 0, 1)
-        table, named = read_table(data, reading), _reading.optional_table(items, reading)
+        fitted = self._fitted
+        table = read_table(data, reading, [*map(str, _reading.names(pair) or fitted.task.members)])
+        named = _reading.read_items_table(fitted.schema, items, reading)
         with start_workers(None):
-            found = _answers.verify(self._fitted, table, pair, named, false_accept)
+            found = _answers.verify(fitted, table, pair, named, false_accept)
         return _reading.indexed_like(found, data, keep_index)
 
     def cluster(
@@ -413,7 +416,7 @@ class Model:
 
         The metric stays as it is. The head, the confidence and the thresholds are fitted again.
         """
-        table = read_table(data, reading)
+        table = read_table(data, reading, self._fitted.schema.features)
         label, id = from_file(table, label), from_file(table, id)
         with self._lock, start_workers(None):
             self._state, self._is_edited = _editing.with_rows(self._fitted, table, label, id), True

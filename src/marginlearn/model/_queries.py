@@ -1,6 +1,5 @@
 """Read the rows that a fitted model is asked about, a chunk at a time."""
 
-import os
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Labels
-from marginlearn._base.errors import InputError, counted, listed, option, quoted
-from marginlearn.data import ItemReader, ReadOptions, Schema, Table, as_text, read_chunks
+from marginlearn._base.errors import InputError, counted, listed, option
+from marginlearn.data import IdReader, ItemReader, ReadOptions, Table, names_a_file, read_chunks
 from marginlearn.model.state.fitted import FittedModel
 
 Rows = tuple[pd.DataFrame, Labels]
@@ -18,10 +17,10 @@ Rows = tuple[pd.DataFrame, Labels]
 
 
 def read_rows(fitted: FittedModel, data: Any, reading: ReadOptions) -> Iterator[Rows]:
-    is_text = (fitted.schema.only_item or ("", ""))[1] == "text"
-    if is_text and isinstance(data, str) and " " in data and not os.path.lexists(data):
-        raise InputError(f"There is no file {quoted(data)}; if it is a text, put it in a list.")
-    return _rows(fitted, read_chunks(data, reading))
+    kind = (fitted.schema.only_item or ("", ""))[1]
+    if kind == "text" and isinstance(data, str) and not names_a_file(data):
+        data = [data]
+    return _rows(fitted, read_chunks(data, reading, fitted.schema.features))
 
 
 def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
@@ -39,7 +38,7 @@ def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
 
 def _rows(fitted: FittedModel, chunks: Iterable[Table]) -> Iterator[Rows]:
     """Read each chunk's items. Warnings speak of the whole table, and precede its last rows."""
-    encoder, ids = fitted.pipeline.encoder, _Ids(fitted.schema)
+    encoder, ids = fitted.pipeline.encoder, IdReader(fitted.schema)
     plain = encoder.table
     new: dict[str, list[str]] = {}
     n_blank, first_blank = 0, ""
@@ -57,27 +56,3 @@ def _rows(fitted: FittedModel, chunks: Iterable[Table]) -> Iterator[Rows]:
                 stacklevel=2,
             )
         yield items, ids.read(table)
-
-
-class _Ids:
-    """Holds ids to the type of the first chunk's, since in JSON each cell has its own."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
-        self._first: tuple[str, bool, np.dtype[Any]] | None = None
-
-    def read(self, table: Table) -> Labels:
-        ids = self._schema.read_ids(table)
-        has_column = self._schema.id is not None and table.find(self._schema.id) is not None
-        self._first = self._first or (table.place(0), has_column, ids.dtype)
-        place, had_column, dtype = self._first
-        if has_column and not had_column:
-            raise InputError(f"The id is empty in {place}; fill it in, or delete the row.")
-        if dtype.kind == "O":
-            return ids if ids.dtype == dtype else as_text(pd.Series(ids))
-        if not np.can_cast(ids.dtype, dtype):
-            raise InputError(
-                f"The ids change their type at or after {table.place(0)}; "
-                "write them all as text, or all as whole numbers."
-            )
-        return ids.astype(dtype)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marginlearn._base.arrays import as_array
 from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, option, option_name
-from marginlearn.data import ReadOptions, Schema, Table, read_table
+from marginlearn.data import ReadOptions, Schema, Table, dense_if_narrow, read_table
 from marginlearn.model._answers import require_head
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.supervision import KINDS, task_for
@@ -20,12 +21,13 @@ from marginlearn.model.supervision.reading import Columns, Training
 def names(given: Any) -> list[Any]:
     """Return one value, several or none as a list."""
     if np.iterable(given) and not isinstance(given, str):
-        return list(given)
+        return list(as_array(given))
     return [] if given is None else [given]
 
 
-def optional_table(data: Any, reading: ReadOptions) -> Table | None:
-    return None if data is None else read_table(data, reading)
+def read_items_table(schema: Schema, data: Any, reading: ReadOptions) -> Table | None:
+    """Read a table with a model's features, if one is given."""
+    return None if data is None else read_table(data, reading, schema.features)
 
 
 def score_key(score_by: Any, task: Task) -> str | None:
@@ -45,7 +47,13 @@ def read_for_fit(
     task: Task, data: Any, items: Any, test: Any, columns: Columns, reading: ReadOptions
 ) -> tuple[Schema, Dataset, Dataset | None]:
     """Read and check the training and test examples, before any is encoded."""
-    kind, table, named = KINDS[task.kind], read_table(data, reading), optional_table(items, reading)
+    kind, names_columns = KINDS[task.kind], any(name.isdecimal() for name in columns.names)
+    own = [*task.members, task.column] if items is not None else [*task.members, *columns.names]
+    expected = [str(name) for name in own if name is not None]
+    table, named = dense_if_narrow(read_table(data, reading, expected), names_columns), None
+    if items is not None:
+        named = read_table(items, reading, [name for name in columns.names if name not in expected])
+        named = dense_if_narrow(named, names_columns)
     schema, dataset = kind.read(task, table, named, columns)
     test, values = test if isinstance(test, tuple) else (test, None)
     if test is None:
@@ -53,23 +61,38 @@ def read_for_fit(
     labels = dataset.supervision.labels
     classes = np.empty(0, object) if labels is None else pd.unique(labels)
     training = Training(schema, task, dataset.items, classes, (named or table).source)
-    return schema, dataset, kind.read_test(task, read_table(test, reading), None, values, training)
+    return (
+        schema,
+        dataset,
+        kind.read_test(task, _examples(schema, task, test, reading), None, values, training),
+    )
 
 
 def read_for_scoring(
     fitted: FittedModel, data: Any, items: Any, keywords: Mapping[str, Any], reading: ReadOptions
 ) -> Dataset:
     """Read examples of the kind that the keywords name, by default that of the fit."""
-    table, named = read_table(data, reading), optional_table(items, reading)
-    task = task_for(keywords, named is not None, fitted.task)
+    task = task_for(keywords, items is not None, fitted.task)
+    table, named = (
+        _examples(fitted.schema, task, data, reading),
+        read_items_table(fitted.schema, items, reading),
+    )
     if (kind := KINDS[task.kind]).auto_heads(False, False):
         require_head(fitted)
     return kind.read_test(task, table, named, keywords[task.kind], Training.of(fitted))
 
 
+def _examples(schema: Schema, task: Task, data: Any, reading: ReadOptions) -> Table:
+    return read_table(data, reading, [*map(str, task.members)] or [*schema.features])
+
+
 def indexed_like(answers: pd.DataFrame, data: Any, keep_index: bool | None) -> pd.DataFrame:
     """Give the answers the index of the caller's frame, or warn if they lack one that matters."""
-    if not isinstance(data, pd.DataFrame | pd.Series) or data.index.equals(answers.index):
+    if (
+        not isinstance(data, pd.DataFrame | pd.Series)
+        or len(data) != len(answers)
+        or data.index.equals(answers.index)
+    ):
         return answers
     if keep_index is None:
         warnings.warn(

@@ -1,30 +1,35 @@
-"""Parse dates, in the formats that can mean only one day."""
+"""Parse dates. pandas does it, once the order of day and month is beyond doubt."""
+
+import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-DATE_LIKE = (
-    rf"(\d{{1,4}}[./-]\d\d?[./-]\d{{2,4}}|\d{{4}}[./-]\d\d?[./-]\d|\d\d?\.?[ -]{_MONTH}"
-    rf"[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([t ].*)?"
+ORDERS = DAY_FIRST, MONTH_FIRST = "day-first-date", "month-first-date"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = (
+    rf"\d{{4}}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-](?:\d\d){{1,2}}|"
+    rf"\d\d?\.?[ -]{_MONTH}[ -](?:\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}}"
 )
+DATE_LIKE = rf"{_WEEKDAY}(?:{_DAY})(?:[t, ].*)?"
+_TIME = r"\d\d?:\d\d?(?::\d\d?(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?"
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d(:?\d\d)?)?)?"
-_UNAMBIGUOUS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y"]
-_UNAMBIGUOUS += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
-ORDERS = {"day-first-date": ["%d/%m/%Y", "%d-%m-%Y"], "month-first-date": ["%m/%d/%Y", "%m-%d-%Y"]}
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
+_YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4})")
 
 
-def detect_orders(text: pd.Series) -> set[str]:
-    """Return each order of day and month that is the only way to parse some cell."""
-    text = text[~text.str.fullmatch(_ISO)]
-    if text.empty:
-        return set()
-    unread = {kind: np.isnan(days_since_1970(text, kind)) for kind in ORDERS}
-    either = np.logical_or(*unread.values())
-    return {kind for kind in ORDERS if (either & ~unread[kind]).any()}
+def detect_orders(text: pd.Series, marks: str = "/-") -> set[str]:
+    """Return each order of day and month that alone can read some date with these marks."""
+    cells = text[text.str.match(r"\D*\d\d?[./-]")].unique()
+    found = {
+        each.groups()[:3] for each in map(_YEAR_LAST.search, cells) if each and each[2] in marks
+    }
+    pairs = {(int(first) > 12, int(second) > 12) for first, _, second in found}
+    return {ORDERS[is_second] for is_first, is_second in pairs if is_first != is_second}
 
 
 def date_kind(orders: set[str]) -> str:
@@ -32,37 +37,53 @@ def date_kind(orders: set[str]) -> str:
     return next(iter(orders)) if len(orders) == 1 else "date"
 
 
-def days_since_1970(text: pd.Series, kind: str) -> Floats:
+def days_since_1970(text: pd.Series, kind: str, is_strict: bool = False) -> Floats:
     """Convert dates to days since 1970, with NaN for any that is invalid or ambiguous.
 
-    01/02/2024 is ambiguous unless ``kind`` names an order of day and month.
+    01/02/2024 is ambiguous unless ``kind`` names an order. 01.02.2024 has the day first. With
+    ``is_strict``, the order holds for it too, and a year may have two digits.
     """
-    codes, cells = pd.factorize(text)
-    text = pd.Series(cells).str.removesuffix(" UTC")
-    days = _days(text.where(text.str.fullmatch(_ISO)), "ISO8601")
-    text = text.where(text.str.contains(r"\d{4}"))
-    days = _parse_remaining(days, text, _UNAMBIGUOUS)
-    if kind in ORDERS:
-        return _parse_remaining(days, text, ORDERS[kind])[codes]
-    day_first, month_first = (_parse_remaining(days, text, order) for order in ORDERS.values())
-    return np.where(day_first == month_first, day_first, np.nan)[codes]
 
+    def parse_days(cells: pd.Series) -> pd.Series:
+        cells = cells.map(lambda cell: _unambiguous(cell, kind, is_strict)).astype("str")
+        has_name = cells.str.contains("[a-z]")
+        # Only ISO8601 refuses 2024-13-02, in which "mixed" would swap day and month.
+        return _dates(cells.mask(has_name), "ISO8601").fillna(
+            _dates(cells.where(has_name), "mixed")
+        )
 
-def _parse_remaining(days: Floats, text: pd.Series, formats: list[str]) -> Floats:
-    """Fill the NaNs of ``days`` by trying each format, with and without a time."""
-    if not np.isnan(days).any():
-        return days
-    days, n_colons = days.copy(), text.str.count(":").to_numpy()
-    for date in formats:
-        # A failing attempt is slow, so only cells with the format's first separator are tried.
-        has_mark = text.str.contains(date[2], regex=False).to_numpy(bool)
-        for time in _TIMES:
-            if (unread := np.isnan(days) & has_mark & (n_colons == time.count(":"))).any():
-                days[unread] = _days(text[unread], date + time)
-    return days
+    def parse(cells: pd.Series) -> pd.Series:
+        dates = _dates(cells.where(cells.str.fullmatch(_ISO)), "ISO8601")
+        if (rest := cells[dates.isna()].str.lower()).empty:
+            return dates
+        parts = rest.str.extract(f"^{_WEEKDAY}({_DAY})(?:[t, ]+({_TIME}))?$").fillna("")
+        # Apart, days and times repeat, and the slow parser sees few of them.
+        times = _once_each(parts[1], lambda each: _dates("1970-01-01 " + each.str.upper(), "mixed"))
+        return dates.fillna(_once_each(parts[0], parse_days) + (times - _EPOCH))
 
-
-def _days(text: pd.Series, date_format: str) -> Floats:
-    dates = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
-    days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    days = (_once_each(text, parse) - _EPOCH) / pd.Timedelta(days=1)
     return days.to_numpy(np.float64, na_value=np.nan)
+
+
+def _unambiguous(day: str, kind: str, is_strict: bool) -> str | None:
+    """Rewrite a day with its year first, unless its month has a name."""
+    if not re.search(r"\d{4}", day):
+        if not (is_strict and day):
+            return None
+        day = f"{day[:-2]}{20 if day[-2:] < '69' else 19}{day[-2:]}"
+    if not (parts := _YEAR_LAST.fullmatch(day)):
+        return day
+    first, mark, second, year = parts.groups()
+    kind = DAY_FIRST if (mark == "." and not is_strict) or int(first) == int(second) else kind
+    return {DAY_FIRST: f"{year}-{second}-{first}", MONTH_FIRST: f"{year}-{first}-{second}"}.get(
+        kind
+    )
+
+
+def _once_each(text: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    codes, cells = pd.factorize(text)
+    return parse(pd.Series(cells)).take(codes).set_axis(text.index)
+
+
+def _dates(text: pd.Series, spelling: str) -> pd.Series:
+    return pd.to_datetime(text, format=spelling, errors="coerce", utc=True).dt.as_unit("us")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ def read_pictures(
             f"Column {quoted(name)} names no image in {table.place(cells.index(''))}; "
             "fill it in, or delete the row."
         )
-    paths = [(folder or table.folder or Path()) / _path(table, cell) for cell in cells]
+    paths = [_path(table, folder or table.folder or Path(), cell) for cell in cells]
     with start_workers(None) as workers, progress("Images", total=len(cells)) as advance:
 
         def read(position: int) -> Picture | _Fault | None:
@@ -106,13 +107,21 @@ def folder_of(table: Table, name: str) -> Path | None:
     """Find the folder that a column's paths are relative to: the table's, or the current one."""
     cells = column_text(table.frame[name]).tolist()
     for folder in (table.folder or Path(), Path()):
-        if any(_exists(folder / _path(table, cell)) for cell in cells):
+        if any(_exists(_path(table, folder, cell)) for cell in cells):
             return folder
     return None
 
 
-def _path(table: Table, cell: str) -> str:
-    return cell if table.is_listing else cell.replace("\\", "/")
+def _path(table: Table, folder: Path, cell: str) -> Path:
+    """Find a cell's file. macOS may have stored any part of its name in another Unicode form."""
+    path = folder / (cell if table.is_listing else cell.replace("\\", "/"))
+    if cell.isascii() or _exists(path):
+        return path
+    found = Path()
+    for part in path.parts:
+        forms = found / part, found / normalize("NFC", part), found / normalize("NFD", part)
+        found = next(filter(os.path.exists, forms), forms[0])
+    return found
 
 
 def _exists(path: Path) -> bool:

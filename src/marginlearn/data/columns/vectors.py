@@ -1,51 +1,71 @@
-"""Read columns whose cells are vectors: lists of numbers."""
+"""Read columns whose cells are vectors: lists of numbers, or such lists in print."""
 
-import json
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Floats, as_array
 from marginlearn._base.errors import InputError, counted, option, quoted
 from marginlearn.data.formats.table import Table
 
+_PRINTED = re.compile(r"\s*(?:array\(|tensor\()?\[+([^\[\]]*)\]+(?:,?\s*(?:\w+=[^\[\]]*)?\))?\s*")
+
 
 def holds_vectors(column: pd.Series) -> bool:
-    """Tell whether a column holds vectors, as lists or as JSON text."""
-    first = next(iter(column.head(100).dropna()), None)
+    """Tell whether a column holds vectors, by its first cell that is not blank."""
+    if column.dtype.kind != "O":
+        return False
+    first = as_array(next((cell for cell in column.head(1000) if not _is_blank(cell)), None))
     if isinstance(first, str):
-        return first.startswith("[") and first.count(",") > 1 and _vector(first) is not None
+        return (vector := _vector(first.replace("...", "0"))) is not None and len(vector) > 2
     return isinstance(first, list | tuple | np.ndarray)
 
 
-def read_vectors(
-    table: Table, name: str, width: int | None, may_be_blank: bool = False
-) -> pd.Series:
-    """Parse a column of vectors, which must all be as long as ``width``, or as the first."""
-    vectors = [_vector(cell) for cell in table.frame[name]]
-    is_blank = table.frame[name].isna().to_numpy() | [
-        isinstance(c, str) and not c for c in table.frame[name]
+def vector_width(table: Table, name: str) -> int:
+    """Return the usual length of a column's first vectors."""
+    cells = (cell for cell in table.frame[name] if not _is_blank(cell))
+    lengths = [
+        len(each)
+        for _, cell in zip(range(20), cells, strict=False)
+        if (each := _vector(cell)) is not None
     ]
-    for position, vector in enumerate(vectors):
-        if vector is None and may_be_blank and is_blank[position]:
-            continue
-        if vector is None:
-            raise InputError(
-                f"Column {quoted(name)} has no list of finite numbers in {table.place(position)}; "
-                f"mend the row, or pass {option('ignore', name)}."
-            )
-        if len(vector) != (width := width or len(vector)):
-            raise InputError(
-                f"Column {quoted(name)} has {counted(len(vector), 'number')} in "
-                f"{table.place(position)}, and should have {width:,}; make all vectors one way."
-            )
-    return pd.Series(vectors, dtype=object)
+    return int(np.bincount(lengths).argmax()) if lengths else 1
+
+
+def read_vectors(table: Table, name: str, width: int, may_be_blank: bool = False) -> pd.Series:
+    """Parse a column of vectors of this length. A blank cell, if it may be, gives None."""
+    cells = table.frame[name]
+    vectors = [_vector(cell) for cell in cells]
+    lengths = np.array([0 if each is None else len(each) for each in vectors])
+    is_faulty = (lengths != width) & ~(may_be_blank & cells.map(_is_blank).to_numpy(bool))
+    if not is_faulty.any():
+        return pd.Series(vectors, dtype=object)
+    first, places = int(is_faulty.argmax()), table.places(is_faulty)
+    if isinstance(cell := cells.iloc[first], str) and "..." in cell:
+        raise InputError(
+            f"Column {quoted(name)} has vectors that NumPy cut short with '...' in {places}; "
+            "save them as lists, or as Parquet."
+        )
+    found = f" ({counted(lengths[first], 'number')} in the first)" if lengths[first] else ""
+    raise InputError(
+        f"Column {quoted(name)} has no list of {counted(width, 'finite number')} in {places}"
+        f"{found}; make all vectors one way, or pass {option('ignore', name)}."
+    )
+
+
+def _is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
 
 
 def _vector(cell: Any) -> Floats | None:
     try:
-        vector = np.asarray(json.loads(cell) if isinstance(cell, str) else cell)
+        if isinstance(cell, str):
+            listed = _PRINTED.fullmatch(cell)
+            numbers = re.sub(r"np\.\w+\(|\)", "", listed[1]) if listed else ""
+            cell = np.array(numbers.split("," if "," in numbers else None), np.float64)
+        vector = np.asarray(as_array(cell))
     except ValueError:
         return None
     is_numbers = vector.ndim == 1 and len(vector) and vector.dtype.kind in "biuf"

@@ -1,5 +1,6 @@
 """Read labels, ids and groups. They are compared as text, and handed back as they came."""
 
+import itertools
 import re
 import unicodedata
 import warnings
@@ -10,36 +11,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Ints, Labels
+from marginlearn._base.arrays import Ints, Labels, as_array
 from marginlearn._base.checks import check_several_classes
-from marginlearn._base.errors import InputError, counted, listed, option, quoted
-from marginlearn.data.columns.cells import column_text, number_pattern
+from marginlearn._base.errors import InputError, counted, listed, option
+from marginlearn.data.columns.cells import column_text, normalized
+from marginlearn.data.columns.numbers import PLAIN_NUMBER
+from marginlearn.data.formats.objects import as_column
 from marginlearn.data.formats.table import Table
+
+
+def is_name(given: Any) -> bool:
+    """Tell a column's name from one value for each row."""
+    return isinstance(given, str) or not np.iterable(given)
 
 
 def filled_column(table: Table, given: Any, role: str) -> pd.Series:
     """Return the column that ``given`` names, or ``given`` itself if it has a value a row."""
-    if np.ndim(given) == 0:
+    if is_name(given):
         column = table.frame[table.require(given)]
-    elif np.shape(given) == (len(table.frame),):
-        column = pd.Series(given).reset_index(drop=True)
+    elif (shape := np.shape(given := as_array(given))) in [
+        (len(table.frame),),
+        (len(table.frame), 1),
+    ]:
+        column = as_column(np.ravel(given) if shape[1:] else given)
     else:
         raise InputError(
             f"{table.source} has {counted(len(table.frame), 'row')}, but {role} has shape "
-            f"{np.shape(given)}; give a column's name, or one value for each row."
+            f"{shape}; give a column's name, or one value for each row."
         )
-    if (empty := column_text(column) == "").any():
-        others = table.and_more(empty.sum())
+    if (is_empty := column_text(column).eq("").to_numpy()).any():
         raise InputError(
-            f"The {role} is empty in {table.place(int(empty.argmax()))}{others}; "
-            "fill it in, or delete the row."
+            f"The {role} is empty in {table.places(is_empty)}; fill it in, or delete the row."
         )
     return column
 
 
 def as_table(table: Table, given: Any, role: str) -> Table:
     """Return a `filled_column` as a table of its own, whose messages name the user's rows."""
-    name = role if np.ndim(given) else table.require(given)
+    name = table.require(given) if is_name(given) else role
     frame = filled_column(table, given, role).set_axis(table.frame.index).to_frame(name)
     return Table(frame, table.source, table.decimal, table.thousands, table.separator)
 
@@ -49,23 +58,36 @@ def read_groups(table: Table, group: Any) -> Ints | None:
     return None if group is None else pd.factorize(as_text(filled_column(table, group, "group")))[0]
 
 
-def as_text(column: pd.Series) -> Labels:
-    return column_text(column).to_numpy(object)
+def as_text(values: Any) -> Labels:
+    """Return values as the text by which they are compared."""
+    return normalized(column_text(pd.Series(values))).to_numpy(object)
 
 
 def as_given(column: pd.Series) -> Labels:
-    """Return numbers and booleans in their own type, and everything else as text."""
+    """Return numbers and booleans in their own type, and everything else as it was typed."""
     values = np.asarray(column.infer_objects())
-    return values if values.dtype.kind in "biuf" else as_text(column)
+    # Among floats, a long whole number would lose its last digits.
+    is_rounded = column.dtype == object and values.dtype.kind == "f" and abs(values).max() >= 2**53
+    return (
+        values
+        if values.dtype.kind in "biuf" and not is_rounded
+        else column_text(column).to_numpy(object)
+    )
+
+
+def positions_of(wanted: Any, ids: Labels) -> Ints:
+    """Find each wanted id among the ids, or give -1. An older model may hold one in two forms."""
+    known = pd.Index(as_text(ids))
+    firsts = np.flatnonzero(~known.duplicated())
+    return np.append(firsts, -1)[known[firsts].get_indexer(as_text(wanted))]
 
 
 def check_unique_ids(table: Table, ids: Labels) -> None:
-    if (repeated := pd.Index(ids).duplicated()).any():
-        again = int(repeated.argmax())
+    if (is_repeated := pd.Index(as_text(ids) if ids.dtype == object else ids).duplicated()).any():
         raise InputError(
-            f"The id {quoted(ids[again])} comes again in {table.place(again)}; "
-            f"make ids unique, or pass the column to {option('group')} if it ties related rows "
-            "together."
+            f"The id {listed(pd.unique(ids[is_repeated]), 3)} comes again in "
+            f"{table.places(is_repeated)}; make ids unique, or pass the column to "
+            f"{option('group')} if it ties related rows together."
         )
 
 
@@ -91,24 +113,28 @@ def check_classes(classes: Labels, n_rows: float) -> None:
 
 
 def warn_of_spellings(classes: Iterable[str]) -> None:
-    """Point out classes that differ only in letter case, or as 1 and 1.0."""
+    """Point out classes that differ only in case, spacing or a full stop, or as 1 and 1.0."""
     if alike := [names for names in _by_spelling(classes).values() if len(names) > 1]:
+        others = f", as are {listed(itertools.chain(*alike[1:]))}" if alike[1:] else ""
         warnings.warn(
-            f"Labels {listed(alike[0])} are taken as different classes; "
+            f"Labels {listed(alike[0])} are taken as different classes{others}; "
             "if they are one, spell them alike.",
             stacklevel=2,
         )
 
 
-def respelled(labels: Labels, classes: Labels) -> Labels:
-    """Respell labels as the known classes they stand for: "YES" as "yes", and "1.0" as "1"."""
-    known, spellings = set(classes), _by_spelling(classes)
+def respelled(labels: Labels, classes: Labels, is_loose: bool = True) -> Labels:
+    """Respell labels as the known classes they stand for: "YES" as "yes", and "1.0" as "1".
+
+    Unless ``is_loose``, only the Unicode form changes, for an older model may have stored any.
+    """
+    known, spellings = dict(zip(as_text(classes), classes, strict=True)), _by_spelling(classes)
+    known |= {name: name for name in classes}
     codes, found = pd.factorize(labels)
-    matched = np.array(found, dtype=object)
-    for position, label in enumerate(found):
-        if label not in known and len(alike := spellings.get(_spelling(label), [])) == 1:
-            matched[position] = alike[0]
-    return matched[codes]
+    for label in found:
+        alike = spellings.get(_spelling(label), []) if is_loose else []
+        known.setdefault(label, alike[0] if len(alike) == 1 else label)
+    return np.array([known[label] for label in found], dtype=object)[codes]
 
 
 def check_known(labels: Labels, classes: Labels, source: str) -> None:
@@ -129,8 +155,9 @@ def check_known(labels: Labels, classes: Labels, source: str) -> None:
 
 def _spelling(label: str) -> str | float:
     # Past 15 digits, different numbers round to the same float.
-    is_number = len(label) <= 15 and re.fullmatch(number_pattern(), label)
-    return float(label) if is_number else unicodedata.normalize("NFC", label).casefold()
+    is_number = len(label) <= 15 and re.fullmatch(PLAIN_NUMBER, label)
+    words = unicodedata.normalize("NFKC", label).casefold().replace("\u2019", "'").split()
+    return float(label) if is_number else " ".join(words).removesuffix(".")
 
 
 def _by_spelling(labels: Iterable[str]) -> dict[str | float, list[str]]:

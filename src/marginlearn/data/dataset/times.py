@@ -8,10 +8,13 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, option, quoted
-from marginlearn.data.columns.cells import column_text, parse_dates, parse_numbers
-from marginlearn.data.columns.kinds import declared_kind
+from marginlearn.data.columns.cells import column_text, named_cells
+from marginlearn.data.columns.dates import days_since_1970
+from marginlearn.data.columns.numbers import parse_numbers
+from marginlearn.data.dataset.items import read_items
 from marginlearn.data.dataset.labels import as_table
 from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.faults import AmbiguousFormatError
 from marginlearn.data.formats.table import Table
 
 _MONTHS = "%Y-%m", "%Y/%m", "%m.%Y", "%m/%Y", "%m-%Y", "%b %Y", "%B %Y", "%b-%Y"
@@ -48,14 +51,19 @@ def _months(cells: pd.Series) -> Floats | None:
 
 def _numbers_or_dates(alone: Table, name: str, kinds: Mapping[str, str]) -> Floats:
     declared = next((kind for column, kind in kinds.items() if alone.find(column)), "date")
-    is_numeric = parse_numbers(alone, name).stray.mean() < 0.5
-    kind = "number" if is_numeric else declared_kind(alone, name, declared)
-    values = (parse_numbers(alone, name) if is_numeric else parse_dates(alone, name, kind)).values
-    if np.isnan(values).any():
-        row = int(np.isnan(values).argmax())
+    is_numeric = parse_numbers(alone, name).is_stray.mean() < 0.5
+    schema = Schema.infer(alone, kinds={name: "number" if is_numeric else declared})
+    try:
+        values = read_items(schema, alone)[name].to_numpy(np.float64)
+    except AmbiguousFormatError:
+        raise
+    except InputError:
+        text = column_text(alone.frame[name])
+        kind = schema.features[name]
+        values = parse_numbers(alone, name).values if is_numeric else days_since_1970(text, kind)
+    if (is_unread := np.isnan(values)).any():
         raise InputError(
-            f"The time {quoted(alone.frame[name].iloc[row])} in {alone.place(row)} cannot be read; "
+            f"The time {named_cells(alone, name, is_unread)} cannot be read; "
             f"write all of {quoted(name)} as plain numbers, or as dates such as 2024-03-31."
         )
-    # The features' reader also refuses dates in which day and month could be either way round.
-    return Schema({name: kind}, None, None, None).read_items(alone)[name].to_numpy(np.float64)
+    return values

@@ -13,6 +13,7 @@ from marginlearn._base.errors import InputError, option, option_name, quoted
 from marginlearn.data.encoders.collisions import warn_if_alike
 from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained
+from marginlearn.data.encoders.sparse import Sparse
 from marginlearn.data.encoders.table import TableEncoder
 from marginlearn.data.encoders.tfidf import Tfidf
 
@@ -75,7 +76,7 @@ def choose_blocks(
                 f"{option_name(keyword)} is for a pretrained text encoder, and none is used here; "
                 "leave it out."
             )
-    blocks: dict[str, Block] = {"vector": ReadyMade()}
+    blocks: dict[str, Block] = {"vector": ReadyMade(), "sparse": Sparse()}
     for kind, name in names.items():
         plain = _PLAIN.get(name.lower())
         blocks[kind] = plain[1] if plain else Pretrained.find(kind, name, prompt, query_prompt)
@@ -103,6 +104,9 @@ class Encoder:
     @classmethod
     def fit(cls, items: pd.DataFrame, blocks: Mapping[str, Block], *, standardize: bool) -> Self:
         table = TableEncoder.fit(items.drop(columns=list(blocks)), standardize=standardize)
+        if isinstance(sparse := blocks.get(name := items.columns[0]), Sparse):
+            sparse = sparse.fit(items[name])
+            return cls(table, {name: sparse}, {name: len(sparse.indices)}, {name: 1.0}, {}, {})
         is_mixed = len(blocks) + bool(table.width) > 1
         sample = items.iloc[:: 1 + len(items) // _SPREAD_SAMPLE] if is_mixed else items.iloc[:1]
         wanted = max(1, table.transform(sample).var(axis=0).sum())
@@ -123,6 +127,11 @@ class Encoder:
     @property
     def width(self) -> int:
         return self.table.width + sum(self.widths.values()) + len(self.indicators)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the vectors are a sparse matrix, which no other feature stands beside."""
+        return any(isinstance(block, Sparse) for block in self.blocks.values())
 
     @property
     def is_ready_made(self) -> bool:
@@ -160,7 +169,7 @@ class Encoder:
         """Find the items in which every feature is missing."""
         rows = self.table.blank_rows(items)
         for name in self.blocks:
-            rows = rows[_are_blank(items[name].iloc[rows])]
+            rows = rows[:0] if self.is_sparse else rows[_are_blank(items[name].iloc[rows])]
         return rows
 
     def check(self, items: pd.DataFrame) -> None:
@@ -171,14 +180,16 @@ class Encoder:
                     f"Column {quoted(name)} is empty in every row; fill it in, or pass it to "
                     f"{option_name('ignore')} instead."
                 )
-            if not isinstance(block, ReadyMade):
+            if not isinstance(block, ReadyMade | Sparse):
                 cells = _filled(items[name])
                 # The warning about a text's unknown letters has named the cause already.
                 if not (isinstance(block, Pretrained) and block.misreads(cells)):
                     warn_if_alike(name, cells, block.name, block.transform)
 
     def _block_vectors(self, name: str, column: pd.Series) -> Floats:
-        block, is_blank, width = self.blocks[name], _are_blank(column), self.widths[name]
+        if isinstance(block := self.blocks[name], Sparse):
+            return block.transform(column)
+        is_blank, width = _are_blank(column), self.widths[name]
         if width and not is_blank.any():
             vectors = block.transform(column.tolist())
         else:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import arff  # type: ignore[import-untyped]
+import arff
 import numpy as np
 import pandas as pd
 

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, load_npz
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, listed
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import limits
+from marginlearn.data.formats.sparse import ENTRIES, SPARSE_ITEM, sparse_cells
 from marginlearn.data.formats.table import Table
 
 _LABEL_NAMES = ("label", "labels", "y")
@@ -25,19 +27,30 @@ def array_tables(data: Any) -> Iterator[Table]:
         array = np.asarray(data, dtype=None if is_numbers else np.float64)
     except (TypeError, ValueError):
         raise InputError(
-            "The data must be a path, a DataFrame, a list of texts or a dense array of numbers; "
+            "The data must be a path, a frame, records, a list of texts or an array of numbers; "
             "put mixed columns in a DataFrame."
         ) from None
     return _tables_of_rows(array.shape, array.__getitem__, "the array")
 
 
-def numpy_file_tables(path: Path) -> Iterator[Table]:
+def sparse_tables(matrix: Any, source: str, n_columns: int) -> Iterator[Table]:
+    """Yield a SciPy matrix in chunks that stay small when given so many dense columns."""
+    matrix = csr_array(matrix)
+    for rows in row_blocks(matrix.shape[0], limits.chunk_rows(n_columns)):
+        (part := matrix[rows]).sum_duplicates()
+        frame = pd.DataFrame({ENTRIES: sparse_cells(part)}, range(rows.start, rows.stop))
+        yield Table(frame, source, array_width=matrix.shape[1], own_item=SPARSE_ITEM)
+
+
+def numpy_file_tables(path: Path, n_columns: int) -> Iterator[Table]:
     """Yield the tables of a .npy or .npz file.
 
     Several arrays are the columns of one table, in which an array of two or more dimensions is a
     column of vectors.
     """
     arrays = {name: each for name, each in load_arrays(path).items() if np.ndim(each)}
+    if arrays.keys() >= {"data", "shape"} and arrays.keys() & {"indptr", "row", "coords"}:
+        return sparse_tables(load_npz(path), str(path), n_columns)
     if len(arrays) != 1 or (only := next(iter(arrays.values()))).dtype.kind not in "biuf":
         return iter([_table_of_columns(arrays, path)])
     if not isinstance(only, np.memmap):
@@ -96,7 +109,7 @@ def _tables_of_rows(
         vectors = _flat(np.asarray(read(rows)))
         vectors = vectors if vectors.dtype == np.float32 else vectors.astype(np.float64, copy=False)
         frame = pd.DataFrame(vectors, range(rows.start, rows.stop), copy=False)
-        yield Table(frame, source, is_array=True)
+        yield Table(frame, source, array_width=frame.shape[1])
 
 
 def _table_of_columns(arrays: dict[str, Any], path: Path) -> Table:

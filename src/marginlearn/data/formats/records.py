@@ -1,76 +1,55 @@
-"""Read CSV text and sheets: records of cells, the first of which names the columns."""
+"""Make frames of the records of CSV text or of a sheet."""
 
-import csv
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import median_low
 
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from marginlearn._base.errors import InputError, counted, option, option_name, quoted
+from marginlearn._base.errors import InputError, counted, option
 from marginlearn.data import limits
+from marginlearn.data.faults import MOST_NAMED, named_rows
+from marginlearn.data.formats.header import Row, split_header
+from marginlearn.data.formats.options import ReadOptions
+from marginlearn.data.formats.table import VALUE
 
-_SNIFFED_CHARACTERS = 10_000
-_SNIFFED_ROWS = 50
-
-
-def choose_separator(start: str, given: str | None, usual: str) -> str:
-    """Check the given separator, or else detect one from the start of the text."""
-    if given is not None:
-        separator = {"\\t": "\t", "tab": "\t"}.get(given, given)
-        if len(separator) != 1 or separator in '"\r\n':
-            raise InputError(
-                f"{option_name('sep')} must be one character or 'tab', not {quoted(given)}."
-            )
-        return separator
-    sample = start[:_SNIFFED_CHARACTERS]
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
-    return (dialect and dialect.delimiter) or usual
-
-
-def csv_records(lines: Iterable[str], separator: str, path: Path) -> Iterator[list[str]]:
-    # The module's own limit, which is the whole process's, is shorter than many a document.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 0
-    try:
-        for record in reader:
-            line = reader.line_num
-            yield record
-    except csv.Error as error:
-        raise InputError(
-            f"Line {line + 1} of {path} cannot be split into cells ({error}); "
-            f"look for a stray quotation mark, or pass {option('sep')}."
-        ) from None
+_SAMPLED_ROWS = 200
+_MOST_FOOTNOTES = 20
+_NOTES = {
+    "header": "Skipped {} of {}, where the header comes again.",
+    "footnote": "Skipped {} of {} as notes below the table.",
+    "unnamed": "In {} of {}, cells in columns without a name were left out; if a separator has "
+    "split a text there, put the text in quotation marks.",
+}
 
 
 def frames_of_records(
-    records: Iterable[list[str]], path: Path, header_row: int | None
+    records: Iterable[list[str]], path: Path, options: ReadOptions, expected: Collection[str]
 ) -> Iterator[pd.DataFrame]:
-    """Yield records in chunks. The first that is not blank is the header, and sets the width."""
-    numbered = itertools.islice(enumerate(records, 1), (header_row or 1) - 1, None)
-    rows = ((n, cells, size) for n, cells in numbered if (size := len("".join(cells).strip())))
-    header_number, header, _ = next(rows, (0, [], 0))
-    width, first = _filled_width(header), list(itertools.islice(rows, _SNIFFED_ROWS))
-    limits.check_columns(path, width)
-    # A column without a name, as pandas writes its index, is called by its position.
-    names = [name.strip() or f"column {n}" for n, name in enumerate(header[:width], 1)]
+    """Yield the rows of data in chunks, numbered as a spreadsheet numbers them."""
+    numbered = itertools.islice(enumerate(records, 1), (options.get("header_row") or 1) - 1, None)
+    rows = ((n, cells) for n, cells in numbered if "".join(cells).strip())
+    if (first := next(rows, None)) is None:
+        return
+    limits.check_columns(path, _filled_width(first[1]))
+    count = min(_SAMPLED_ROWS, 20 + 2**20 // len(first[1]))
+    sample = [Row(*each) for each in [first, *itertools.islice(rows, count)]]
+    header, sample = split_header(sample, path, options, expected)
+    if not sample:
+        return
+    names = _names(header, sample)
+    limits.check_columns(path, len(names))
     # In one flat list, for a list of lists would keep the garbage collector busy.
-    numbers, flat, n_characters = [], [], 0
-    most_rows = limits.chunk_rows(width)
-    for number, cells, size in itertools.chain(first, rows):
-        if len(cells) != width:
-            if len(cells) < width or _filled_width(cells) > width:
-                widths = {row: _filled_width(each) for row, each, _ in first}
-                raise _ragged_row_error(path, header_number, width, widths, number, len(cells))
-            del cells[width:]
+    numbers, flat, n_characters, most_rows = [], [], 0, limits.chunk_rows(len(names))
+    for number, cells in _regular_rows(itertools.chain(sample, rows), header, len(names), path):
         numbers.append(number)
         flat += cells
-        n_characters += size
+        n_characters += len("".join(cells))
         if len(numbers) == most_rows or n_characters >= limits.CHUNK_CHARACTERS:
             yield _frame(flat, numbers, names)
             numbers, flat, n_characters = [], [], 0
@@ -85,6 +64,57 @@ def drop_blank_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns=blank) if blank else frame
 
 
+def _names(header: Row | None, sample: list[Row]) -> list[str]:
+    if header is None:
+        width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
+        return [str(n) for n in range(1, width + 1)]
+    usual = median_low(_filled_width(row.cells) for row in sample)
+    cells = header.cells[: max(usual, _filled_width(header.cells))]
+    # A column without a name, as pandas writes its index, is called by its position.
+    return [name.strip() or f"column {n}" for n, name in enumerate(cells, 1)]
+
+
+def _regular_rows(
+    rows: Iterable[tuple[int, list[str]]], header: Row | None, width: int, path: Path
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield rows of ``width`` cells. Warn of what is left out, and refuse other widths."""
+    skipped: dict[str, list[int]] = defaultdict(list)
+    ragged: dict[int, int] = {}
+    lone: list[tuple[int, list[str]]] = []  # notes, if no full row follows
+    last, names = 0, header.cells if header else []
+    # Joined files repeat their header. But names such as a and b, or 0 and 1, may be data too.
+    is_distinct = width > 1 and any(len(name) > 2 for name in names)
+    repeat = names if is_distinct and not any(map(VALUE.fullmatch, names)) else None
+    for number, cells in rows:
+        if len(cells) == width and cells[-1] and not (lone or ragged) and cells != repeat:
+            last = number
+            yield number, cells
+            continue
+        is_apart = len(cells) < width or bool(lone) or 0 < last < number - 1
+        if width > 1 and _filled_width(cells) == 1 and is_apart and len(lone) < _MOST_FOOTNOTES:
+            lone.append((number, cells))
+            continue
+        for last, row in [*lone, (number, cells)]:
+            n_filled = _filled_width(row)
+            if len(row) < width or n_filled > max(width, len(names)):
+                ragged[last] = len(row)
+            elif row == repeat:
+                skipped["header"].append(last)
+            elif not ragged:
+                if n_filled > width:
+                    skipped["unnamed"].append(last)
+                yield last, row[:width]
+        lone = []
+        if ragged and (len(ragged) > 10 * MOST_NAMED or number > min(ragged) + 10**6):
+            break
+    if ragged:
+        raise _ragged_rows_error(path, header, width, ragged)
+    skipped["footnote"] = [number for number, _ in lone]
+    for kind, numbers in skipped.items():
+        if numbers:
+            warnings.warn(_NOTES[kind].format(named_rows(numbers), path), stacklevel=2)
+
+
 def _frame(flat: list[str], numbers: list[int], names: list[str]) -> pd.DataFrame:
     by_column = np.arange(len(flat)).reshape(len(numbers), -1).T.ravel()
     cells = pa.array(flat, pa.large_string()).take(by_column)
@@ -97,22 +127,13 @@ def _filled_width(cells: Sequence[str]) -> int:
     return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
 
 
-def _ragged_row_error(
-    path: Path, header_number: int, width: int, widths: dict[int, int], number: int, n_cells: int
+def _ragged_rows_error(
+    path: Path, header: Row | None, width: int, ragged: dict[int, int]
 ) -> InputError:
-    # A spreadsheet that separates by semicolons leaves the commas of a lone column unquoted.
-    tab = option("sep", "tab", typed="tab")
-    lone = f" If it is one column of text, pass {tab}." if width == 1 else ""
-    usual = Counter(widths.values()).most_common(1)[0][0]
-    if usual > 2 * width or (width == 1 and usual > 1):
-        names_row = next(row for row in widths if widths[row] == usual)
-        return InputError(
-            f"Row {header_number} of {path} has {counted(width, 'cell')} where most rows have "
-            f"{usual}, so it looks like a title; pass {option('header_row', names_row)}, "
-            f"or {option('sep')}.{lone}"
-        )
+    (number, n_cells), *others = ragged.items()
+    standard = f"the header in row {header.number} has" if header else "most rows have"
+    more = f" and {named_rows(row for row, _ in others)}" if others else ""
     return InputError(
-        f"Row {number} of {path} has {counted(n_cells, 'cell')}, but the header in row "
-        f"{header_number} has {width}; mend the row, "
-        f"or pass {option('sep')} or {option('header_row')}.{lone}"
+        f"Row {number} of {path} has {counted(n_cells, 'cell')}, but {standard} {width}; "
+        f"mend it{more}, or pass {option('sep')}, {option('quote')} or {option('header_row')}."
     )

@@ -1,6 +1,7 @@
 """A table as the user sees it: named columns, and rows that messages can point to."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,11 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
+from marginlearn._base.arrays import Bools
+from marginlearn._base.errors import InputError, listed, option_name, quoted, suggestion
+from marginlearn.data.faults import named_rows
+from marginlearn.data.formats.options import format_remedy
 
-
-class AmbiguousFormatError(InputError):
-    """An error for rows that can be read in two ways. Later rows may resolve it."""
+# These mean "missing" only among numbers and dates. As a label or a category, NA is a name.
+MISSING = re.compile(
+    r"n/?a|nan|nat|null|none|<na>|\\N|#(n/a|div/0!|value!|ref!|num!|null!|name\?)|-{0,2}|"
+    "[?.\N{EN DASH}\N{EM DASH}]",
+    re.IGNORECASE,
+)
+# Roughly a number, a date or a time, which is enough to tell it from a name.
+VALUE = re.compile(r"[-−+($€£¥ ]*[.,]?\d([\d\s.,:/'+-]|(?<=\d)[eET](?=[\d+-]))*[Z%)€]?")
 
 
 @dataclass(frozen=True)
@@ -29,15 +38,23 @@ class Table:
     decimal: str | None = None
     thousands: str | None = None
     separator: str | None = None
-    is_array: bool = False
-    is_libsvm: bool = False  # Then columns that do not occur are zero.
-    is_listing: bool = False  # of image files, whose names are the index and the ids
+    is_libsvm: bool = False
+    array_width: int | None = None  # of an array, dense or sparse
+    is_listing: bool = False  # of a folder's files, whose names are the index and the ids
     own_label: str | None = None  # the label column, in a format that says which it is
     own_item: tuple[str, str] | None = None  # name and kind of a sole feature named by the reader
     folder: Path | None = None  # that its paths are relative to
     start: int = 0  # how many rows came before this chunk
     is_last: bool = True
     gains_columns: bool = False  # Rows name their own cells, so later ones may bring more columns.
+
+    @property
+    def is_array(self) -> bool:
+        return self.array_width is not None
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.own_item is not None and self.own_item[1] == "sparse"
 
     @property
     def holds_vectors(self) -> bool:
@@ -48,7 +65,7 @@ class Table:
         """Return the column of this name, or the one that differs only in case and spacing."""
         if name in self.frame.columns:
             return name
-        alike = self._columns_by_normalized_name.get(_normalized(name), [])
+        alike = self._columns_by_key.get(name_key(name), [])
         if len(alike) > 1:
             raise InputError(
                 f"{self.source} has no column {quoted(name)}, but has {listed(alike)}; "
@@ -60,9 +77,7 @@ class Table:
         """Return the column that `find` does, or raise with the likely cause."""
         found = self.find(str(name))
         if found is None:
-            if re.search(rf"\b{re.escape(str(name))}\b", self.frame.columns[0], re.IGNORECASE):
-                self.check_several_columns()
-            self.check_not_below_a_title(str(name))
+            self.check_several_columns()
             hint = suggestion(name, self.frame.columns)
             raise InputError(f"{self.source} has no column {quoted(name)}. {hint}")
         return found
@@ -71,20 +86,9 @@ class Table:
         if len(self.frame.columns) == 1 and self.separator is not None:
             raise InputError(
                 f"{self.source} has a single column, {quoted(self.frame.columns[0])}; "
-                f"if it should have more, pass their separator to {option_name('sep')}."
+                f"if it should have more, pass their separator to {option_name('sep')}, "
+                f"or {format_remedy()}."
             )
-
-    def check_not_below_a_title(self, name: str) -> None:
-        """Raise if a missing column's name is in one of the first rows, below a title."""
-        if self.holds_vectors or self.folder is None:
-            return
-        wanted = _normalized(name)
-        for row, cells in self.frame.head(20).iterrows():
-            if any(isinstance(cell, str) and _normalized(cell) == wanted for cell in cells):
-                raise InputError(
-                    f"{self.source} names the column {quoted(name)} in row {row}, below what looks "
-                    f"like a title; pass {option('header_row', row)}."
-                )
 
     def place(self, position: int) -> str:
         """Describe a row for a message, such as "row 3 of a.csv"."""
@@ -92,15 +96,16 @@ class Table:
             return str(Path(self.folder or "", self.frame.index[position]))
         return f"row {self.frame.index[position]} of {self.source}"
 
-    def and_more(self, count: int) -> str:
-        """Return the phrase that follows the first of ``count`` faults in a message."""
-        return f" and {'' if self.is_last else 'at least '}{count - 1:,} more" if count > 1 else ""
+    def places(self, is_chosen: Bools) -> str:
+        """Describe some rows for a message, such as "rows 3, 5 of a.csv"."""
+        rows = self.frame.index[is_chosen]
+        return f"{listed(rows) if self.is_listing else named_rows(rows)} of {self.source}"
 
     @cached_property
-    def _columns_by_normalized_name(self) -> dict[str, list[str]]:
+    def _columns_by_key(self) -> dict[str, list[str]]:
         columns: dict[str, list[str]] = {}
         for name in self.frame.columns:
-            columns.setdefault(_normalized(name), []).append(name)
+            columns.setdefault(name_key(name), []).append(name)
         return columns
 
 
@@ -116,12 +121,6 @@ def joined(chunks: Sequence[Table]) -> Table:
     last, frames = chunks[-1], [chunk.frame for chunk in chunks]
     if len(chunks) == 1:
         return last
-    if last.is_libsvm:
-        zeros = last.frame.select_dtypes("number").columns
-        frames = [
-            each.reindex(columns=zeros.union(each.columns, sort=False), fill_value=0.0)
-            for each in frames
-        ]
     frame = pd.concat(frames)
     # pandas forgets that a column holds categories if its parts have different ones.
     categorical = last.frame.select_dtypes("category").columns
@@ -130,5 +129,6 @@ def joined(chunks: Sequence[Table]) -> Table:
     return replace(last, frame=frame, start=chunks[0].start)
 
 
-def _normalized(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+def name_key(name: str) -> str:
+    """Spell a column's name without what does not count: case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())

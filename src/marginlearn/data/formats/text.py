@@ -14,6 +14,7 @@ import numpy as np
 
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn.data import limits
+from marginlearn.data.formats.options import format_remedy
 
 _BLOCK_BYTES = 2**20
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # The first two need a byte-order mark.
@@ -27,7 +28,7 @@ def read_text(file: BinaryIO, path: Path, encoding: str | None) -> Iterator[str]
             utf_16 = option("encoding", "utf-16-le", typed="utf-16-le")
             raise InputError(
                 f"{path} holds NUL characters, so it is not plain text; "
-                f"pass {option('format')}, or {utf_16}."
+                f"remove them, or pass {utf_16}, or {format_remedy()}."
             )
         yield text if number else text.removeprefix("\ufeff")
 
@@ -98,7 +99,9 @@ def _decoded(blocks: Iterator[bytes], path: Path, encoding: str | None) -> Itera
 def _encoding_of(block: bytes, path: Path) -> str:
     # The library ranks encodings by how much the text looks like prose. On a table, even valid
     # UTF-8 can lose to a one-byte code that way, so the first encoding that fits is taken.
-    matches = charset_normalizer.from_bytes(block, cp_isolation=_ENCODINGS, threshold=np.inf)
+    matches = charset_normalizer.from_bytes(
+        block, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False
+    )
     encoding = min((each.encoding for each in matches), key=_ENCODINGS.index, default="utf_8")
     if encoding == "cp1252" and b"\0" not in block:  # NULs are refused, with a better remedy.
         warnings.warn(

@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from io import BytesIO
@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
 from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
-from marginlearn.data.formats.table import cell_text
+from marginlearn.data.formats.table import cell_text, name_key
 from marginlearn.data.formats.workbook_limits import checked_sheets, too_large
 
 _EXACT, _LONGEST_ID = 2.0**53, 1e21
@@ -20,9 +20,9 @@ _ZIP, _COMPOUND_FILE = b"PK", b"\xd0\xcf\x11\xe0"
 
 
 def sheet_records(
-    file: BinaryIO, path: Path, name: str | None, decimal: str
+    file: BinaryIO, path: Path, name: str | None, decimal: str, expected: Collection[str] = ()
 ) -> Iterator[list[str]]:
-    """Yield the rows of the named sheet, or else of the first that is visible and not empty."""
+    """Yield the rows of the named sheet, or else of the first visible one with a table."""
     content = file.read()
     if not content.startswith((_ZIP, _COMPOUND_FILE)):
         is_markup = content.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"<")
@@ -34,7 +34,7 @@ def sheet_records(
         )
     filled = checked_sheets(content, path)
     book = _open(content, path)
-    sheet = book.get_sheet_by_name(_chosen_sheet(book, filled, name, path))
+    sheet = book.get_sheet_by_name(_chosen_sheet(book, filled, name, path, expected))
     rows = sheet.to_python(skip_empty_area=False)
     _fill_merged_cells(rows, sheet.merged_cell_ranges or [], path)
     has_warned = False
@@ -66,7 +66,13 @@ def _open(content: bytes, path: Path) -> CalamineWorkbook:
         raise
 
 
-def _chosen_sheet(book: CalamineWorkbook, filled: list[str], name: str | None, path: Path) -> str:
+def _chosen_sheet(
+    book: CalamineWorkbook,
+    filled: list[str],
+    name: str | None,
+    path: Path,
+    expected: Collection[str],
+) -> str:
     if name is not None:
         for each in [name] if name in book.sheet_names else book.sheet_names:
             if _folded(each) == _folded(str(name)):
@@ -74,7 +80,16 @@ def _chosen_sheet(book: CalamineWorkbook, filled: list[str], name: str | None, p
         hint = suggestion(name, book.sheet_names)
         raise InputError(f"{path} has no sheet {quoted(name)}. {hint}")
     shown = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-    name, *others = sorted(filled, key=lambda each: each not in shown) or book.sheet_names[:1]
+
+    def has_table(name: str) -> bool:
+        """Tell the table from a cover or notes, by its names if any are expected."""
+        rows = book.get_sheet_by_name(name).to_python(nrows=50)
+        cells = {name_key(str(cell)) for row in rows for cell in row}
+        return len(rows) > 1 and not (expected and cells.isdisjoint(expected))
+
+    visible = [each for each in filled if each in shown] or filled or book.sheet_names[:1]
+    name = next(filter(has_table, visible if visible[1:] else []), visible[0])
+    others = [each for each in filled if each != name]
     if others:
         remedy = f"pass {option('sheet')} for {listed(others)}"
         warnings.warn(f"Read sheet {quoted(name)} of {path}; {remedy}.", stacklevel=2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats
 from marginlearn.mahalanobis._cosine_losses import MOST_ROWS
+from marginlearn.model._spaces import dense
 
 # For a covariance or an adapter. More rows would cost several copies of them, and change nothing.
 ENOUGH_ROWS = 100_000
@@ -23,10 +24,10 @@ class Shape:
 
     @classmethod
     def of(cls, vectors: Floats, n_examples: int, n_classes: int) -> Self:
-        sample = vectors[:: 1 + len(vectors) // 1000]
+        sample = dense(vectors[:: 1 + vectors.shape[0] // 1000])
         counts = np.array([*Counter(row.tobytes() for row in sample).values()])
         equal_share = float(counts @ (counts - 1)) / len(sample) ** 2
-        return cls(n_examples, vectors.shape[1], n_classes, equal_share)
+        return cls(n_examples, sample.shape[1], n_classes, equal_share)
 
     def at_most(self, n: int) -> Self:
         return replace(self, n=min(n, self.n))

@@ -9,7 +9,7 @@ from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn._base.errors import counted
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation._sampling import draw_partners
-from marginlearn.model._spaces import Spaces, apply
+from marginlearn.model._spaces import Spaces, apply, dense
 from marginlearn.model.reporting import sentences
 from marginlearn.model.state.fitted import FittedModel, Result
 from marginlearn.model.state.gallery import Gallery
@@ -62,7 +62,7 @@ class _Finder:
             self.pipeline.gallery,
             self.evaluation.supervision.labelled_pairs(),
         )
-        self.spaces = Spaces.of(self.pipeline.metric, self.scored.vectors)
+        self.spaces = Spaces.of(self.pipeline.metric, dense(self.scored.vectors))
 
     def sample_of_classes(self) -> shown.Sample:
         classes = self.random.permutation(len(self.scored.classes))[:_MAPPED_CLASSES]
@@ -161,7 +161,8 @@ class _Finder:
         k = int(np.clip(sizes.median() - 1, 1, _VOTERS))
         cases = [(stored, "stored", self.pipeline.spaces.embeddings, self.pipeline.index)]
         if self.pipeline.metric is not None and len(stored) < 5 * stored.vectors.shape[1]:
-            cases.append((stored, "stored", stored.vectors, Index().add(stored.vectors)))
+            vectors = dense(stored.vectors)
+            cases.append((stored, "stored", vectors, Index().add(vectors)))
         cases.append((self.scored, "scored", self.spaces.embeddings, self.pipeline.index))
         for gallery, source, points, index in cases:
             rows = self.random.permutation(len(gallery))[:_CHECKED_ROWS]

@@ -78,6 +78,7 @@ class Candidates:
     heads: list[tuple[str, str]]  # each with what it reads
     settings: Mapping[str, Any]
     is_auto: bool
+    is_sparse: bool = False
 
     @classmethod
     def named(
@@ -111,7 +112,10 @@ class Candidates:
     def suiting(self, encoder: Encoder) -> Self:
         """Keep those of "auto" that suit this kind of data."""
         if not self.is_auto:
-            return self
+            return replace(self, is_sparse=encoder.is_sparse)
+        if encoder.is_sparse and self.heads and BASELINE in self.metrics and not self.task.open_set:
+            heads = [("linear-svm", "vectors"), ("svm", "vectors")]
+            return replace(self, metrics=[BASELINE], heads=heads, is_sparse=True)
         is_long = encoder.width >= _EMBEDDING_WIDTH
         are_embeddings = is_long if encoder.is_ready_made else bool(encoder.blocks)
         unsuited = set() if are_embeddings else {"adapter"}
@@ -131,7 +135,7 @@ class Candidates:
     @property
     def references(self) -> list[tuple[str, str]]:
         """Heads on the unlearned vectors, which are tried only to judge a named method's gain."""
-        if self.is_auto or not self.heads:
+        if self.is_auto or self.is_sparse or not self.heads:
             return []
         head = self.heads[0][0]
         is_plain = head != DEFAULT_HEAD and not HEADS[head].learns_metric
@@ -151,6 +155,8 @@ class Candidates:
         if head not in dict(self.heads) and head != DEFAULT_HEAD:  # They were meant for another.
             settings = {"class_weight": settings.get("class_weight")}
         reads = "embeddings" if (candidate.metric, reads) == (BASELINE, "vectors") else reads
+        if self.is_sparse and candidate.metric == BASELINE and HEADS[head].reads_sparse:
+            reads = "sparse"
         return replace(candidate, head=head, head_settings=settings, reads=reads)
 
     def _settings_of(self, stage: str, without: Any = ()) -> dict[str, Any]:

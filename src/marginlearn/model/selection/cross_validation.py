@@ -18,7 +18,7 @@ from marginlearn._base.errors import TooLittleDataError
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.evaluation._scores import Score
-from marginlearn.model._spaces import apply, head_input, total_variance
+from marginlearn.model._spaces import apply, dense, head_input, total_variance
 from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.methods.heads.protocol import Split
@@ -64,7 +64,7 @@ class Folds:
         fold, metric = self.folds[number], candidate.build_metric(self.vectors.shape[1])
         if start is not None:
             metric = copy.deepcopy(start)
-            metric._add_pass(self.vectors[fold.train], self.supervision.codes[fold.train])
+            metric._add_pass(dense(self.vectors[fold.train]), self.supervision.codes[fold.train])
         elif metric is not None:
             metric = self.supervision.fit_metric(metric, self.vectors, fold.train)
         # On one scale, so that the folds' distances can be pooled.

@@ -7,7 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from marginlearn.data import Encoder, Pixels, Pretrained, ReadyMade, Schema, TableEncoder, Tfidf
+from scipy.sparse import csr_array, issparse
+
+from marginlearn.data import (
+    Encoder,
+    Pixels,
+    Pretrained,
+    ReadyMade,
+    Schema,
+    Sparse,
+    TableEncoder,
+    Tfidf,
+)
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Calibration, Sample
 from marginlearn.model.methods.heads import HEADS
@@ -81,7 +92,9 @@ _RECORDS = {
         "schema task pipeline classes method metric unlearned validation result "
         "n_train n_validated seed n_added n_removed",
     ),
-    "Schema": _record(Schema, "features label id array_width vector_widths"),
+    "Schema": _record(
+        Schema, "features label id array_width vector_widths", {"units": {}, "strict_dates": []}
+    ),
     "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),
     "Pipeline": _record(Pipeline, "encoder metric gallery predictor calibration"),
@@ -106,7 +119,9 @@ _RECORDS = {
     "Tfidf": _record(Tfidf, "n_texts buckets n_having", {"version": 1}),
     "Pixels": _record(Pixels, "", {"version": 1, "whites": {}}),
     "ReadyMade": _record(ReadyMade),
+    "Sparse": _record(Sparse, "indices"),
 }
+_SPARSE_MATRIX = "SparseMatrix"
 _PRIVATE_OF_ANY = {"losses": "_losses"}
 _PRIVATE: dict[str, dict[str, str]] = {
     "NeighborsClassifier": {"points": "_points", "codes": "_codes", "map": "_map"},
@@ -152,6 +167,10 @@ def to_tree(value: Any) -> Any:
         return [*map(to_tree, value)]
     if isinstance(value, dict):
         return {key: to_tree(item) for key, item in value.items()}
+    if issparse(value):
+        rows = csr_array(value)
+        arrays = {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}
+        return Record(_SPARSE_MATRIX, arrays | {"shape": [*rows.shape]})
     if (name := _NAMES.get(type(value))) is not None:
         return Record(name, to_tree(STORED_TYPES[name].to_state(value)))
     return Record(OWN_NETWORK, {}) if hasattr(value, "state_dict") else value
@@ -163,6 +182,10 @@ def from_tree(tree: Any, network: Any = None) -> Any:
     def build(record: Record) -> Any:
         if record.kind == OWN_NETWORK and network is not None:
             return network
+        if record.kind == _SPARSE_MATRIX:
+            arrays = tuple(record.state[name] for name in ("values", "columns", "starts"))
+            (rows := csr_array(arrays, tuple(record.state["shape"]))).check_format()
+            return rows
         if record.kind not in STORED_TYPES:
             raise UnknownKindError(record.kind)
         return STORED_TYPES[record.kind].from_state(record.state)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse, vstack
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn.data import as_text
@@ -49,7 +50,9 @@ class Gallery:
     def joined(self, other: "Gallery") -> Self:
         previews = {k: np.append(each, other.previews[k]) for k, each in self.previews.items()}
         labels = None if self.labels is None else np.append(self.labels, other.labels)  # type: ignore[arg-type]
-        vectors = np.concatenate([self.vectors, other.vectors])
+        vectors = (vstack if issparse(self.vectors) else np.concatenate)(
+            [self.vectors, other.vectors]
+        )
         return self.of(vectors, join(self.ids, other.ids), labels, previews)
 
 
@@ -57,4 +60,4 @@ def join(first: Labels, second: Labels) -> Any:
     """Join two arrays. Values of two types all become text, as in one mixed column."""
     if first.dtype.kind == second.dtype.kind:
         return np.append(first, second)
-    return np.append(as_text(pd.Series(first)), as_text(pd.Series(second)))
+    return np.append(as_text(first), as_text(second))

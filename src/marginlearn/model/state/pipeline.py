@@ -12,7 +12,7 @@ from sklearn.base import clone
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import Encoder
-from marginlearn.model._spaces import Spaces, apply, head_input
+from marginlearn.model._spaces import HASHED_WIDTH, Spaces, apply, head_input
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
 from marginlearn.model.calibration.thresholds import Calibration
 from marginlearn.model.methods.heads import HEADS
@@ -31,7 +31,7 @@ class Predictor:
 
     head: str
     estimator: Any
-    reads: str  # "embeddings", the encoder's "vectors", or "both"
+    reads: str  # "embeddings", the encoder's "vectors", "both", or "sparse" vectors unhashed
     calibrator: Calibrator = field(default_factory=Calibrator)
     class_weights: dict[str, float] = field(default_factory=dict)  # move the threshold; 1 if absent
     nearest_calibrator: Calibrator = field(default_factory=Calibrator)
@@ -59,12 +59,21 @@ class Pipeline:
         return Index._over(self.spaces.embeddings, approximate=True)
 
     @property
+    def dense_width(self) -> int:
+        """How many numbers an item takes on its way to an embedding."""
+        return HASHED_WIDTH if self.encoder.is_sparse else self.encoder.width
+
+    @property
     def predicts_by_metric(self) -> bool:
         """Whether a learned distance has a part in the predictions."""
         if (predictor := self.predictor) is None:
             return False
         reads_metric = self.metric is not None and predictor.reads != "vectors"
         return reads_metric or HEADS[predictor.head].learns_metric
+
+    def read_by(self, head_reads: str) -> Any:
+        """Return what a head reads of the gallery."""
+        return self.gallery.vectors if head_reads == "sparse" else self.spaces.read_by(head_reads)
 
     def with_gallery(self, gallery: Gallery) -> Self:
         """Keep the metric, and fit the head again with its settings."""
@@ -73,7 +82,7 @@ class Pipeline:
     def with_head(self, predictor: Predictor | None) -> Self:
         """Fit a copy of this head on the gallery."""
         if predictor is not None:
-            X, head = self.spaces.read_by(predictor.reads), HEADS[predictor.head]
+            X, head = self.read_by(predictor.reads), HEADS[predictor.head]
             estimator = head.fit(clone(predictor.estimator), X, self.gallery.codes)
             predictor = replace(predictor, estimator=estimator)
         return self.having(predictor=predictor)
@@ -94,10 +103,10 @@ class Pipeline:
 
     def head_prediction(self, vectors: Floats) -> Prediction:
         predictor, n_classes = self._predictor, len(self.gallery.classes)
-        width = max(self.encoder.width, HEADS[predictor.head].values_per_row(n_classes), 64)
+        width = max(self.dense_width, HEADS[predictor.head].values_per_row(n_classes), 64)
         parts = [
             self._predict(head_input(self.metric, vectors[block], predictor.reads))
-            for block in row_blocks(len(vectors), max(64, 2**23 // width))
+            for block in row_blocks(vectors.shape[0], max(64, 2**23 // width))
         ]
         return Prediction.joined(parts)
 
@@ -129,7 +138,7 @@ class Pipeline:
     @cached_property
     def _predict(self) -> Callable[[Any], Prediction]:
         predictor = self._predictor
-        X, head = self.spaces.read_by(predictor.reads), HEADS[predictor.head]
+        X, head = self.read_by(predictor.reads), HEADS[predictor.head]
         return head.predictor(predictor.estimator, X, self.gallery.codes)
 
     @cached_property

@@ -14,12 +14,16 @@ from marginlearn._base.errors import InputError, listed, option
 from marginlearn.data import (
     Schema,
     Table,
+    all_of,
     as_given,
     as_text,
     check_classes,
     check_known,
     check_unique_ids,
     filled_column,
+    from_file,
+    is_name,
+    read_items,
     respelled,
 )
 from marginlearn.evaluation._retrieval import scores_by_query
@@ -28,6 +32,7 @@ from marginlearn.evaluation._scores import Score, mean
 from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.mahalanobis import Covariance
 from marginlearn.mahalanobis._adapter import LinearAdapter
+from marginlearn.model._spaces import dense
 from marginlearn.model.calibration.thresholds import Sample, class_distances
 from marginlearn.model.methods.costs import ENOUGH_ROWS
 from marginlearn.model.methods.heads.prediction import Prediction
@@ -37,7 +42,7 @@ from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.supervision.class_scores import calibrate_head, evaluate_classes
 from marginlearn.model.supervision.folds import HELD_OUT_ROWS, Fold, count_folds, time_folds
 from marginlearn.model.supervision.protocol import CalibratedHead, Dataset, Evaluation, Supervision
-from marginlearn.model.supervision.reading import Columns, Items, Training, from_file
+from marginlearn.model.supervision.reading import Columns, Items, Training
 
 FEWEST_OPEN_CLASSES = _CLASS_FOLDS = 4
 # Ranking takes time in proportion to a class's size, so larger ones are sampled for validation.
@@ -108,7 +113,7 @@ class Classes(Supervision):
             table.check_several_columns()
             raise InputError(_lack_of_labels(table))
         time = from_file(table, columns.time)
-        ignore = columns.ignore if time is None or np.ndim(time) else [*columns.ignore, time]
+        ignore = columns.ignore if time is None or not is_name(time) else [*columns.ignore, time]
         schema = Schema.infer(
             table, label=label, id=id, group=group, ignore=ignore, kinds=columns.kinds
         )
@@ -139,17 +144,16 @@ class Classes(Supervision):
         if not table.is_listing or table.own_label is not None:
             read, classes = cls._read(fitted.task, fitted.schema, table, label, id)
             # Texts are kept as typed, as in a fit. But a number or a boolean has no one spelling.
-            if classes.given.dtype != object or fitted.classes.dtype != object:
-                texts = respelled(classes.texts, fitted.pipeline.gallery.classes)
-                classes = replace(classes, texts=texts)
-            return read, classes
+            is_loose = classes.given.dtype != object or fitted.classes.dtype != object
+            texts = respelled(classes.texts, fitted.pipeline.gallery.classes, is_loose)
+            return read, replace(classes, texts=texts)
         if label is None:
             raise InputError(
                 f"{table.source} has no subfolders; name its class with {option('label')}."
             )
         values = np.broadcast_to(label, len(table.frame))
         read, classes = cls._read(fitted.task, fitted.schema, table, values, None)
-        # Images without subfolders get the ids that they would have in the class's own.
+        # Files without subfolders get the ids that they would have in the class's own.
         return replace(read, ids=classes.texts + "/" + read.ids), classes
 
     @classmethod
@@ -158,15 +162,20 @@ class Classes(Supervision):
     ) -> tuple[Items, Self]:
         """Read rows. Without ``label``, the classes are the table's own, or in the fit's column."""
         if label is None and table.is_listing and table.own_label is None:
-            raise InputError(f"{table.source} has no subfolders; put each class's images in one.")
+            raise InputError(f"{table.source} has no subfolders; put each class's files in one.")
         if label is None and (label := schema.label_in(table)) is None:
             raise InputError(
                 f"The model was given its labels as values, so {table.source} needs them too: "
                 f"pass {option('label')}, or in Python to fit, test=(X, y)."
             )
-        column, ids = filled_column(table, label, "label"), schema.read_ids(table, id)
-        classes = cls(task, as_text(column), as_given(column))
-        return Items(schema.read_items(table), ids), classes
+        column, ids, items = all_of(
+            [
+                lambda: filled_column(table, label, "label"),
+                lambda: schema.read_ids(table, id),
+                lambda: read_items(schema, table),
+            ]
+        )
+        return Items(items, ids), cls(task, as_text(column), as_given(column))
 
     @classmethod
     def of_gallery(cls, task: Task, gallery: Gallery) -> Self:
@@ -196,7 +205,7 @@ class Classes(Supervision):
         if self.task.open_set and "open_set" in metric.get_params():
             n_classes = np.count_nonzero(np.bincount(self.codes[rows]) > 1)
             metric.set_params(open_set=bool(n_classes >= FEWEST_OPEN_CLASSES))
-        return metric.fit(vectors if len(rows) == len(self) else vectors[rows], y[rows])
+        return metric.fit(dense(vectors if len(rows) == len(self) else vectors[rows]), y[rows])
 
     def validate(self, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
         codes = self.codes[fold.gallery]
@@ -280,9 +289,7 @@ def _check_task(task: Task, n_classes: int) -> None:
 
 def _lack_of_labels(table: Table) -> str:
     if table.is_listing:
-        return (
-            f"{table.source} has no subfolders; put the images of each class in one of their own."
-        )
+        return f"{table.source} has no subfolders; put the files of each class in one of their own."
     if table.is_array:
         return (
             f"Give the classes of {table.source}: pass {option('label')} with a file of them, "

@@ -12,7 +12,7 @@ from marginlearn.data import Schema, Table, as_table
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation._scores import NAMES, Score
 from marginlearn.evaluation._splits import item_folds
-from marginlearn.model._spaces import apply
+from marginlearn.model._spaces import apply, dense
 from marginlearn.model.calibration.thresholds import Sample
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.state.gallery import Gallery
@@ -107,7 +107,7 @@ class Constraints(Supervision):
 
     def fit_metric(self, metric: Any, vectors: Floats, examples: Ints | None = None) -> Any:
         part, items = self.take(np.arange(len(self)) if examples is None else examples)
-        return part.fit_on(metric, vectors[items])
+        return part.fit_on(metric, dense(vectors[items]))
 
     def validate(self, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
         part, items = self.take(fold.query)

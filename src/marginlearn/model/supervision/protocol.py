@@ -8,7 +8,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import InputError, option
-from marginlearn.data import Encoder, Schema, Table
+from marginlearn.data import Encoder, Schema, Table, read_items
 from marginlearn.evaluation._scores import Score
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Sample
@@ -131,7 +131,7 @@ class Supervision(Protocol):
         """Read items for the gallery, and what it stores of them."""
         if label is not None:
             raise InputError(f"This model has no classes, and takes no {option('label')}.")
-        return Items(fitted.schema.read_items(table), fitted.schema.read_ids(table, id)), None
+        return Items(read_items(fitted.schema, table), fitted.schema.read_ids(table, id)), None
 
     @classmethod
     def of_gallery(cls, task: Task, gallery: Gallery) -> Self | None:

@@ -17,7 +17,10 @@ _CLASS_TOKEN = r"cls_token|class_token|class_embedding"
 
 class ImageNetwork:
     def __init__(self, folder: Path, device: Any, version: int) -> None:
-        from transformers import AutoConfig, AutoImageProcessor, AutoModel
+        from transformers import AutoConfig, AutoModel
+
+        # From 5.4 to 5.17, the name at the top of the package demands torchvision.
+        from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
         local = {"local_files_only": True, "trust_remote_code": False}
         self._device, self._version = device, version

@@ -23,6 +23,7 @@ def _cost(shape: Shape) -> float:
 
 class LinearSvmHead(Head):
     method = Method(LinearSVC, cost=_cost)
+    reads_sparse = True
 
     def search_cost(self, shape: Shape) -> float:
         return 4 * _cost(shape)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
@@ -33,9 +34,11 @@ class Logistic(BaseEstimator):
     def fit(self, X: Floats, y: Ints) -> Self:
         if self.C is not None:
             check_positive("C", self.C)
-        mean, variance = X.mean(axis=0, dtype=np.float64), total_variance(X)
+        # Centring would fill a sparse matrix, whose scale is that of its nonzero entries.
+        is_sparse, variance = issparse(X), total_variance(X)
+        mean = np.zeros(X.shape[1]) if is_sparse else X.mean(axis=0, dtype=np.float64)
         # At about unit variance a column, the solver's tolerance means the same on any data.
-        unit = np.sqrt(variance / X.shape[1])
+        unit = np.sqrt(variance / max(1, X.size / X.shape[0]))
         C = (_USUAL_COST / variance if self.C is None else self.C) * unit**2
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # Validation sees what it gets.
@@ -43,7 +46,7 @@ class Logistic(BaseEstimator):
             # As each row's weight, C needs no argument, whose name changes with scikit-learn 1.10.
             regression = LogisticRegression(max_iter=300, tol=3e-4)
             weights = C * compute_sample_weight(self.class_weight, y)
-            fitted = regression.fit((X - mean) / unit, y, weights)
+            fitted = regression.fit((X if is_sparse else X - mean) / unit, y, weights)
         self.classes_, self.coef_ = fitted.classes_, fitted.coef_ / unit
         self.intercept_ = fitted.intercept_ - self.coef_ @ mean
         return self
@@ -59,6 +62,7 @@ def cost(shape: Shape) -> float:
 
 class LogisticHead(Head):
     method = Method(Logistic, cost=cost)
+    reads_sparse = True
 
     def search_cost(self, shape: Shape) -> float:
         return 2 * cost(shape)

@@ -34,6 +34,7 @@ class Head(Protocol):
     method: Method
     reads: str = "embeddings"  # or "both": the encoder's vectors and the embeddings
     learns_metric: bool = False
+    reads_sparse: bool = False  # Other heads get sparse vectors hashed.
 
     def search_cost(self, shape: Shape) -> float:
         """Estimate the seconds of `search` on one fold; 0 if it has nothing to search."""

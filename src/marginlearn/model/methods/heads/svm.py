@@ -32,6 +32,7 @@ def _cost(shape: Shape) -> float:
 
 class SvmHead(Head):
     method = Method(SVC, cost=_cost)
+    reads_sparse = True
 
     def search_cost(self, shape: Shape) -> float:
         n = min(shape.n, _SEARCHED_ROWS)
@@ -85,7 +86,7 @@ class SvmHead(Head):
     def predictor(self, estimator: Any, X: Floats, y: Ints) -> Callable[[Any], Prediction]:
         def predict(rows: Floats) -> Prediction:
             answers, scores = estimator.predict(rows), 2 * _least_margins(estimator, rows)
-            own = np.arange(len(rows)), np.searchsorted(estimator.classes_, answers)
+            own = np.arange(rows.shape[0]), np.searchsorted(estimator.classes_, answers)
             shares = estimator.predict_proba(rows) if estimator.probability else expit(scores)
             return Prediction.of(estimator.classes_, scores, answers, shares[own])
 
@@ -103,7 +104,7 @@ def _least_margins(svc: SVC, rows: Floats) -> Floats:
     """Return each class's decision value against the class that it does worst against."""
     n_classes, start = len(svc.classes_), 0
     values = svc._problem_values(rows) * (-1 if n_classes == 2 else 1)
-    least = np.full((len(rows), n_classes), np.inf)
+    least = np.full((rows.shape[0], n_classes), np.inf)
     for first in range(n_classes - 1):
         own = values[:, start : (start := start + n_classes - 1 - first)]
         least[:, first] = np.minimum(least[:, first], own.min(axis=1))

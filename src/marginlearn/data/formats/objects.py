@@ -1,0 +1,85 @@
+"""Read what a Python caller holds: a frame of any library, records, texts, a tensor or an array."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.sparse import issparse
+
+from marginlearn._base.arrays import as_array
+from marginlearn._base.errors import InputError, listed
+from marginlearn.data.formats.arrays import array_tables, as_cells, sparse_tables
+from marginlearn.data.formats.arrow import arrow_frame
+from marginlearn.data.formats.folders import is_image_name
+from marginlearn.data.formats.json_lines import records_frame
+from marginlearn.data.formats.table import Table, name_key
+
+
+def object_tables(data: Any, expected: Collection[str]) -> Iterator[Table]:
+    """Yield the object as tables. ``expected`` tells one row of a frame from a column."""
+    is_lazy = hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
+    data = as_array(data.collect() if is_lazy else data, keep_sparse=True)
+    if isinstance(data, pd.Series) and any(
+        name_key(str(key)) in expected for key in data.index[:1000] if isinstance(key, str)
+    ):
+        data = data.to_dict()
+    if isinstance(data, pd.DataFrame) or getattr(getattr(data, "dtype", None), "names", None):
+        yield Table(pd.DataFrame(data).reset_index(drop=True), "the DataFrame")
+    elif hasattr(data, "__arrow_c_stream__") and not _is_column(data):
+        yield Table(arrow_frame(pa.table(data)), "the table")
+    elif isinstance(data, Mapping):
+        yield Table(_frame_of_mapping(data), "the dict")
+    elif issparse(data):
+        yield from sparse_tables(data, "the matrix", len(expected))
+    elif not _is_column(data):
+        yield from array_tables(data)
+    elif _starts_with(cells := as_column(data), Mapping):
+        yield Table(records_frame(cells).reset_index(drop=True), "the records")
+    elif _starts_with(cells, str | PathLike):
+        cells = pd.Series([str(cell) if isinstance(cell, PathLike) else cell for cell in cells])
+        are_images = cells.head(100).astype("str").fillna("").map(is_image_name)
+        kind = "image" if are_images.mean() > 0.5 else "text"
+        yield Table(cells.to_frame(kind), "the list", own_item=(kind, kind))
+    else:
+        yield from array_tables(cells.tolist() if _starts_with(cells, np.ndarray | list) else data)
+
+
+def as_column(values: Any) -> pd.Series:
+    """Return one value a row as a series, in which whole numbers stay exact."""
+    values = as_array(values)
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        return as_cells(values.reshape(len(values), -1))
+    if isinstance(values, pd.Series | pd.Index | np.ndarray | pd.api.extensions.ExtensionArray):
+        return pd.Series(values).reset_index(drop=True)
+    if hasattr(values, "__arrow_c_stream__") or isinstance(values, pa.Array):
+        return arrow_frame(pa.table({"values": pa.chunked_array(values)}))["values"]
+    return pd.Series(list(values), dtype=object)
+
+
+def _frame_of_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+    """Read a dict of columns, or one record if some value is a single cell."""
+    data = {str(name): as_array(value) for name, value in data.items()}
+    if not all(_is_column(value) or np.ndim(value) for value in data.values()):
+        return records_frame([data]).reset_index(drop=True)
+    if len({len(value) for value in data.values()}) > 1:
+        sizes = listed(f"{name}: {len(value):,}" for name, value in data.items())
+        raise InputError(
+            f"The columns of the dict differ in length ({sizes}); give each a value for each row, "
+            "or put a single record in a list."
+        )
+    return pd.DataFrame({name: as_column(value) for name, value in data.items()})
+
+
+def _is_column(data: Any) -> bool:
+    is_arrow = isinstance(data, pa.Array | pa.ChunkedArray)
+    return (
+        is_arrow or isinstance(data, list | tuple | range) or len(getattr(data, "shape", ())) == 1
+    )
+
+
+def _starts_with(cells: pd.Series, kind: Any) -> bool:
+    return any(isinstance(cell, kind) for cell in itertools.islice(cells, 100))
