@@ -2,7 +2,7 @@
 
 import unicodedata
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,10 @@ def category_text(column: pd.Series) -> pd.Series:
     codes, cells = pd.factorize(column_text(column))
     text = normalized(pd.Series(cells), "NFKC").str.lower()
     return text.str.replace(r"^(\d+)\.0$", r"\1", regex=True).take(codes).set_axis(column.index)
+
+
+def is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
 
 
 def are_stray(text: pd.Series, values: np.ndarray) -> Bools:

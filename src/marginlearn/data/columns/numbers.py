@@ -4,7 +4,6 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from marginlearn._base.arrays import Bools, Floats
@@ -163,21 +163,19 @@ def _notable_rows(numbers: Numbers, values: Floats, is_doubtful: bool) -> Any:
 
 def _plain_numbers(column: pd.Series, table: Table) -> Numbers | None:
     """Parse a column of plain numbers and blanks, in a tenth of the time; or else return None."""
-    with suppress(pa.ArrowInvalid):
-        is_blank = (column.isna() | column.eq("")).to_numpy()
-        values = np.asarray(pa.array(column.mask(is_blank).array).cast(pa.float64()))
-        if not (np.isfinite(values) | is_blank).all():
-            return None
-        for cells in (column[:50], column):
-            dotted = cells[cells.str.contains(".", regex=False)]
-            if not dotted.str.fullmatch(_MAY_BE_GROUPED).all():
-                return (
-                    None
-                    if table.decimal == ","
-                    else Numbers(values, is_blank & False, frozenset("."))
-                )
-        return Numbers(values, is_blank & False) if dotted.empty else None
-    return None
+    cells = pa.array(column.array)
+    try:
+        numbers = pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    values, none = np.asarray(numbers), np.zeros(len(cells), bool)
+    if np.count_nonzero(~np.isfinite(values)) > numbers.null_count:
+        return None
+    for part in (cells[:50], cells):
+        dotted = part.filter(pc.match_substring(part, "."))
+        if pc.any(pc.invert(pc.match_substring_regex(dotted, f"^{_MAY_BE_GROUPED}$"))).as_py():
+            return None if table.decimal == "," else Numbers(values, none, frozenset("."))
+    return None if len(dotted) else Numbers(values, none)
 
 
 def _undecorated(text: pd.Series, thousands: str | None) -> tuple[pd.Series, np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, as_array
 from marginlearn._base.errors import InputError, counted, option, quoted
+from marginlearn.data.columns.cells import is_blank
 from marginlearn.data.formats.table import Table
 
 _PRINTED = re.compile(r"\s*(?:array\(|tensor\()?\[+([^\[\]]*)\]+(?:,?\s*(?:\w+=[^\[\]]*)?\))?\s*")
@@ -17,7 +18,7 @@ def holds_vectors(column: pd.Series) -> bool:
     """Tell whether a column holds vectors, by its first cell that is not blank."""
     if column.dtype.kind != "O":
         return False
-    first = as_array(next((cell for cell in column.head(1000) if not _is_blank(cell)), None))
+    first = as_array(next((cell for cell in column.head(1000) if not is_blank(cell)), None))
     if isinstance(first, str):
         return (vector := _vector(first.replace("...", "0"))) is not None and len(vector) > 2
     return isinstance(first, list | tuple | np.ndarray)
@@ -25,7 +26,7 @@ def holds_vectors(column: pd.Series) -> bool:
 
 def vector_width(table: Table, name: str) -> int:
     """Return the usual length of a column's first vectors."""
-    cells = (cell for cell in table.frame[name] if not _is_blank(cell))
+    cells = (cell for cell in table.frame[name] if not is_blank(cell))
     lengths = [
         len(each)
         for _, cell in zip(range(20), cells, strict=False)
@@ -39,7 +40,7 @@ def read_vectors(table: Table, name: str, width: int, may_be_blank: bool = False
     cells = table.frame[name]
     vectors = [_vector(cell) for cell in cells]
     lengths = np.array([0 if each is None else len(each) for each in vectors])
-    is_faulty = (lengths != width) & ~(may_be_blank & cells.map(_is_blank).to_numpy(bool))
+    is_faulty = (lengths != width) & ~(may_be_blank & cells.map(is_blank).to_numpy(bool))
     if not is_faulty.any():
         return pd.Series(vectors, dtype=object)
     first, places = int(is_faulty.argmax()), table.places(is_faulty)
@@ -53,10 +54,6 @@ def read_vectors(table: Table, name: str, width: int, may_be_blank: bool = False
         f"Column {quoted(name)} has no list of {counted(width, 'finite number')} in {places}"
         f"{found}; make all vectors one way, or pass {option('ignore', name)}."
     )
-
-
-def _is_blank(cell: Any) -> bool:
-    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
 
 
 def _vector(cell: Any) -> Floats | None:
