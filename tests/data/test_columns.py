@@ -36,6 +36,7 @@ def kind_of(cells, name="x"):
         (["", None], None),
         (["$5.00", "$7.50"] * 30, "number"),
         ([f"{price} kg" for price in PRICES], "number"),
+        ([["red", "ripe"], []] * 30, None),
         (["2WD", "4WD"] * 30, "category"),
         ([f"{row}{seat}" for row in range(1, 20) for seat in "ABC"] * 2, "category"),
         ([f"town {number}" for number in range(2599)] * 3, "category"),

@@ -80,7 +80,8 @@ def test_a_second_fit_does_not_even_import_torch(tmp_path):
 
 def test_images_are_encoded_as_transformers_does_and_cached_by_content(encoded, tmp_path):
     import torch
-    from transformers import AutoImageProcessor, AutoModel
+    from transformers import AutoModel
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     folder = draw_shapes(tmp_path / "a", 2, ["bar", "ring"])
     model = Model("none").fit(folder)

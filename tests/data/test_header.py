@@ -66,6 +66,7 @@ def test_a_table_without_a_header_keeps_its_first_row(frame, expected, tmp_path)
         (pd.DataFrame(RANDOM.choice([*"abc"], (40, 2)), columns=["left", "right"]), []),
         (pd.DataFrame({"What did you like about it?": MESSAGES["text"], "stars": 4}), []),
         (NAMED_IRIS[:1], []),
+        (IRIS.iloc[:, :3].set_axis([400, 402, 404], axis=1), ["400", "402", "404"]),
     ],
 )
 def test_a_header_is_taken_without_a_word(frame, expected, tmp_path):
@@ -87,3 +88,26 @@ def test_a_model_of_numbered_columns_needs_no_flag_to_predict(tmp_path):
     path.write_text("?\tOk\n")
     with pytest.warns(UserWarning, match="read as data"):
         np.testing.assert_array_equal(model.embed(path), model.embed(["Ok"]))
+
+
+def test_columns_numbered_from_0_are_never_taken_for_those_from_1(tmp_path):
+    IRIS.to_csv(tmp_path / "a.csv", index=False, header=False)
+    model = Model("none").fit(tmp_path / "a.csv", "5", no_header=True)
+    frame = pd.read_csv(tmp_path / "a.csv", header=None)
+    with pytest.raises(ValueError, match=r"numbered from 0, and .* from 1"):
+        model.predict(frame)
+    with pytest.warns(UserWarning, match="by position"):
+        embedded = model.embed(frame.iloc[:, :4])
+    np.testing.assert_array_equal(embedded, model.embed(tmp_path / "a.csv", no_header=True))
+
+
+def test_a_first_pair_of_known_ids_is_not_silently_a_header(tmp_path):
+    ids = [a + b + c for a in "abcdef" for b in "ghijk" for c in "lmnop"]
+    model = Model("none").fit(IRIS, "target", id=ids)
+    (tmp_path / "a.csv").write_text("agl,agm\nbgl,fkp\n")
+    with pytest.warns(UserWarning, match="may be a pair; pass no_header=True"):
+        model.verify(tmp_path / "a.csv")
+    pairs = [("agl", "agm"), ("bgl", "fkp")]
+    pd.testing.assert_frame_equal(
+        model.verify(tmp_path / "a.csv", no_header=True), model.verify(pairs)
+    )

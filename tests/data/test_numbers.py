@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from marginlearn._base.errors import InputError
-from marginlearn.data import Schema, Table, read_items, read_table
+from marginlearn.data import ItemReader, Schema, Table, read_items, read_table
 from marginlearn.data.columns.numbers import parse_numbers
 
 
@@ -35,6 +35,7 @@ def read(*columns, separator=",", decimal=None):
         (["1'461.44", "1\u2019461"], [1461.44, 1461]),
         (["$1461.44", "-$2", "$-3", "($4)", "$(5)", "6"], [1461.44, -2, -3, -4, -5, 6]),
         (["1461,44 €", "0"], [1461.44, 0]),
+        (["$  1,200.00 ", " $-   "], [1200, 0]),
         (["USD 5", "USD 7.5"], [5, 7.5]),
         (["12.5%", "0", "50 %"], [0.125, 0, 0.5]),
         (["(1.5)", "2.5-", "'-3"], [-1.5, -2.5, -3]),
@@ -88,6 +89,28 @@ def test_the_other_numeric_columns_settle_a_mark(cell, other, separator, number)
     found, said = read([cell], [other], separator=separator)
     assert found == [number]
     assert f"'{cell}' as {number} in column 'c0'" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell", "number"),
+    [("1.234,25", "1.234", 1234), ("$1,234.50", "$1,234", 1234), ("5%", "50", 50)],
+)
+def test_the_training_rows_settle_a_mark_or_show_a_missing_percent_sign(trained, cell, number):
+    first, later = (
+        Table(pd.DataFrame({"x": [c]}), "a.tsv", separator="\t") for c in (trained, cell)
+    )
+    with pytest.warns(UserWarning, match=f" as {number} (in|and not as a percentage)"):
+        assert read_items(Schema.infer(first), later)["x"].tolist() == [number]
+
+
+def test_a_mark_that_a_later_chunk_disproves_is_refused():
+    reader = ItemReader(Schema({"x": "number"}))
+    first, later = (
+        Table(pd.DataFrame({"x": [c]}), "a.tsv", separator="\t") for c in ("1.234", "0,5")
+    )
+    assert reader.read(first)["x"].tolist() == [1.234]
+    with pytest.raises(InputError, match="seems to change"):
+        reader.read(later)
 
 
 def test_plain_numbers_and_errors_of_a_spreadsheet_need_no_word():

@@ -35,6 +35,8 @@ SAME = {
     "tabs": (CSV.replace(",", "\t"), {}),
     "spaces": (CSV.replace(",", "  "), {}),
     "single quotes": (FRUIT.to_csv(index=False, quoting=1, quotechar="'"), {"quote": "'"}),
+    "doubled line ends": (CSV.replace("\n", "\r\r\n"), {}),
+    "NumPy's header": ("# " + CSV.replace(",", " "), {}),
     "bars": (CSV.replace(",", "|"), {}),
     "spaces after commas": (CSV.replace(",", ", "), {}),
     "old Mac line ends": (CSV.replace("\n", "\r"), {}),
@@ -58,12 +60,18 @@ NOTED = {
     "details": ("# Exported\nYear,2024\n,,,\n" + CSV, "Skipped rows 1, 2 .* title"),
     "separator line": ("sep=;\n" + CSV.replace(",", ";"), "Skipped row 1 "),
     "group names": ("Tree,,Taste,\n" + CSV, "Skipped row 1 "),
-    "units": (CSV.replace("skin\n", "skin\n,g,pH,\n"), "Skipped row 2 .* units"),
-    "one unit": (CSV.replace("skin\n", "skin\n,g,-,\n"), "Skipped row 2 .* units"),
+    "units": (CSV.replace("skin\n", "skin\n,g,pH,\n"), "Skipped row 2 .* header"),
+    "one unit": (CSV.replace("skin\n", "skin\n,g,-,\n"), "Skipped row 2 .* header"),
     "header again": (
         CSV.replace("\nplum", "\nkind,weight,acidity,skin\nplum", 1),
         "row 4 .* again",
     ),
+    "joined with a mark": (
+        CSV.replace("\nplum", "\n\ufeffkind,weight,acidity,skin\nplum", 1),
+        "again",
+    ),
+    "ruled line": (CSV.replace("skin\n", "skin\n----,--,--,----\n"), "Skipped row 2 "),
+    "empty row": (CSV.replace("\nplum", "\n,,,\nplum", 1), "Skipped row 4 .* as empty"),
     "source": (CSV + "\nSource: the orchard,,,\n(60 rows)\n", "Skipped rows 63, 64 .* notes"),
     "named total": (CSV + f"Total,{SUMS},\n", "Skipped row 62 .* totals"),
     "unnamed total": (CSV + f",{SUMS},\n", "Skipped row 62 .* totals"),
@@ -168,6 +176,36 @@ def test_a_file_that_is_not_what_its_name_says_points_to_the_option(name, tmp_pa
 def test_an_unknown_text_format_gets_the_list_of_those_that_are_read(tmp_path):
     with pytest.raises(InputError, match=r"unknown.* csv, tsv, jsonl, parquet, excel, numpy, arff"):
         read(save(tmp_path, ">seq1\nACGT\n>seq2\nTTGA\n", "a.fasta"))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "rows"),
+    [
+        ("text,y\r\r\na,\r\r\nb,\r\r\nc,\r\r\n", {}, [["a", ""], ["b", ""], ["c", ""]]),
+        ("text\nhello\n1\n2\n3\n4\n", {}, [[each] for each in ["hello", *"1234"]]),
+        ("1.5,,,\n1,2,3,a\n", {"no_header": True}, [["1.5", "", "", ""], [*"123a"]]),
+        ("0,5;2,0;a\n1,5;3,0;b\n", {"no_header": True}, [["0,5", "2,0", "a"], ["1,5", "3,0", "b"]]),
+        (
+            '1  2.0  3  4 4\t"a b"\n5  6.0  7  8 8\t"c"\n',
+            {"no_header": True},
+            [["1", "2.0", *"344", "a b"], ["5", "6.0", *"788c"]],
+        ),
+    ],
+)
+def test_rows_that_only_resemble_notes_units_or_titles_are_kept(content, options, rows, tmp_path):
+    assert (
+        read_table(save(tmp_path, content), options, ["text", "5"]).frame.to_numpy().tolist()
+        == rows
+    )
+
+
+def test_rs_names_of_rows_have_no_name_in_the_header(tmp_path):
+    content = FRUIT.to_csv(sep=" ", index_label=False)
+    with (
+        pytest.warns(UserWarning, match="one name short"),
+        pytest.warns(UserWarning, match="Left out"),
+    ):
+        pd.testing.assert_frame_equal(read(save(tmp_path, content, "a.txt")), FRUIT)
 
 
 def test_a_cover_sheet_is_passed_over(tmp_path):

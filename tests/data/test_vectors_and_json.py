@@ -86,10 +86,10 @@ def test_a_text_weighs_as_much_as_the_other_columns_together():
     assert [part.var(axis=0).sum() for part in np.hsplit(embedded, [2])] == pytest.approx([2, 2])
 
 
-@pytest.mark.parametrize("top", ["message\n", "Inbox\nmessage\n", ""])
-@pytest.mark.filterwarnings("ignore:Skipped row 1 ", "ignore:Row 1 .* read as data")
+@pytest.mark.parametrize("top", ["message\n", ""])
+@pytest.mark.filterwarnings("ignore:Read each line of .* as one text")
 def test_a_lone_column_of_text_is_read_whole(top, tmp_path):
     model, path = Model("none", "tfidf").fit(tickets(), "topic", text="message"), tmp_path / "a.txt"
-    texts = ["it is my own card", "a refund, please, and soon", "help me with this now"]
+    texts = ['"my card', "a refund, please", "Message", 'size 5"']
     path.write_text(top + "\n".join(texts))
     np.testing.assert_array_equal(model.embed(path), model.embed(texts))

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import torch
-from scipy.sparse import coo_matrix
+from scipy.sparse import coo_array, coo_matrix
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
@@ -25,6 +25,10 @@ FORMS = {
     "records": lambda frame: frame.to_dict("records"),
     "lists": lambda frame: frame.to_dict("list"),
     "series": lambda frame: dict(frame.items()),
+    "shuffled series": lambda frame: {
+        n: c[::-1] if n == "acidity" else c for n, c in frame.items()
+    },
+    "named tuples": lambda frame: [*frame.itertuples(index=False)],
     "structured array": lambda frame: frame.to_records(index=False),
 }
 decomposed = partial(unicodedata.normalize, "NFD")
@@ -53,6 +57,18 @@ def test_labels_and_texts_may_be_any_librarys_column(column):
     texts, topics = (tickets()[name].tolist() for name in ["message", "topic"])
     given, plain = (Model("none", "tfidf").fit(f(texts), f(topics)) for f in [column, list])
     pd.testing.assert_frame_equal(given.search(column(texts)), plain.search(texts))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_labels_may_be_a_frame_of_one_column(frame):
+    assert Model("none").fit(X, frame({"y": Y})).info()["classes"] == [0, 1, 2]
+    assert "kind" not in Model("none").fit(TABLE, frame({"y": [*TABLE["kind"]]})).info()["features"]
+
+
+def test_one_record_may_hold_a_vector_and_one_sparse_row_has_one_dimension():
+    model = Model("none").fit({"v": X, "y": Y}, "y")
+    np.testing.assert_array_equal(model.embed({"v": X[3].tolist()}), X[3:4])
+    np.testing.assert_array_equal(Model("none").fit(X, Y).embed(coo_array(X[3])), X[3:4])
 
 
 def test_one_string_is_a_text_unless_it_looks_like_a_file():

@@ -61,8 +61,9 @@ def test_files_give_the_answers_of_the_matrix(model, tmp_path):
     expected = model.predict_proba(X_TEST).to_numpy()
     fitted = Model("linear-svm").fit(tmp_path / "train", test=tmp_path / "test")
     assert fitted.info()["test"]["model"]["accuracy"] > 0.95
-    for name in ["test", "test.npz"]:
-        np.testing.assert_array_equal(model.predict_proba(tmp_path / name), expected)
+    np.testing.assert_array_equal(model.predict_proba(tmp_path / "test.npz"), expected)
+    with pytest.warns(UserWarning, match="check that both use one base"):
+        np.testing.assert_array_equal(model.predict_proba(tmp_path / "test"), expected)
 
 
 def test_distances_are_within_a_few_percent_of_the_exact_ones(model):

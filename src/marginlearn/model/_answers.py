@@ -70,7 +70,7 @@ def embed(fitted: FittedModel, chunks: Iterable[Rows]) -> Iterator[Floats]:
 def verify(
     fitted: FittedModel, table: Table, pair: Any, items: Table | None, false_accept: float | None
 ) -> pd.DataFrame:
-    pipeline, columns = fitted.pipeline, pair_columns(table, pair, fitted.task)
+    pipeline, columns = fitted.pipeline, pair_columns(table, pair, Training.of(fitted))
     threshold = _calibration(fitted).same_threshold(false_accept)
     read, rows = read_members(table, columns, items, Training.of(fitted))
     vectors = pipeline.encoder.transform(read.frame) if isinstance(read, Items) else read.vectors

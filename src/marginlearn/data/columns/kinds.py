@@ -12,8 +12,8 @@ from marginlearn._base.errors import option, quoted
 from marginlearn.data.columns.cells import category_text, column_text
 from marginlearn.data.columns.dates import DATE_LIKE, MONTH_FIRST, ORDERS, date_kind, detect_orders
 from marginlearn.data.columns.images import holds_image_names
-from marginlearn.data.columns.numbers import is_word, parse_numbers
-from marginlearn.data.columns.vectors import holds_vectors
+from marginlearn.data.columns.numbers import Numbers, is_word, parse_numbers
+from marginlearn.data.columns.vectors import holds_vectors, vector_width
 from marginlearn.data.formats.table import Table
 
 KINDS = ("number", "category", "date", *ORDERS, "text", "image", "vector")
@@ -36,15 +36,17 @@ class Kind:
     name: str | None  # one of KINDS, or None for a column that is left out
     doubt: str = ""  # what else the column looks like, and the options that would settle it
     unit: str = ""
+    decimal: str | None = None  # the mark of numbers that are not written plainly
     is_strict: bool = False  # see `days_since_1970`
 
 
 def declared_kind(table: Table, name: str, kind: str) -> Kind:
     """Check the kind that the user gave a column, and detect what it leaves open."""
     check_choice(f"The kind of column {quoted(name)}", kind, KINDS)
+    if kind == "number":
+        return _number(parse_numbers(table, name))
     if kind != "date":
-        unit = parse_numbers(table, name).unit if kind == "number" else ""
-        return Kind(kind, unit=unit, is_strict=kind in ORDERS)
+        return Kind(kind, is_strict=kind in ORDERS)
     text = column_text(table.frame[name])
     if detect_orders(text, ".") == {MONTH_FIRST}:
         return Kind(MONTH_FIRST, is_strict=True)
@@ -57,7 +59,9 @@ def infer_kind(table: Table, name: str) -> Kind:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return Kind("category")
     if holds_vectors(column):
-        return Kind("vector")
+        if vector_width(table, name):
+            return Kind("vector")
+        return Kind(None, _doubt(name, "lists of words", ["text"], "category"))
     if column.dtype.kind == "O" and holds_image_names(column) and column.nunique() > _FEW_VALUES:
         return Kind(None, _doubt(name, "paths of images", ["image", "id"], "category"))
     numbers = parse_numbers(table, name)
@@ -67,13 +71,20 @@ def infer_kind(table: Table, name: str) -> Kind:
     if not numbers.is_stray.any():
         if table.holds_vectors or not len(values):
             return Kind("number" if len(values) else None)
-        return Kind("number", unit=numbers.unit) if numbers.unit else _kind_of_numbers(name, values)
+        kind = _number(numbers)
+        return kind if kind.unit or kind.decimal else _kind_of_numbers(name, values)
     words = category_text(column[numbers.is_stray]).value_counts()
     if words[words.index.str.fullmatch(DATE_LIKE)].sum() * 2 >= words.sum() > len(values):
         return declared_kind(table, name, "date")
     if _is_nearly_numeric(values, words):
-        return Kind("number", unit=numbers.unit)
+        return _number(numbers)
     return _kind_of_words(name, column)
+
+
+def _number(numbers: Numbers) -> Kind:
+    is_unusual = numbers.is_unusual is not None and numbers.is_unusual.any()
+    proven = min(numbers.marks) if is_unusual and len(numbers.marks) == 1 else None
+    return Kind("number", unit=numbers.unit, decimal=proven)
 
 
 def _is_nearly_numeric(values: Floats, words: pd.Series) -> bool:

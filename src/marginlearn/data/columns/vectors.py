@@ -25,14 +25,15 @@ def holds_vectors(column: pd.Series) -> bool:
 
 
 def vector_width(table: Table, name: str) -> int:
-    """Return the usual length of a column's first vectors."""
-    cells = (cell for cell in table.frame[name] if not is_blank(cell))
+    """Return the usual length of a column's first vectors, or 0 if they are none."""
+    filled = (cell for cell in table.frame[name] if not is_blank(cell))
+    cells = (cell.replace("...", "0") if isinstance(cell, str) else cell for cell in filled)
     lengths = [
         len(each)
         for _, cell in zip(range(20), cells, strict=False)
         if (each := _vector(cell)) is not None
     ]
-    return int(np.bincount(lengths).argmax()) if lengths else 1
+    return int(np.bincount(lengths).argmax()) if lengths else 0
 
 
 def read_vectors(table: Table, name: str, width: int, may_be_blank: bool = False) -> pd.Series:
@@ -40,7 +41,9 @@ def read_vectors(table: Table, name: str, width: int, may_be_blank: bool = False
     cells = table.frame[name]
     vectors = [_vector(cell) for cell in cells]
     lengths = np.array([0 if each is None else len(each) for each in vectors])
-    is_faulty = (lengths != width) & ~(may_be_blank & cells.map(is_blank).to_numpy(bool))
+    is_faulty = (lengths != (width := width or 1)) & ~(
+        may_be_blank & cells.map(is_blank).to_numpy(bool)
+    )
     if not is_faulty.any():
         return pd.Series(vectors, dtype=object)
     first, places = int(is_faulty.argmax()), table.places(is_faulty)

@@ -21,7 +21,7 @@ from marginlearn.data.columns.cells import (
 )
 from marginlearn.data.columns.dates import ORDERS, date_kind, days_since_1970, detect_orders
 from marginlearn.data.columns.images import folder_of, read_pictures
-from marginlearn.data.columns.numbers import NumberReader
+from marginlearn.data.columns.marks import NumberReader
 from marginlearn.data.columns.vectors import read_vectors
 from marginlearn.data.dataset.labels import as_text
 from marginlearn.data.dataset.matching import find_features, item_column, reshaped
@@ -43,7 +43,7 @@ class ItemReader:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._numbers = NumberReader(schema.units)
+        self._numbers = NumberReader(schema.units, schema.decimal)
         self._orders: dict[str, set[str]] = defaultdict(set)  # orders of day and month seen
         self._folders: dict[str, Path | None] = {}  # that each column's paths are relative to
         self._item_column: str | None = None
@@ -90,7 +90,7 @@ class ItemReader:
             ]
         )
         items |= dict(zip(others, columns, strict=True))
-        return pd.DataFrame({feature: items[feature] for feature in features})
+        return pd.DataFrame({feature: items[feature] for feature in features}, copy=False)
 
     def _read_numeric_block(self, table: Table) -> pd.DataFrame | None:
         """Read an all-numeric table in one step, or return None if that is not possible.
@@ -141,7 +141,7 @@ class ItemReader:
             )
             raise AmbiguousFormatError(
                 f"Column {quoted(name)} holds dates, but {cells} names no single day; "
-                f"write it as YYYY-MM-DD, or fit with {first} or {second}."
+                f"write it as YYYY-MM-DD, with all of its year, or fit with {first} or {second}."
             )
         raise InputError(
             f"Column {quoted(name)} holds dates, but {cells} names no single day; write it as "

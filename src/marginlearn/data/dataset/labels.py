@@ -33,7 +33,7 @@ def filled_column(table: Table, given: Any, role: str) -> pd.Series:
         (len(table.frame),),
         (len(table.frame), 1),
     ]:
-        column = as_column(np.ravel(given) if shape[1:] else given)
+        column = as_column(np.ravel(given) if shape[1:] and isinstance(given, list) else given)
     else:
         raise InputError(
             f"{table.source} has {counted(len(table.frame), 'row')}, but {role} has shape "

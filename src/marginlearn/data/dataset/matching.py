@@ -66,16 +66,33 @@ def reshaped(table: Table, schema: Schema, column: str | None) -> Table:
             f"The array has {counted(table.array_width or 0, 'column')}, but the model was fitted "
             f"on {width:,}; give vectors of that length."
         )
+    if table.is_sparse and table.is_array != bool(width):
+        warnings.warn(
+            f"The columns of {table.source} are matched to the model's by their index; a matrix "
+            "counts from 0 and LIBSVM text often from 1, so check that both use one base.",
+            stacklevel=2,
+        )
     if table.is_sparse:
         return table if kind == "sparse" else _with_zero_columns(table, schema)
     if table.is_array and kind in ("vector", "sparse"):
         rows = frame.to_numpy()
         cells = as_cells(rows).array if kind == "vector" else sparse_cells(csr_array(rows))
         return replace(table, frame=pd.DataFrame({name: cells}, frame.index), array_width=None)
-    is_by_position = table.is_array != bool(width) and table.folder is None
-    if is_by_position and frame.shape[1] == len(features) and not any(map(table.find, features)):
+    is_shifted = (
+        schema.numbered_from is not None and table.numbered_from == 1 - schema.numbered_from
+    )
+    if is_shifted and frame.shape[1] != len(features):
+        raise InputError(
+            f"The columns of {table.source} are numbered from {table.numbered_from}, and those "
+            f"that the model was fitted on from {schema.numbered_from}; give only its "
+            f"{counted(len(features), 'feature')}, or name the columns alike."
+        )
+    is_nameless = table.is_array != bool(width) and table.folder is None
+    if frame.shape[1] == len(features) and (
+        is_shifted or (is_nameless and not any(map(table.find, features)))
+    ):
         warnings.warn(
-            f"The columns of {table.source} are matched by position, since an array has no "
+            f"The columns of {table.source} are matched by position, since one side has no "
             "names; fit and ask with the same kind of data.",
             stacklevel=2,
         )

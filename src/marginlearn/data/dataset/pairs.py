@@ -5,7 +5,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError, option, quoted
 from marginlearn.data.columns.cells import category_text, named_cells
-from marginlearn.data.columns.numbers import NumberReader
+from marginlearn.data.columns.marks import NumberReader
 from marginlearn.data.formats.table import Table
 
 _SAME = ["1", "+1", "true", "t", "yes", "y", "same", "similar", "match", "duplicate"]

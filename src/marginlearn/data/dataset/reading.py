@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from marginlearn._base.errors import InputError, counted, quoted
 from marginlearn.data import limits
@@ -34,7 +35,9 @@ def read_table(data: Any, options: ReadOptions, expected: Collection[str] = ()) 
                 "sample of its rows, or if it is sparse save it as LIBSVM text."
             )
         chunks.append(chunk)
-    (table,) = without_totals([joined(chunks)])
+    chunks = [joined(chunks)]
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the parts.
+    (table,) = without_totals(chunks)
     return replace(table, frame=drop_blank_columns(table.frame))
 
 

@@ -31,6 +31,8 @@ class Schema:
     array_width: int | None = None  # set if the items came as an array
     vector_widths: dict[str, int] | None = None  # of the columns of kind "vector"
     units: dict[str, str] = field(default_factory=dict)  # such as $ or kg, of numbers that had one
+    decimal: str | None = None  # the mark of numbers that were not written plainly
+    numbered_from: int | None = None  # 0 or 1, if the columns had numbers for names
     strict_dates: list[str] = field(default_factory=list)  # see `days_since_1970`
 
     @classmethod
@@ -68,6 +70,7 @@ class Schema:
         found = {name: kind_of(name) for name in table.frame.columns if name not in others}
         features = {name: kind.name for name, kind in found.items() if kind.name is not None}
         _report_doubts(table, [*found.values()], bool(features))
+        marks = {kind.decimal for kind in found.values() if kind.decimal}
         return cls(
             features,
             label,
@@ -75,6 +78,8 @@ class Schema:
             table.array_width,
             {name: vector_width(table, name) for name in features if features[name] == "vector"},
             {name: kind.unit for name, kind in found.items() if kind.unit},
+            table.decimal or (min(marks) if len(marks) == 1 else None),
+            table.numbered_from,
             [name for name, kind in found.items() if kind.is_strict],
         )
 

@@ -35,7 +35,7 @@ def array_tables(data: Any) -> Iterator[Table]:
 
 def sparse_tables(matrix: Any, source: str, n_columns: int) -> Iterator[Table]:
     """Yield a SciPy matrix in chunks that stay small when given so many dense columns."""
-    matrix = csr_array(matrix)
+    matrix = csr_array(matrix.reshape(1, -1) if matrix.ndim == 1 else matrix)
     for rows in row_blocks(matrix.shape[0], limits.chunk_rows(n_columns)):
         (part := matrix[rows]).sum_duplicates()
         frame = pd.DataFrame({ENTRIES: sparse_cells(part)}, range(rows.start, rows.stop))

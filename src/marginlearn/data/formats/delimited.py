@@ -7,7 +7,7 @@ import itertools
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,26 +37,40 @@ def detect_separator(start: str, expected: Collection[str], is_csv: bool) -> str
     if declared := re.match(r'(?i)"?sep=(.)"?\W*?[\r\n]', start):
         return declared[1]
     lines = list(itertools.islice(io.StringIO(start, newline=""), _SAMPLED_ROWS))
+    words = {name for name in expected if not name.isdecimal()}
     merits: dict[str, tuple[bool, bool, float]] = {}
-    for separator in "\t;,| ":  # In a tie, commas are rather decimal marks and bars part lists.
-        records = _csv.reader(
-            map(str.strip, lines) if separator == " " else lines,
-            delimiter=separator,
-            skipinitialspace=True,
-        )
-        if not (rows := [row for row in records if "".join(row).strip()]):
+    for separator in "\t;,|":  # In a tie, commas are rather decimal marks and bars part lists.
+        if not (rows := _sample_rows(lines, separator)):
             return None
         widths = [len(row) for row in rows]
         usual = Counter(widths).most_common(1)[0][0]
-        named = [row for row in rows[:30] if any(name_key(cell) in expected for cell in row)]
-        share = widths.count(usual) / (len(widths) - widths.index(usual))
-        if separator == " ":  # Any sentence has spaces, so they must part numbers evenly.
-            is_table = not merits and len({*widths}) == 1 and any(map(VALUE.fullmatch, rows[-1]))
-        else:
-            is_table = widths[0] > 1 or (share >= 0.9 and not (named and len(named[0]) == 1))
+        named = [len(row) for row in rows[:30] if not words.isdisjoint(map(name_key, row))]
+        is_even = widths.count(usual) >= 0.9 * (len(widths) - widths.index(usual))
+        is_table = widths[0] > 1 or (is_even and max(named, default=2) > 1)
         if is_table and (usual > 1 or (is_csv and separator == "," and widths[0] > 1)):
             merits[separator] = bool(named), widths[0] == usual, widths.count(usual) / len(widths)
-    return max(merits, key=merits.__getitem__, default=None)
+    best = max(merits, key=merits.__getitem__, default=None)
+    return " " if best in (None, "\t") and _is_parted_by_spaces(lines, best) else best
+
+
+def _is_parted_by_spaces(lines: list[str], rival: str | None) -> bool:
+    """Any sentence has spaces, so they must part numbers, and do so evenly."""
+    header, *rows = _sample_rows(lines, " ")
+    last = (rows or [header])[-1]
+    n_values = sum(1 for cell in last if VALUE.fullmatch(cell))
+    least = 1 if rival is None else len(_sample_rows(lines, rival)[-1]) + 3
+    is_even = all(len(row) == len(last) for row in rows) and min(len(header), len(last)) > 1
+    return is_even and n_values >= least and abs(len(header) - len(last)) <= (len(last) > 2)
+
+
+def _sample_rows(lines: list[str], separator: str) -> list[list[str]]:
+    records = _csv.reader(_tidied(lines, separator), delimiter=separator, skipinitialspace=True)
+    return [record for record in records if "".join(record).strip()]
+
+
+def _tidied(lines: Iterable[str], separator: str) -> Iterable[str]:
+    """Where spaces separate cells, so do tabs, and those at the end of a line part nothing."""
+    return (f"{line.expandtabs(1).strip()}\n" for line in lines) if separator == " " else lines
 
 
 def delimited_records(
@@ -72,9 +86,15 @@ def delimited_records(
                 lines = itertools.chain(sample, lines)
                 break
             n_plain += 1
-            yield line.rstrip("\r\n").split("\t")
+            yield text.split("\t") if (text := line.rstrip("\r\n")) else []
     quoting = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote or '"'}
-    reader = _csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True, **quoting)
+    reader = _csv.reader(
+        _tidied(lines, separator),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=True,
+        **quoting,
+    )
     n_read, remedy = 0, f"a stray quotation mark, or pass {option('quote', 'none', typed='none')}"
     try:
         for record in reader:

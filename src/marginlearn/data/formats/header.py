@@ -1,5 +1,7 @@
 """Find the row that names a table's columns, from its first rows and the expected names."""
 
+import itertools
+import math
 import re
 import warnings
 from collections import Counter
@@ -29,6 +31,10 @@ def split_header(
     if options.get("header_row"):
         return rows[0], _without_units(rows[1:], path)
     start = _count_titles(rows, () if options.get("no_header") else expected)
+    if options.get("no_header"):  # Then a row as wide as the others is data, however empty.
+        start = next(
+            (n for n in range(start) if len(rows[n].cells) == len(rows[start].cells)), start
+        )
     if start:
         warnings.warn(
             f"Skipped {named_rows(row.number for row in rows[:start])} of {path} as a title "
@@ -38,6 +44,7 @@ def split_header(
     first, *below = rows = rows[start:]
     if options.get("no_header"):
         return None, rows
+    first = _aligned(first, below, path)
     reading = _first_row_reading(first.cells, [row.cells for row in below], expected)
     remedy = (
         f"pass {option('no_header', True)} or {option('header_row', first.number)} to say which"
@@ -56,6 +63,25 @@ def split_header(
             stacklevel=2,
         )
     return first, _without_units(below, path)
+
+
+def _aligned(header: Row, below: list[Row], path: Path) -> Row:
+    """Mend a header with one cell more than the rows, as NumPy writes, or one less, as R does."""
+    cells, extra = header.cells, {len(row.cells) - len(header.cells) for row in below}
+    if extra == {-1} and cells[0] == "#":
+        return header._replace(cells=cells[1:])
+    has_row_names = len({row.cells[0] for row in below}) == len(below) > 2
+    is_filled = any(row.cells[-1].strip() for row in below)
+    if extra != {1} or not (has_row_names and is_filled) or any(map(VALUE.fullmatch, cells)):
+        return header
+    if any(not re.fullmatch(r"\d+|.*[^\W\d].*", row.cells[0]) for row in below):
+        return header
+    warnings.warn(
+        f"The header of {path} is one name short, so the first column was taken for the names of "
+        "the rows, as R writes them.",
+        stacklevel=2,
+    )
+    return header._replace(cells=["", *cells])
 
 
 def _count_titles(rows: list[Row], expected: Collection[str]) -> int:
@@ -83,36 +109,42 @@ def _first_row_reading(
     """Compare each cell of the first row with those below it."""
     keys, below = [*map(name_key, first)], [row for row in below if row != first]
     named = [n for n, key in enumerate(keys) if key in expected]
+    has_all_names = len(named) >= len(expected)
+    are_positions = bool(expected) and all(
+        _small_number(name) <= len(first) + 1 for name in expected
+    )
+    if has_all_names and len(expected) > 1 and not are_positions:
+        return "names"
     if any(
         not VALUE.fullmatch(keys[n]) and first[n].strip() not in _column(below, n) for n in named
     ):
         return "names"
-    numbers = [key for key in keys if VALUE.fullmatch(key)]
-    if numbers and not (below or named):
+    values = [key for key in keys if VALUE.fullmatch(key)]
+    if values and not (below or named):
         return "data"
-    start = int(numbers[0]) if numbers and numbers[0].isdecimal() and len(numbers[0]) < 5 else -1
-    # pandas names columns 0, 1, 2; other tables have a column a year.
-    is_counting = len(numbers) > 1 and (start in (0, 1) or start >= 1900)
-    is_counting &= numbers == [str(start + n) for n in range(len(numbers))]
-    are_positions = bool(expected) and all(name.isdecimal() and len(name) < 4 for name in expected)
-    if (is_counting and len(numbers) > 4) or (
-        not are_positions and 1 < len(expected) == len(named)
-    ):
-        return "names"
-    columns = {n for n in range(len(first)) if min(n, len(first) - n) <= _COMPARED_COLUMNS}
-    votes = Counter(_cell_reading(first[n].strip(), _column(below, n)) for n in columns)
-    if (
-        is_counting
-        and (are_positions or votes["data"] == len(numbers))
-        and len(named) == len(expected)
-    ):
-        is_odd = any(
-            "." in cell for n in columns for cell in _column(below, n) if VALUE.fullmatch(cell)
-        )
-        return "names" if is_odd else "doubtful"
+    places = [n for n in range(len(first)) if min(n, len(first) - n) <= _COMPARED_COLUMNS]
+    columns = {n: _column(below, n) for n in places}
+    votes = Counter(_cell_reading(first[n].strip(), cells) for n, cells in columns.items())
+    if _are_counting(values):
+        if len(values) > 4:
+            return "names"
+        if has_all_names and (are_positions or votes["data"] == len(values)):
+            cells = (cell for each in columns.values() for cell in each if VALUE.fullmatch(cell))
+            return "names" if any("." in cell for cell in cells) else "doubtful"
     if not votes["word"] and (are_positions or (votes["data"] and not votes["name"])):
         return "data"
     return "doubtful" if votes["data"] >= max(1, votes["name"] + 2 * votes["word"]) else "names"
+
+
+def _are_counting(values: list[str]) -> bool:
+    """Tell whether values run 0, 1, 2 as pandas' names do, or from 1, or through years."""
+    numbers = [*map(_small_number, values)]
+    is_start = len(numbers) > 1 and (numbers[0] <= 1 or 1900 <= numbers[0] < math.inf)
+    return is_start and all(b - a == 1 for a, b in itertools.pairwise(numbers))
+
+
+def _small_number(text: str) -> float:
+    return int(text) if text.isdecimal() and len(text) < 6 else math.inf
 
 
 def _cell_reading(cell: str, below: list[str]) -> Literal["word", "name", "data", ""]:
@@ -132,17 +164,18 @@ def _cell_reading(cell: str, below: list[str]) -> Literal["word", "name", "data"
 
 def _without_units(rows: list[Row], path: Path) -> list[Row]:
     """Drop a first row that has words above numbers, and nothing like data."""
-    if len(rows) < 4 or any(VALUE.fullmatch(cell.strip()) for cell in rows[0].cells):
+    cells = [cell.strip() for cell in rows[0].cells[:_COMPARED_COLUMNS]] if rows[3:] else []
+    if len(cells) < 2 or any(map(VALUE.fullmatch, cells)):
         return rows
-    below, cells = [row.cells for row in rows[1:]], rows[0].cells[:_COMPARED_COLUMNS]
-    votes = Counter(_cell_reading(cell.strip(), _column(below, n)) for n, cell in enumerate(cells))
+    below = [row.cells for row in rows[1:]]
+    votes = Counter(_cell_reading(cell, _column(below, n)) for n, cell in enumerate(cells))
     # One word among a row's other cells may as well be a slip.
-    if votes["data"] or votes["word"] < (
-        2 if len(_column([[each] for each in cells], 0)) > 1 else 1
-    ):
+    n_filled = sum(1 for cell in cells if not MISSING.fullmatch(cell))
+    are_units = not votes["data"] and votes["word"] >= (2 if n_filled > 1 else 1)
+    if not (are_units or re.fullmatch("[-=:+]{6,}", "".join(cells))):  # or a ruled line
         return rows
     warnings.warn(
-        f"Skipped row {rows[0].number} of {path}, which looks like units or more names "
+        f"Skipped row {rows[0].number} of {path}, which looks like a part of the header "
         f"({_shown(rows[0])}).",
         stacklevel=2,
     )

@@ -1,7 +1,7 @@
 """Read what a Python caller holds: a frame of any library, records, texts, a tensor or an array."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from typing import Any
 
@@ -19,26 +19,28 @@ from marginlearn.data.formats.json_lines import records_frame
 from marginlearn.data.formats.table import Table, name_key
 
 
-def object_tables(data: Any, expected: Collection[str]) -> Iterator[Table]:
-    """Yield the object as tables. ``expected`` tells one row of a frame from a column."""
+def object_tables(data: Any, expected: Mapping[str, str]) -> Iterator[Table]:
+    """Yield the object as tables. The ``expected`` columns tell one row from one column."""
     is_lazy = hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
     data = as_array(data.collect() if is_lazy else data, keep_sparse=True)
-    if isinstance(data, pd.Series) and any(
-        name_key(str(key)) in expected for key in data.index[:1000] if isinstance(key, str)
-    ):
-        data = data.to_dict()
+    if isinstance(data, pd.Series) and _is_row(data, expected):
+        data = [data.to_dict()]
     if isinstance(data, pd.DataFrame) or getattr(getattr(data, "dtype", None), "names", None):
         yield Table(pd.DataFrame(data).reset_index(drop=True), "the DataFrame")
     elif hasattr(data, "__arrow_c_stream__") and not _is_column(data):
         yield Table(arrow_frame(pa.table(data)), "the table")
     elif isinstance(data, Mapping):
-        yield Table(_frame_of_mapping(data), "the dict")
+        yield Table(_frame_of_mapping(data, expected), "the dict")
     elif issparse(data):
         yield from sparse_tables(data, "the matrix", len(expected))
     elif not _is_column(data):
         yield from array_tables(data)
     elif _starts_with(cells := as_column(data), Mapping):
         yield Table(records_frame(cells).reset_index(drop=True), "the records")
+    elif _starts_with(cells, list | tuple) and (
+        hasattr(cells[0], "_fields") or _starts_with(cells[0], str)
+    ):
+        yield Table(pd.DataFrame(cells.tolist(), dtype=object), "the rows")
     elif _starts_with(cells, str | PathLike):
         cells = pd.Series([str(cell) if isinstance(cell, PathLike) else cell for cell in cells])
         are_images = cells.head(100).astype("str").fillna("").map(is_image_name)
@@ -51,6 +53,10 @@ def object_tables(data: Any, expected: Collection[str]) -> Iterator[Table]:
 def as_column(values: Any) -> pd.Series:
     """Return one value a row as a series, in which whole numbers stay exact."""
     values = as_array(values)
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)
+    elif len(getattr(values, "shape", ())) > 1:
+        values = np.asarray(values)
     if isinstance(values, np.ndarray) and values.ndim > 1:
         return as_cells(values.reshape(len(values), -1))
     if isinstance(values, pd.Series | pd.Index | np.ndarray | pd.api.extensions.ExtensionArray):
@@ -60,10 +66,24 @@ def as_column(values: Any) -> pd.Series:
     return pd.Series(list(values), dtype=object)
 
 
-def _frame_of_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
+def _is_row(series: pd.Series, expected: Mapping[str, str]) -> bool:
+    """Tell a frame's row from texts, whose index may by chance hold their column's name."""
+    is_named = any(
+        isinstance(key, str) and name_key(key) in expected for key in series.index[:1000]
+    )
+    return is_named and not ([*expected.values()] == ["text"] and series.dtype == "str")
+
+
+def _frame_of_mapping(data: Mapping[Any, Any], expected: Mapping[str, str]) -> pd.DataFrame:
     """Read a dict of columns, or one record if some value is a single cell."""
     data = {str(name): as_array(value) for name, value in data.items()}
-    if not all(_is_column(value) or np.ndim(value) for value in data.values()):
+    if all(isinstance(value, pd.Series) for value in data.values()):
+        return pd.DataFrame(data).reset_index(drop=True)  # Their indexes align them.
+    vectors = [data[name] for name in data if expected.get(name_key(name)) == "vector"]
+    is_one_vector = any(
+        len(each) and np.isscalar(each[0]) and not isinstance(each[0], str) for each in vectors
+    )
+    if is_one_vector or not all(_is_column(value) or np.ndim(value) for value in data.values()):
         return records_frame([data]).reset_index(drop=True)
     if len({len(value) for value in data.values()}) > 1:
         sizes = listed(f"{name}: {len(value):,}" for name, value in data.items())
@@ -81,5 +101,5 @@ def _is_column(data: Any) -> bool:
     )
 
 
-def _starts_with(cells: pd.Series, kind: Any) -> bool:
+def _starts_with(cells: Iterable[Any], kind: Any) -> bool:
     return any(isinstance(cell, kind) for cell in itertools.islice(cells, 100))

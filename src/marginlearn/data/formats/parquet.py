@@ -33,9 +33,8 @@ def is_parquet_folder(path: Path) -> bool:
 
 def parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
     """Yield the rows in chunks, which all have the same columns."""
-    pa.array(
-        pd.PeriodIndex([], freq="D")
-    )  # Only now does Arrow know pandas' periods and intervals.
+    # Only after this does Arrow know pandas' periods and intervals.
+    pa.array(pd.PeriodIndex([], freq="D"))
     parts = _parts(path) if path.is_dir() else [path]
     sizes = checked_chunk_rows(parts, path)
     schema = _common_schema(parts, path) if len(parts) > 1 else None

@@ -3,9 +3,10 @@
 import itertools
 import re
 import unicodedata
+import warnings
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -39,8 +40,13 @@ _ARCHIVES = (".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z")
 
 
 def read_tables(data: Any, options: ReadOptions, expected: Collection[str]) -> Iterator[Table]:
-    """Yield a table in one or more chunks. The ``expected`` names help to find its header."""
-    options, keys, start = checked_options(options), {*map(name_key, expected)}, 0
+    """Yield a table in one or more chunks. The ``expected`` names help to find its header.
+
+    They may be a mapping that also gives each column's kind.
+    """
+    kinds = expected if isinstance(expected, Mapping) else dict.fromkeys(expected, "")
+    keys = {name_key(name): kind for name, kind in kinds.items()}
+    options, start = checked_options(options), 0
     is_path = isinstance(data, str | PathLike)
     marks: dict[str, Any] = {name: options.get(name) for name in ("decimal", "thousands")}
     source = data if is_path else "The array"
@@ -54,7 +60,7 @@ def read_tables(data: Any, options: ReadOptions, expected: Collection[str]) -> I
         raise InputError(f"{source} has no rows of data; check that it was saved whole.")
 
 
-def _path_tables(path: Path, options: ReadOptions, expected: set[str]) -> Iterator[Table]:
+def _path_tables(path: Path, options: ReadOptions, expected: dict[str, str]) -> Iterator[Table]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     kind = options.get("format") or FORMAT_OF_SUFFIX.get(suffix)
     if path.is_dir():
@@ -83,7 +89,7 @@ def _path_tables(path: Path, options: ReadOptions, expected: set[str]) -> Iterat
 
 
 def _file_tables(
-    file: BinaryIO, path: Path, kind: str | None, options: ReadOptions, expected: set[str]
+    file: BinaryIO, path: Path, kind: str | None, options: ReadOptions, expected: dict[str, str]
 ) -> Iterator[Table]:
     if kind == "numpy":
         return numpy_file_tables(path, len(expected))
@@ -105,16 +111,21 @@ def _file_tables(
     elif kind == "libsvm":
         frames = libsvm_frames(split_lines(texts, path), path, len(expected))
         traits = {"is_libsvm": True, "own_label": LABEL, "own_item": SPARSE_ITEM}
+    elif kind is None and _is_list_of_texts(start, path, options, expected):
+        warnings.warn(f"Read each line of {path} as one text.", stacklevel=2)
+        records = ([line] for line in split_lines(texts, path))
+        frames = frames_of_records(records, path, {"no_header": True}, ())
     else:
         separator = options.get("sep") or detect_separator(start, expected, kind == "csv")
         is_markup = start.lstrip().startswith("<") and not options.get("sep")
-        if is_markup or (not (separator or kind) and ".txt" not in path.name.lower()):
+        if is_markup or (not (separator or kind) and not _is_txt(path)):
             raise InputError(
                 f"The format of {path} is unknown; pass {option('sep')} if it is a table, or "
                 f"{format_remedy()}."
             )
+        quote = options.get("quote") or (None if separator or kind else "none")
         traits = {"separator": (separator := separator or "\t")}
-        records = delimited_records(split_lines(texts, path), separator, options.get("quote"), path)
+        records = delimited_records(split_lines(texts, path), separator, quote, path)
         frames = frames_of_records(records, path, options, expected)
     return (Table(frame, str(path), **traits) for frame in frames)
 
@@ -125,6 +136,21 @@ def _format_of_text(start: str) -> str | None:
     if re.match(r'\s*\[?\s*\{\s*"', start):
         return "jsonl"
     return "libsvm" if looks_like_libsvm(start) else None
+
+
+def _is_txt(path: Path) -> bool:
+    return path.name.lower().endswith((".txt", ".txt.gz"))
+
+
+def _is_list_of_texts(
+    start: str, path: Path, options: ReadOptions, expected: dict[str, str]
+) -> bool:
+    """Tell whether a .txt file is given to a model of one text, and does not name its column."""
+    if [*expected.values()] != ["text"] or (name := next(iter(expected))).isdecimal():
+        return False
+    first = start.lstrip().partition("\n")[0].partition("\r")[0]
+    is_named = name in (name_key(cell.strip('" ')) for cell in re.split("[,;|\t]", first))
+    return _is_txt(path) and not (is_named or options.get("sep") or options.get("header_row"))
 
 
 def _column_names(table: Table) -> list[str]:

@@ -1,6 +1,7 @@
 """Make frames of the records of CSV text or of a sheet."""
 
 import itertools
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -33,7 +34,8 @@ def frames_of_records(
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows of data in chunks, numbered as a spreadsheet numbers them."""
     numbered = itertools.islice(enumerate(records, 1), (options.get("header_row") or 1) - 1, None)
-    rows = ((n, cells) for n, cells in numbered if "".join(cells).strip())
+    blank: list[int] = []
+    rows = _filled_rows(numbered, blank)
     if (first := next(rows, None)) is None:
         return
     limits.check_columns(path, _filled_width(first[1]))
@@ -46,6 +48,7 @@ def frames_of_records(
     limits.check_columns(path, len(names))
     # In one flat list, for a list of lists would keep the garbage collector busy.
     numbers, flat, n_characters, most_rows = [], [], 0, limits.chunk_rows(len(names))
+    number = 0
     for number, cells in _regular_rows(itertools.chain(sample, rows), header, len(names), path):
         numbers.append(number)
         flat += cells
@@ -53,6 +56,9 @@ def frames_of_records(
         if len(numbers) == most_rows or n_characters >= limits.CHUNK_CHARACTERS:
             yield _frame(flat, numbers, names)
             numbers, flat, n_characters = [], [], 0
+    # Such a row may be a gap, or an item whose every cell is missing.
+    if blank := [row for row in blank if sample[0].number < row < number]:
+        warnings.warn(f"Skipped {named_rows(blank)} of {path} as empty.", stacklevel=2)
     if numbers:
         yield _frame(flat, numbers, names)
 
@@ -62,6 +68,17 @@ def drop_blank_columns(frame: pd.DataFrame) -> pd.DataFrame:
     unnamed = [name for n, name in enumerate(frame, 1) if name == f"column {n}"]
     blank = [name for name in unnamed if frame[name].astype("str").str.strip().eq("").all()]
     return frame.drop(columns=blank) if blank else frame
+
+
+def _filled_rows(
+    rows: Iterable[tuple[int, list[str]]], blank: list[int]
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield the rows with something in them. Add to ``blank`` those of nothing but separators."""
+    for number, cells in rows:
+        if "".join(cells).strip():
+            yield number, cells
+        elif (len(cells) > 1 or cells == [""]) and len(blank) < limits.CHUNK_ROWS:
+            blank.append(number)
 
 
 def _names(header: Row | None, sample: list[Row]) -> list[str]:
@@ -84,21 +101,31 @@ def _regular_rows(
     last, names = 0, header.cells if header else []
     # Joined files repeat their header. But names such as a and b, or 0 and 1, may be data too.
     is_distinct = width > 1 and any(len(name) > 2 for name in names)
-    repeat = names if is_distinct and not any(map(VALUE.fullmatch, names)) else None
+    is_repeatable = is_distinct and not any(map(VALUE.fullmatch, names))
+    repeats = (names, [f"\ufeff{names[0]}", *names[1:]]) if is_repeatable else ()
+    n_gaps = 0
     for number, cells in rows:
-        if len(cells) == width and cells[-1] and not (lone or ragged) and cells != repeat:
-            last = number
+        if len(cells) == width and cells[-1] and not (lone or ragged) and cells not in repeats:
+            last, n_gaps = number, n_gaps + (0 < last < number - 1)
             yield number, cells
             continue
-        is_apart = len(cells) < width or bool(lone) or 0 < last < number - 1
-        if width > 1 and _filled_width(cells) == 1 and is_apart and len(lone) < _MOST_FOOTNOTES:
+        is_apart = len(cells) < width or bool(lone) or (last < number - 1 and not n_gaps)
+        # Of two columns, one may just be blank.
+        is_note = width > 2 or (width == 2 and re.match(r"```|#|\(\d+ rows", cells[0]))
+        if (
+            last
+            and is_note
+            and is_apart
+            and _filled_width(cells) == 1
+            and len(lone) < _MOST_FOOTNOTES
+        ):
             lone.append((number, cells))
             continue
         for last, row in [*lone, (number, cells)]:
             n_filled = _filled_width(row)
             if len(row) < width or n_filled > max(width, len(names)):
                 ragged[last] = len(row)
-            elif row == repeat:
+            elif row in repeats:
                 skipped["header"].append(last)
             elif not ragged:
                 if n_filled > width:

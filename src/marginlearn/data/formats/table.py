@@ -61,6 +61,15 @@ class Table:
         """Whether the rows are plain vectors, which have no id column and no row of totals."""
         return self.is_array or self.is_libsvm
 
+    @property
+    def numbered_from(self) -> int | None:
+        """0 or 1 if the columns are only counted, as by pandas or for a file without a header."""
+        names = self.frame.columns
+        if self.is_libsvm or names[0] not in ("0", "1"):
+            return None
+        counted = [str(int(names[0]) + n) for n in range(len(names))]
+        return int(names[0]) if names.tolist() == counted else None
+
     def find(self, name: str) -> str | None:
         """Return the column of this name, or the one that differs only in case and spacing."""
         if name in self.frame.columns:

@@ -93,7 +93,9 @@ _RECORDS = {
         "n_train n_validated seed n_added n_removed",
     ),
     "Schema": _record(
-        Schema, "features label id array_width vector_widths", {"units": {}, "strict_dates": []}
+        Schema,
+        "features label id array_width vector_widths",
+        {"units": {}, "decimal": None, "numbered_from": None, "strict_dates": []},
     ),
     "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),

@@ -1,5 +1,6 @@
 """Find the items that a table of pairs or triplets names: in its cells, or by their ids."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +16,10 @@ from marginlearn.data import (
     inline_items,
     member_columns,
     members_are_ids,
+    positions_of,
     read_items,
     rows_by_id,
 )
-from marginlearn.model.state.fitted import Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.supervision.reading import Columns, Items, Training
 
@@ -70,15 +71,26 @@ def read_members(
     return Items(read_items(schema, replace(items, frame=items.frame.iloc[used])), ids[used]), rows
 
 
-def pair_columns(table: Table, pair: Any, task: Task) -> list[str]:
+def pair_columns(table: Table, pair: Any, training: Training) -> list[str]:
     """Find the columns that are named, or were at the fit, or are a and b, or are the only two."""
     if pair is not None:
         if np.shape(pair) != (2,):
             raise InputError(f"{option('pair')} takes the names of two columns.")
         return member_columns(table, pair)
-    for usual in (task.members[:2], ["a", "b"], list(table.frame.columns)):
+    for usual in (training.task.members[:2], ["a", "b"]):
         if len(usual) == 2 and all(map(table.find, usual)):
             return member_columns(table, usual)
+    if len(names := table.frame.columns.tolist()) == 2:
+        are_ids = (
+            table.numbered_from is None and (positions_of(names, training.items.ids) >= 0).all()
+        )
+        if table.folder is not None and (are_ids or all(" " in name for name in names)):
+            warnings.warn(
+                f"{listed(names)} were read as the header of {table.source}, but may be a pair; "
+                f"pass {option('no_header', True)} or {option('pair')} to say which.",
+                stacklevel=2,
+            )
+        return names
     raise InputError(
         f"Say which two columns hold the pairs: pass {option('pair')} with two of "
         f"{listed(table.frame)}."
