@@ -269,6 +269,8 @@ IMAGE_MODELS = {
 
 
 def image_model(name, folder):
+    if name == "Segformer":  # Older versions prepare its images only with torchvision.
+        pytest.importorskip("transformers", "5.18")
     settings, (processor, sizes), _ = IMAGE_MODELS[name]
     torch.manual_seed(0)
     config = getattr(transformers, f"{name}Config")(**settings)
