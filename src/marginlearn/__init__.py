@@ -19,7 +19,13 @@ if TYPE_CHECKING:
         TripletMetric,
     )
     from marginlearn.model import Model
-    from marginlearn.neighbors import Index, NearestClusterClassifier, NeighborsClassifier, Verifier
+    from marginlearn.neighbors import (
+        Index,
+        NearestClusterClassifier,
+        NeighborsClassifier,
+        NeighborsRegressor,
+        Verifier,
+    )
     from marginlearn.svm import (
         SVC,
         SVR,
@@ -50,6 +56,7 @@ __all__ = [
     "MultiMetricLMNN",
     "NearestClusterClassifier",
     "NeighborsClassifier",
+    "NeighborsRegressor",
     "NotSeparableError",
     "NuSVC",
     "NuSVR",
@@ -81,6 +88,7 @@ _PACKAGE_OF = {
     "Index": "neighbors",
     "NearestClusterClassifier": "neighbors",
     "NeighborsClassifier": "neighbors",
+    "NeighborsRegressor": "neighbors",
     "Verifier": "neighbors",
     "LinearSVC": "svm",
     "LinearSVR": "svm",

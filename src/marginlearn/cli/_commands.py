@@ -14,7 +14,7 @@ from marginlearn.cli import _using as using
 # A second one of these would silently replace the first.
 _INPUTS = {
     *("items", "test", "encoder", "sheet"),
-    *("label", "id", "group", "time", "pair", "same", "score", "triplet"),
+    *("label", "target", "id", "group", "time", "pair", "same", "score", "triplet"),
 }
 
 
@@ -49,7 +49,7 @@ def _program(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learn what "similar" means from labels, pairs or triplets, then use it."""
+    """Learn what "similar" means from labels, numbers, pairs or triplets, then use it."""
 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {

@@ -40,8 +40,11 @@ def print_json(result: Mapping[str, Any]) -> None:
 
 def print_fit(info: Mapping[str, Any]) -> None:
     rows = info["examples"]
-    if info["classes"]:
-        features = counted(len(info["features"]), "feature")
+    is_sparse = "sparse" in info["features"].values()
+    features = counted(info["n_features"], "sparse column" if is_sparse else "feature")
+    if info["predicts"] == "numbers":
+        rows += f" and {features}"
+    elif info["classes"]:
         rows += f", {features} and {counted(len(info['classes']), 'class')}"
     else:
         rows += f" of {counted(info['n_items'], 'item')}"
@@ -63,12 +66,14 @@ def print_info(info: Mapping[str, Any]) -> None:
         "Edits": (info["n_added"] or info["n_removed"])
         and f"{info['n_added']:,} added and {info['n_removed']:,} removed since the scores below",
         "Label": info["label"] and quoted(info["label"]),
+        "Target": info["target"] and quoted(info["target"]),
         "Id": info["id"] and quoted(info["id"]),
         "Classes": listed(info["classes"], most=30),
         **{
             plural: listed([name for name in features if features[name].endswith(kind)], most=30)
             for kind, plural in _PLURAL_KINDS.items()
         },
+        "Sparse columns": "sparse" in features.values() and f"{info['n_features']:,}",
         "Dimensions": f"{info['dimensions']:,}",
     }
     table = Table.grid(padding=(0, 2))
@@ -105,13 +110,14 @@ def _print_outcome(info: Mapping[str, Any]) -> None:
 
 
 def _encoders(info: Mapping[str, Any]) -> str:
-    return " and ".join(sorted(set(info["encoders"].values()) - {"vectors"}))
+    return " and ".join(sorted(set(info["encoders"].values()) - {"vectors", "sparse"}))
 
 
 def _method_with_choices(info: Mapping[str, Any]) -> str:
     settings, method = info["settings"], printable(info["description"])
     choices = [counted(settings["n_passes"], "pass")] if "n_passes" in settings else []
     searched = ["adapter_penalty"] * (info["metric"] == "adapter") + ["C", "gamma"]
+    searched += ["epsilon", "alpha"] * (info["predicts"] == "numbers")
     numbers = [name for name in searched if isinstance(settings.get(name), int | float)]
     choices += [f"{name}={settings[name]:.3g}" for name in numbers]
     return f"{method} ({', '.join(choices)})" if choices else method

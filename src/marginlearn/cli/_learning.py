@@ -19,6 +19,7 @@ from marginlearn.cli._options import (
     Pair,
     Same,
     Score,
+    Target,
     Triplet,
     check_not_an_input,
     option,
@@ -54,6 +55,7 @@ def fit(
     ] = None,
     as_json: AsJson = False,
     label: Label = None,
+    target: Target = None,
     pair: Pair = None,
     same: Same = None,
     score: Score = None,
@@ -87,7 +89,8 @@ def fit(
             "auto (default), a metric, a head, or metric+head. Metrics: none, covariance, lmnn, "
             "adapter, mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn, and the "
             "neural contrastive, ddml, triplet, magnet, supcon, cosent. "
-            "Heads: knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend.",
+            "Heads: knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. "
+            "For --target: knn, svm, linear-svm, ridge.",
         ),
     ] = "auto",
     encoder: Annotated[
@@ -119,7 +122,7 @@ def fit(
             "Learning",
             "NAME",
             "What choosing and thresholds aim at: accuracy, balanced-accuracy, f1, roc-auc or "
-            "log-loss.",
+            "log-loss. For --target: rmse or mae.",
         ),
     ] = None,
     dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,
@@ -140,7 +143,7 @@ def fit(
     ] = None,
     **reading: Any,
 ) -> None:
-    """Learn from labels, pairs or triplets, and score the model beside unlearned ones."""
+    """Learn from labels, numbers, pairs or triplets, and score the model beside unlearned ones."""
     check_writable(output)
     check_not_an_input(output, data, test, items)
     if report is not None:
@@ -151,6 +154,7 @@ def fit(
     model = marginlearn.Model(method, encoder, open_set, time_budget, seed).fit(
         data,
         label,
+        target=target,
         pair=pair,
         same=same,
         score=score,
@@ -192,6 +196,7 @@ def evaluate(
     data: DataFile,
     as_json: AsJson = False,
     label: Label = None,
+    target: Target = None,
     pair: Pair = None,
     same: Same = None,
     score: Score = None,
@@ -203,7 +208,9 @@ def evaluate(
     loaded = marginlearn.Model.load(model)
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Scoring"):
-        found = loaded.evaluate(data, label, items=items, summary=not as_json, **columns, **reading)
+        found = loaded.evaluate(
+            data, label, target=target, items=items, summary=not as_json, **columns, **reading
+        )
     if as_json:
         display.print_json(found)
     else:
@@ -218,6 +225,7 @@ def report(
         Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")
     ],
     label: Label = None,
+    target: Target = None,
     pair: Pair = None,
     same: Same = None,
     score: Score = None,
@@ -229,7 +237,9 @@ def report(
     check_not_an_input(output, model, data, items)
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Drawing"):
-        marginlearn.Model.load(model).report(data, output, label, items=items, **columns, **reading)
+        marginlearn.Model.load(model).report(
+            data, output, label, target=target, items=items, **columns, **reading
+        )
 
 
 def info(model: ModelFile, as_json: AsJson = False) -> None:

@@ -36,6 +36,9 @@ TableOutput = Annotated[
 Label = Annotated[
     str | None, option("Supervision", "COL", "The classes. Folders and LIBSVM files need none.")
 ]
+Target = Annotated[
+    str | None, option("Supervision", "COL", "A number to predict. In a LIBSVM file it is 'label'.")
+]
 Pair = Annotated[
     tuple[str, str] | None, option("Supervision", "A B", "Two columns of items, or of their ids.")
 ]

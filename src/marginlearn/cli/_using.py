@@ -18,6 +18,7 @@ from marginlearn.cli._options import (
     ModelFile,
     Pair,
     TableOutput,
+    Target,
     check_not_an_input,
     reads_tables,
 )
@@ -40,10 +41,18 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column with each class's probability.")
     ] = False,
+    coverage: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Of true numbers between low and high (default 0.9)."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the stored rows and columns that weigh most.")
+    ] = False,
     **reading: Any,
 ) -> None:
-    """Write each row's id, predicted class and the chance that it is right."""
+    """Write each row's id, and its class with a confidence or its number with an interval."""
     settings = {"reject": reject, "probabilities": probabilities, **reading}
+    settings |= {"coverage": coverage, "explain": explain}
     _answer(model, [data], output, lambda loaded: loaded.iter_predict(data, **settings))
 
 
@@ -138,13 +147,14 @@ def add(
         str | None,
         typer.Option(metavar="COL", help="The classes, or the one class of a flat folder."),
     ] = None,
+    target: Target = None,
     id: Annotated[
         str | None, typer.Option(metavar="COL", help="The ids, if not in fit's column.")
     ] = None,
     **reading: Any,
 ) -> None:
     """Store more items, of known classes or new ones. The metric is not trained again."""
-    _edit(model, lambda loaded: loaded.add(data, label, id=id, **reading))
+    _edit(model, lambda loaded: loaded.add(data, label, target=target, id=id, **reading))
 
 
 def remove(

@@ -25,6 +25,7 @@ from marginlearn.data.dataset.members import (
 from marginlearn.data.dataset.pairs import read_grades, read_same
 from marginlearn.data.dataset.reading import from_file, names_a_file, read_chunks, read_table
 from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.dataset.targets import read_targets
 from marginlearn.data.dataset.times import read_times
 from marginlearn.data.encoders.encoder import Block, Encoder, ReadyMade, choose_blocks, previews
 from marginlearn.data.encoders.pixels import Pixels
@@ -75,6 +76,7 @@ __all__ = [
     "read_items",
     "read_same",
     "read_table",
+    "read_targets",
     "read_times",
     "respelled",
     "rows_by_id",

@@ -87,11 +87,16 @@ def _cells(column: pd.Series) -> list[Any]:
     return column.to_numpy(object, na_value=None).tolist()
 
 
+def _json_cells(column: pd.Series) -> list[Any]:
+    """Return the cells with null for an infinity, which JSON lacks."""
+    return _cells(column.mask(np.isinf(column)) if column.dtype == np.float64 else column)
+
+
 def _json_objects(parts: Iterable[pd.DataFrame]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False).encode
     for part in parts:
         names = part.columns.tolist()
-        for row in zip(*(_cells(part[name]) for name in names), strict=True):
+        for row in zip(*(_json_cells(part[name]) for name in names), strict=True):
             yield encode(dict(zip(names, row, strict=True)))
 
 

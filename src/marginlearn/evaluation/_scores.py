@@ -27,9 +27,12 @@ NAMES = {
     "map_at_r": "MAP@R",
     "spearman": "Spearman",
     "triplet_accuracy": "triplet accuracy",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
 }
 # Less is better in these, and they are no shares.
-LOSSES = {"log_loss"}
+LOSSES = {"log_loss", "rmse", "mae"}
 
 
 def value_of(score: Score, n_examples: int) -> float:
@@ -53,6 +56,17 @@ def mean(values: Any) -> Score:
     """Score the mean of a value for each example. NaN leaves one out."""
     is_scored, filled = ~np.isnan(values), np.nan_to_num(values.astype(float))
     return lambda weights: _ratio((weights * filled).sum(1), (weights * is_scored).sum(1))
+
+
+def regression_scores(predictions: Floats, truth: Floats) -> dict[str, Score]:
+    """Score predicted numbers. R² is undefined if the true ones are all equal."""
+    centred = truth - np.median(truth)
+    squares, first, second = map(mean, [(predictions - truth) ** 2, centred, centred**2])
+    return {
+        "rmse": lambda weights: np.sqrt(squares(weights)),
+        "mae": mean(np.abs(predictions - truth)),
+        "r2": lambda weights: 1 - _ratio(squares(weights), second(weights) - first(weights) ** 2),
+    }
 
 
 def roc_auc(values: Floats, is_positive: Bools) -> Score:

@@ -8,16 +8,20 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Labels
-from marginlearn._base.errors import InputError, counted, option
+from marginlearn._base.errors import InputError, counted, option, option_name
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.data import Table, as_given, as_text
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._editing import calibrated
 from marginlearn.model._queries import Rows
 from marginlearn.model._spaces import apply
+from marginlearn.model.calibration.intervals import USUAL_COVERAGE, Intervals
 from marginlearn.model.calibration.probabilities import Probabilities
 from marginlearn.model.calibration.thresholds import Calibration
+from marginlearn.model.methods.heads import CLASSES, NUMBERS
+from marginlearn.model.reporting.explanations import Explainer
 from marginlearn.model.state.fitted import FittedModel
+from marginlearn.model.supervision import KINDS
 from marginlearn.model.supervision.members import pair_columns, read_members
 from marginlearn.model.supervision.reading import Items, Training
 from marginlearn.neighbors._linkage import cluster_into, cluster_within
@@ -28,26 +32,51 @@ _BLOCK_ANSWERS = 2**17
 _BLOCK_CELLS = 2**23
 
 
-def require_head(fitted: FittedModel) -> None:
+def require_head(fitted: FittedModel, predicts: str | None = None, asked: str = "") -> None:
+    """Refuse a model without a head, or whose head lacks what the option ``asked`` is about."""
     if fitted.pipeline.predictor is None:
         raise InputError(
-            "This model learned from pairs or triplets, so it has no classes; "
-            f"use search, verify or cluster, or fit one with {option('label')}."
+            f"This model learned from pairs or triplets, so it has no {predicts or CLASSES}; "
+            f"use search, verify or cluster, or fit one with {option('label')} or "
+            f"{option('target')}."
+        )
+    if predicts not in (None, own := fitted.pipeline.predicts):
+        raise InputError(
+            f"This model predicts {own}, and {asked} is for {predicts}; leave that out, or use "
+            f"a model that was not fitted with {KINDS[fitted.task.kind].usage()}."
         )
 
 
 def predict(
-    fitted: FittedModel, chunks: Iterable[Rows], reject: float | None, probabilities: bool
+    fitted: FittedModel,
+    chunks: Iterable[Rows],
+    reject: float | None,
+    probabilities: bool,
+    coverage: float | None,
+    explain: bool,
 ) -> Iterator[pd.DataFrame]:
     require_head(fitted)
+    for name, is_given, predicts in [
+        ("reject", reject is not None, CLASSES),
+        ("probabilities", probabilities, CLASSES),
+        ("coverage", coverage is not None, NUMBERS),
+    ]:
+        if is_given:
+            require_head(fitted, predicts, option_name(name))
+    predictor = fitted.pipeline.predictor
+    assert predictor is not None
+    explainer = Explainer(fitted.pipeline) if explain else None
+    if (intervals := predictor.intervals) is not None:
+        reach = intervals.reach(USUAL_COVERAGE if coverage is None else coverage)
+        return _in_blocks(fitted, chunks, partial(_numbers, fitted, intervals, reach, explainer), 2)
     with start_workers(None):
         threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
-    answer = partial(_predictions, fitted, threshold, probabilities)
+    answer = partial(_predictions, fitted, threshold, probabilities, explainer)
     return _in_blocks(fitted, chunks, answer, 2 + probabilities * len(fitted.classes) // 8)
 
 
 def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
-    require_head(fitted)
+    require_head(fitted, CLASSES, "predict_proba")
     pipeline = fitted.pipeline
 
     def answer(items: pd.DataFrame, ids: Labels) -> pd.DataFrame:
@@ -70,6 +99,7 @@ def embed(fitted: FittedModel, chunks: Iterable[Rows]) -> Iterator[Floats]:
 def verify(
     fitted: FittedModel, table: Table, pair: Any, items: Table | None, false_accept: float | None
 ) -> pd.DataFrame:
+    _require_threshold(fitted, "use search or embed for distances")
     pipeline, columns = fitted.pipeline, pair_columns(table, pair, Training.of(fitted))
     threshold = _calibration(fitted).same_threshold(false_accept)
     read, rows = read_members(table, columns, items, Training.of(fitted))
@@ -80,6 +110,8 @@ def verify(
 
 
 def cluster(fitted: FittedModel, chunks: Iterable[Rows], count: int | None) -> pd.DataFrame:
+    if count is None:
+        _require_threshold(fitted, f"pass {option('n_clusters')}")
     threshold = _calibration(fitted).cluster_threshold() if count is None else np.nan
     parts = _in_blocks(fitted, chunks, lambda items, ids: (fitted.pipeline.embed(items), ids))
     embeddings, ids = map(np.concatenate, zip(*parts, strict=True))
@@ -111,8 +143,29 @@ def _in_blocks(
             yield part
 
 
+def _numbers(
+    fitted: FittedModel,
+    intervals: Intervals,
+    reach: float,
+    explainer: Explainer | None,
+    items: pd.DataFrame,
+    ids: Labels,
+) -> pd.DataFrame:
+    vectors = fitted.pipeline.encoder.transform(items)
+    found = fitted.pipeline.head_prediction(vectors)
+    margins = reach * intervals.spread(found)
+    columns = {"prediction": found, "low": found - margins, "high": found + margins}
+    frame = pd.DataFrame({"id": ids, **columns})
+    return frame.assign(**explainer.of_numbers(vectors)) if explainer else frame
+
+
 def _predictions(
-    fitted: FittedModel, threshold: float | None, is_wide: bool, items: pd.DataFrame, ids: Labels
+    fitted: FittedModel,
+    threshold: float | None,
+    is_wide: bool,
+    explainer: Explainer | None,
+    items: pd.DataFrame,
+    ids: Labels,
 ) -> pd.DataFrame:
     pipeline, vectors = fitted.pipeline, fitted.pipeline.encoder.transform(items)
     codes, probabilities = pipeline.predict(vectors)
@@ -125,6 +178,8 @@ def _predictions(
         frame = frame.assign(
             prediction=answers.mask(rejected), confidence=confidence * ~rejected, rejected=rejected
         )
+    if explainer:
+        frame = frame.assign(**explainer.of_classes(vectors, codes))
     if not is_wide:
         return frame
     columns = _by_class(fitted, probabilities).round(6)
@@ -147,18 +202,26 @@ def _neighbors(
     index = pipeline.approximate_index if approximate else pipeline.index
     distances, rows = index.search(pipeline.embed(items, as_queries=True), k)
     found, k = rows.ravel(), rows.shape[1]
+    known = {"label": fitted.classes[gallery.codes[found]] if len(fitted.classes) else None}
     frame = pd.DataFrame(
         {
             "query": np.repeat(names, k),
             "rank": np.tile(np.arange(1, k + 1), len(names)),
             "id": gallery.ids[found],
-            "label": fitted.classes[gallery.codes[found]] if len(fitted.classes) else None,
+            **(known if gallery.numbers is None else {"target": gallery.numbers[found]}),
             "distance": distances.ravel(),
         }
     )
     if approximate:
         frame.attrs["recall"] = index.recall_
     return frame
+
+
+def _require_threshold(fitted: FittedModel, remedy: str) -> None:
+    if not (kind := KINDS[fitted.task.kind]).has_threshold:
+        raise InputError(
+            f"A model fitted with {kind.usage()} cannot tell same from different; {remedy}."
+        )
 
 
 def _calibration(fitted: FittedModel) -> Calibration:

@@ -16,9 +16,10 @@ from sklearn.base import clone
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
 from marginlearn.model._spaces import apply, total_variance
+from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import row_weights
 from marginlearn.model.calibration.thresholds import MOST_OBSERVED, Calibration, Sample
-from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.methods.heads import NUMBERS
 from marginlearn.model.selection.cross_validation import FoldResult, Folds, Trial
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.state.gallery import Gallery
@@ -134,6 +135,9 @@ def _observe_predictions(
 ) -> list[Sample]:
     predictor, supervision, samples = pipeline.predictor, data.supervision, []
     assert predictor is not None
+    if predictor.predicts == NUMBERS:
+        folds = zip(data.folds, results, strict=True)
+        return [Sample(rows[fold.query], {"prediction": each.prediction}) for fold, each in folds]
     codes, sizes = supervision.codes, np.bincount(supervision.codes)
     has_groups = len(np.unique(supervision.units)) < len(supervision)
     for number, (fold, (metric, _, by_head)) in enumerate(zip(data.folds, results, strict=True)):
@@ -181,10 +185,18 @@ def _finish(
 def _with_confidence(
     pipeline: Pipeline, sample: Sample | None, supervision: Supervision
 ) -> Pipeline:
-    """Fit the calibrators and the distances for ``reject`` to the observed predictions."""
+    """Fit the calibrators and the distances for ``reject``, or the intervals, to the sample."""
     predictor, calibration = pipeline.predictor, pipeline.calibration
     if predictor is None or calibration is None:
         return pipeline
+    if predictor.predicts == NUMBERS:
+        found = sample or Sample(np.empty(0, np.intp), {"prediction": np.empty(0)})
+        intervals = Intervals.fit(found.values["prediction"], supervision.targets[found.rows])
+        return replace(
+            pipeline,
+            predictor=replace(predictor, intervals=intervals),
+            calibration=replace(calibration, predictions=sample),
+        )
     head, nearest = (
         replace(each, weights=None) for each in (predictor.calibrator, predictor.nearest_calibrator)
     )
@@ -215,7 +227,7 @@ def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
     return new.having(predictor=replace(predictor, class_weights=weights))
 
 
-def _predict_fold(pipeline: Pipeline, fold: Fold) -> Prediction:
+def _predict_fold(pipeline: Pipeline, fold: Fold) -> Any:
     gallery = pipeline.gallery
     return pipeline.with_gallery(gallery.take(fold.gallery)).head_prediction(
         gallery.vectors[fold.query]

@@ -8,8 +8,15 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Ints, Labels
-from marginlearn._base.errors import InputError, listed, quoted
-from marginlearn.data import Table, as_text, check_unique_ids, positions_of, warn_of_spellings
+from marginlearn._base.errors import InputError, listed, option, quoted
+from marginlearn.data import (
+    Table,
+    as_text,
+    check_unique_ids,
+    from_file,
+    positions_of,
+    warn_of_spellings,
+)
 from marginlearn.model._calibrating import calibrate_anew, quiet_of_small_classes, recalibrate
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery, join
@@ -18,9 +25,17 @@ from marginlearn.model.supervision import KINDS
 from marginlearn.model.supervision.reading import Items
 
 
-def with_rows(fitted: FittedModel, table: Table, label: Any, id: Any) -> FittedModel:
+def with_rows(fitted: FittedModel, table: Table, given: dict[str, Any], id: Any) -> FittedModel:
+    """Add a table's rows. ``given`` has the keywords that may say what is known of them."""
+    kind = KINDS[fitted.task.kind]
+    for name, value in given.items():
+        if value is not None and name != kind.name:
+            remedy = f"; pass {kind.usage()}" if kind.predicts else ""
+            raise InputError(
+                f"This model has no {KINDS[name].predicts}, and takes no {option(name)}{remedy}."
+            )
     schema, pipeline, old = fitted.schema, fitted.pipeline, fitted.pipeline.gallery
-    items, known = KINDS[fitted.task.kind].read_added(fitted, table, label, id)
+    items, known = kind.read_added(fitted, table, from_file(table, given.get(kind.name)), id)
     if not _has_ids(fitted, table, id):
         items = replace(items, ids=_new_ids(fitted, items))
     check_unique_ids(table, items.ids)
@@ -31,7 +46,8 @@ def with_rows(fitted: FittedModel, table: Table, label: Any, id: Any) -> FittedM
             "give the new rows other ids, or remove the old ones first."
         )
     pipeline.encoder.table.warn_of_new_categories(items.frame)
-    added = items.encoded(schema, pipeline.encoder, None if known is None else known.labels)
+    stored = (None, None) if known is None else (known.labels, known.numbers)
+    added = items.encoded(schema, pipeline.encoder, *stored)
     pipeline = _with_gallery(fitted, old.joined(added), np.arange(len(old)))
     classes, is_new = fitted.classes, ~pd.Index(added.classes).isin(old.classes)
     if known is not None and pipeline.predictor is not None and is_new.any():

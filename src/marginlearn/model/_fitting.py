@@ -15,7 +15,6 @@ from marginlearn.model._calibrating import OutOfFold, calibrate, quiet_of_small_
 from marginlearn.model._evaluating import evaluate, summarise
 from marginlearn.model._spaces import dense
 from marginlearn.model.methods.costs import Shape
-from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.selection.budget import Budget
 from marginlearn.model.selection.candidates import Candidate, Candidates
 from marginlearn.model.selection.choice import Choice, choose
@@ -196,8 +195,9 @@ class Fit:
         pipeline = replace(encoded, metric=metric)
         if chosen.head is not None:
             X = pipeline.read_by(chosen.reads)
-            estimator = HEADS[chosen.head].fit(chosen.build_head(X), X, supervision.codes)
-            pipeline = pipeline.having(predictor=Predictor(chosen.head, estimator, chosen.reads))
+            estimator = chosen.implementation.fit(chosen.build_head(X), X, supervision.targets)
+            predictor = Predictor(chosen.head, estimator, chosen.reads, predicts=chosen.predicts)
+            pipeline = pipeline.having(predictor=predictor)
         return calibrate(pipeline, supervision, folds, self.seed)
 
     def _record(
@@ -233,4 +233,11 @@ def _unfitted(trial: Trial | None) -> Predictor | None:
     estimator = candidate.build_head(
         trial.data.vectors if reads == "sparse" else dense(trial.data.vectors)
     )
-    return Predictor(str(candidate.head), estimator, reads, head.calibrator, head.class_weights)
+    return Predictor(
+        str(candidate.head),
+        estimator,
+        reads,
+        head.calibrator,
+        head.class_weights,
+        predicts=candidate.predicts,
+    )

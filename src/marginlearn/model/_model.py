@@ -34,7 +34,7 @@ from marginlearn.storage._locking import Origin, locked
 
 
 class Model:
-    """Learn a distance from labels, pairs or triplets; then predict, search, verify and cluster.
+    """Learn a distance from labels, numbers, pairs or triplets; then predict, search and more.
 
     Wherever a method takes ``data``, it may be a file, a folder, a pandas, Polars or Arrow frame,
     records, a dict of columns, a list of texts, an array, a tensor or a sparse matrix. A table's
@@ -52,7 +52,8 @@ class Model:
         "pair-metric", "triplet-metric", "kernel-lmnn", or the neural "contrastive", "ddml",
         "triplet", "magnet", "supcon", "cosent"), a head ("knn", "energy", "multi-metric",
         "clusters", "svm", "linear-svm", "logistic", "blend"), both as in "lmnn+svm", or "auto" for
-        the best of several on validation rows.
+        the best of several on validation rows. The heads for a number are "knn", "svm",
+        "linear-svm" and "ridge".
     encoder : str, optional
         For texts or images: a model's name on the Hugging Face Hub or its folder, or "tfidf" or
         "pixels", which need no download. For both, as in "text=tfidf,image=pixels".
@@ -97,6 +98,7 @@ class Model:
         data: Any,
         label: Any = None,
         *,
+        target: Any = None,
         pair: Sequence[str] | None = None,
         same: Any = None,
         score: Any = None,
@@ -130,6 +132,8 @@ class Model:
         label, id, group : str or array
             A column's name, or one value for each row. Rows of one group are never split between
             training and scoring.
+        target : str or array
+            In place of ``label``: a number to predict.
         time : str or array
             Dates or numbers. Validation and scoring are then on later rows than were trained on.
         pair, triplet : sequence of str
@@ -140,7 +144,7 @@ class Model:
         items : data
             What the ids stand for. ``id``, ``text``, ``image``, ``ignore`` and ``kind`` then
             speak of its columns.
-        test : data, or a tuple of data and labels
+        test : data, or a tuple of data and labels or targets
             Rows to score on. Without them a part of ``data`` is held out, and the model is then
             fitted again on everything.
         report : path
@@ -157,7 +161,7 @@ class Model:
             "day-first-date" or "month-first-date".
         score_by : str
             What choosing and thresholds aim at: "accuracy", "balanced-accuracy", "f1", "roc-auc"
-            or "log-loss".
+            or "log-loss"; for a target, "rmse" or "mae".
         dimensions : int
             The size of the learned space.
         set : dict
@@ -189,7 +193,8 @@ class Model:
             raise InputError(
                 f"Rows are held out by {option('time')} or by {option('open_set', True)}; pass one."
             )
-        keywords = {"label": label, "pair": pair, "same": same, "score": score, "triplet": triplet}
+        keywords = {"label": label, "target": target, "pair": pair, "same": same}
+        keywords |= {"score": score, "triplet": triplet}
         task, settings = task_for(keywords, by_id=items is not None), set or {}
         task = replace(
             task,
@@ -232,6 +237,8 @@ class Model:
         *,
         reject: float | None = None,
         probabilities: bool = False,
+        coverage: float | None = None,
+        explain: bool = False,
         keep_index: bool | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
@@ -242,9 +249,24 @@ class Model:
         true in ``rejected``; about that share of the rows of known classes is rejected wrongly.
         ``probabilities`` adds a column for each class.
 
+        For a target, ``low`` and ``high`` take the place of ``confidence``. They hold the true
+        number for a share ``coverage`` of new rows, by default 0.9.
+
+        ``explain`` adds the ids of the stored rows that weigh most, ``row_1`` to ``row_3``, and the
+        columns that move the answer most, ``column_1`` to ``column_3``. Each has its ``effect_1``
+        and so on: how much higher the number, or the class's probability, is than it would be with
+        typical values in that column.
+
         The answers are numbered from 0, or with ``keep_index=True`` have a DataFrame's own index.
         """
-        parts = self.iter_predict(data, reject=reject, probabilities=probabilities, **reading)
+        parts = self.iter_predict(
+            data,
+            reject=reject,
+            probabilities=probabilities,
+            coverage=coverage,
+            explain=explain,
+            **reading,
+        )
         return _reading.indexed_like(pd.concat(parts, ignore_index=True), data, keep_index)
 
     def predict_proba(
@@ -268,7 +290,8 @@ class Model:
 
         In place of ``data``, ``query`` is a text or an image's path, or a list of them. With
         ``approximate``, it searches as such an ``Index`` does, and the result's ``attrs["recall"]``
-        is the share of the true neighbours that were found for a sample.
+        is the share of the true neighbours that were found for a sample. A model of numbers gives
+        ``target`` in place of ``label``.
         """
         parts = self.iter_search(data, k, query=query, approximate=approximate, **reading)
         return pd.concat(parts, ignore_index=True)
@@ -329,13 +352,18 @@ class Model:
         *,
         reject: float | None = None,
         probabilities: bool = False,
+        coverage: float | None = None,
+        explain: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Iterator[pd.DataFrame]:
         """Yield what ``predict`` returns in parts, so that a file need not fit in memory."""
         if reject is not None:
             check_number(option_name("reject"), reject, 0, 1)
-        fitted = self._fitted
-        return _answers.predict(fitted, read_rows(fitted, data, reading), reject, probabilities)
+        if coverage is not None:
+            check_number(option_name("coverage"), coverage, 0, 1)
+        check_flag("explain", explain)
+        rows = read_rows(fitted := self._fitted, data, reading)
+        return _answers.predict(fitted, rows, reject, probabilities, coverage, explain)
 
     def iter_search(
         self,
@@ -367,6 +395,7 @@ class Model:
         data: Any,
         label: Any = None,
         *,
+        target: Any = None,
         pair: Sequence[str] | None = None,
         same: Any = None,
         score: Any = None,
@@ -382,7 +411,8 @@ class Model:
         the fit. ``summary`` adds ``intervals``, ``gains``, ``table`` and ``verdict``, as in
         ``info``.
         """
-        keywords = {"label": label, "pair": pair, "same": same, "score": score, "triplet": triplet}
+        keywords = {"label": label, "target": target, "pair": pair, "same": same}
+        keywords |= {"score": score, "triplet": triplet}
         evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
         if not summary:
             return _evaluating.scores_of(evaluation)
@@ -395,6 +425,7 @@ class Model:
         output: FilePath,
         label: Any = None,
         *,
+        target: Any = None,
         pair: Sequence[str] | None = None,
         same: Any = None,
         score: Any = None,
@@ -404,22 +435,29 @@ class Model:
     ) -> None:
         """Write one HTML page on how the model does on examples that ``evaluate`` would take."""
         check_writable(output)
-        keywords = {"label": label, "pair": pair, "same": same, "score": score, "triplet": triplet}
+        keywords = {"label": label, "target": target, "pair": pair, "same": same}
+        keywords |= {"score": score, "triplet": triplet}
         evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
         result = _evaluating.summarise(evaluation, "test", fitted.seed)
         _write_report(fitted, evaluation, result, output)
 
     def add(
-        self, data: Any, label: Any = None, *, id: Any = None, **reading: Unpack[ReadOptions]
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        target: Any = None,
+        id: Any = None,
+        **reading: Unpack[ReadOptions],
     ) -> Self:
-        """Put rows in the gallery, of known classes or of new ones. ``save`` makes it last.
+        """Put rows in the gallery, with numbers, or known or new classes. ``save`` makes it last.
 
         The metric stays as it is. The head, the confidence and the thresholds are fitted again.
         """
         table = read_table(data, reading, self._fitted.schema.features)
-        label, id = from_file(table, label), from_file(table, id)
+        given, id = {"label": label, "target": target}, from_file(table, id)
         with self._lock, start_workers(None):
-            self._state, self._is_edited = _editing.with_rows(self._fitted, table, label, id), True
+            self._state, self._is_edited = _editing.with_rows(self._fitted, table, given, id), True
         return self
 
     def remove(self, ids: Any) -> Self:

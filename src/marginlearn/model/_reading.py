@@ -77,8 +77,8 @@ def read_for_scoring(
         _examples(fitted.schema, task, data, reading),
         read_items_table(fitted.schema, items, reading),
     )
-    if (kind := KINDS[task.kind]).auto_heads(False, False):
-        require_head(fitted)
+    if (kind := KINDS[task.kind]).predicts:
+        require_head(fitted, kind.predicts, kind.usage())
     return kind.read_test(task, table, named, keywords[task.kind], Training.of(fitted))
 
 

@@ -8,7 +8,7 @@ from sklearn.manifold import TSNE
 
 from marginlearn._base.arrays import Floats
 from marginlearn.compute._scatter import reciprocal
-from marginlearn.report._findings import Curve, PairDistances
+from marginlearn.report._findings import Curve, PairDistances, Regression
 
 _BINS = 40
 
@@ -60,6 +60,39 @@ def line_of(curve: Curve) -> Plot:
     path = _path(100 * steps[shown] / last, 100 * (high - losses[shown]) / (high - low))
     levels = [(round(100 - place, 2), text) for place, text in _ticks(low, high)]
     return Plot([path], _ticks(0, last, whole=True), levels)
+
+
+def scatters(found: Regression) -> list[Plot]:
+    """Draw the true numbers, and then the residuals, against the predictions.
+
+    The paths are the dots, the line of no error, and the band of the intervals if there is one.
+    """
+    order = found.predictions.argsort()
+    xs, truth = found.predictions[order], found.truth[order]
+    left, right = _range(np.append(xs, truth))
+    across, ends, plots = 100 * (xs - left) / (right - left), np.array([left, right]), []
+    for slope in (1, 0):
+        ys, band = truth - (1 - slope) * xs, np.empty(0)
+        if found.margins is not None:
+            margins = found.margins[order]
+            band = np.append(slope * xs + margins, (slope * xs - margins)[::-1])
+        low, high = (left, right) if slope else _range(np.concatenate([ys, band, [0]]))
+        dots, line, edge = (
+            (100 * (high - each) / (high - low)).clip(0, 100) for each in (ys, slope * ends, band)
+        )
+        paths = [
+            "".join(f"M{x:.1f} {y:.1f}h0" for x, y in zip(across, dots, strict=True)),
+            _path(np.array([0.0, 100.0]), line),
+            _path(np.append(across, across[::-1]), edge) if len(band) else "",
+        ]
+        levels = [(round(100 - place, 2), text) for place, text in _ticks(low, high)]
+        plots.append(Plot(paths, _ticks(left, right), levels))
+    return plots
+
+
+def _range(values: Floats) -> tuple[float, float]:
+    room = 0.04 * (np.ptp(values) or abs(values[0]) or 1)
+    return values.min() - room, values.max() + room
 
 
 def _path(xs: Floats, ys: Floats) -> str:

@@ -77,6 +77,18 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Regression:
+    """Some scored rows' true and predicted numbers."""
+
+    truth: Floats
+    predictions: Floats
+    margins: Floats | None  # half of each interval; None if they are infinite
+    coverage: float  # that the intervals aim at
+    covered: float  # the share of all scored rows that they hold
+    worst: list[tuple[int, str]]  # the items with the largest errors, and their predictions
+
+
+@dataclass(frozen=True)
 class Findings:
     method: str
     is_learned: bool
@@ -86,10 +98,11 @@ class Findings:
     cautions: list[str]
     choice: list[str]
     items: list[Item]
-    sample: Sample
+    sample: Sample | None  # None for numbers, as are the distances
     queries: list[Query]
-    distances: tuple[PairDistances, PairDistances]  # before and after
+    distances: tuple[PairDistances, PairDistances] | None  # before and after
     confusions: list[Confusion] | None  # None without classes
     suspects: list[Suspect] | None
     weights: list[Weight]
     curve: Curve | None
+    regression: Regression | None

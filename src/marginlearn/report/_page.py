@@ -19,8 +19,9 @@ def write_page(findings: Findings, path: Path) -> None:
         for suffix in ("html", "css", "js")
     )
     sample = findings.sample
-    before = charts.map_of(sample.before)
-    labels = sorted({findings.items[item].label for item in sample.items} - {""})
+    spaces = [sample.before, sample.after][: 1 + findings.is_learned] if sample else []
+    mapped = [findings.items[item] for item in sample.items] if sample else []
+    labels = sorted({item.label for item in mapped} - {""})
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -29,10 +30,11 @@ def write_page(findings: Findings, path: Path) -> None:
         style=style,
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        maps=[before, charts.map_of(sample.after) if findings.is_learned else before],
+        maps=[*map(charts.map_of, spaces)],
         colours={label: number for number, label in enumerate(labels)},
-        mapped=[asdict(findings.items[item]) for item in sample.items],
-        histograms=[charts.histograms(each) for each in findings.distances],
+        mapped=[*map(asdict, mapped)],
+        histograms=[charts.histograms(each) for each in findings.distances or []],
+        scatters=findings.regression and charts.scatters(findings.regression),
         line=findings.curve and charts.line_of(findings.curve),
     )
     with atomic_write(path) as file:

@@ -91,25 +91,40 @@ def check_unique_ids(table: Table, ids: Labels) -> None:
         )
 
 
-def check_classes(classes: Labels, n_rows: float) -> None:
-    """Refuse labels that nothing could be learned from, and point out likely typing slips."""
+def check_classes(classes: Labels, sizes: Ints | None) -> None:
+    """Refuse labels that nothing could be learned from, and point out likely typing slips.
+
+    Without the classes' ``sizes``, the labels are known to be no measurements.
+    """
     check_several_classes(classes)
-    spellings = _by_spelling(classes)
+    if sizes is not None:
+        _check_not_measurements(classes, sizes)
+    warn_of_spellings(classes)
+
+
+def _check_not_measurements(classes: Labels, sizes: Ints) -> None:
+    spellings, n_rows = _by_spelling(classes), int(sizes.sum())
     are_fractions = all(isinstance(key, float) for key in spellings) and any(
         not float(key).is_integer() for key in spellings
     )
     if len(classes) > max(20, (0.1 if are_fractions else 0.9) * n_rows):
         raise InputError(
             f"The label has {len(classes):,} different values in {n_rows:,} rows, so it looks "
-            f"like an ID or a measurement; pass a column of classes to {option('label')}."
+            f"like an ID or a measurement; pass a column of classes to {option('label')}, or "
+            f"a number to predict to {option('target')}."
         )
-    if all(isinstance(key, float) for key in spellings) and len(classes) > max(20, n_rows / 3):
+    numbers = [key for key in spellings if isinstance(key, float)]
+    if len(numbers) < len(spellings) or len(classes) <= 20:
+        return
+    # Numbered classes count up from 0 or 1, or are of like sizes. A measurement has rare values.
+    are_counted = min(numbers) in (0, 1) and max(numbers) <= 1.1 * len(numbers)
+    has_tails = sizes.max() >= 10 * sizes.min() and not are_counted
+    if are_fractions or has_tails or len(classes) > n_rows / 3:
         warnings.warn(
             f"The label is a number with {len(classes):,} values in {n_rows:,} rows, and each is "
-            "taken as a class; if it is a measurement, bin it first.",
-            stacklevel=2,
+            f"taken as a class; to predict a measurement, pass it to {option('target')} instead.",
+            stacklevel=3,
         )
-    warn_of_spellings(classes)
 
 
 def warn_of_spellings(classes: Iterable[str]) -> None:

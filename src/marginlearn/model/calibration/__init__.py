@@ -1,1 +1,1 @@
-"""Turn out-of-fold results into probabilities and thresholds."""
+"""Turn out-of-fold results into probabilities, intervals and thresholds."""

@@ -47,7 +47,7 @@ class Calibration:
     ``distances`` has those to ``same`` and ``different`` rows, padded with NaN, and the best
     ``cut`` for clusters. ``predictions`` has the evidence of the head and of the nearest neighbour,
     whether each was right, and the ``excess`` by which the nearest row lay farther than it does
-    under the final metric, which has learned the row.
+    under the final metric, which has learned the row. For numbers it has only the ``prediction``.
     """
 
     distances: Sample | None

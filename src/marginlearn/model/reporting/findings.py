@@ -1,6 +1,8 @@
 """Gather what the report shows from a scored model."""
 
+import warnings
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from marginlearn._base.errors import counted
 from marginlearn.distances._vectors import distances_between
 from marginlearn.evaluation._sampling import draw_partners
 from marginlearn.model._spaces import Spaces, apply, dense
+from marginlearn.model.calibration.intervals import USUAL_COVERAGE
+from marginlearn.model.methods.heads import NUMBERS
 from marginlearn.model.reporting import sentences
 from marginlearn.model.state.fitted import FittedModel, Result
 from marginlearn.model.state.gallery import Gallery
@@ -23,11 +27,15 @@ _QUERIES, _NEIGHBORS = 5, 3
 _LISTED, _WEIGHTS, _DESCRIBED = 10, 20, 5
 _CHECKED_ROWS, _VOTERS = 20_000, 7
 _PAIRED_ROWS, _PARTNERS = 2000, 5
+_PLOTTED = 1500
 
 
 def findings(fitted: FittedModel, evaluation: Evaluation, result: Result) -> shown.Findings:
     finder = _Finder(fitted, evaluation, np.random.default_rng(fitted.seed))
-    has_classes, pipeline = evaluation.predictions is not None, evaluation.pipeline
+    pipeline, is_predicted = evaluation.pipeline, evaluation.predictions is not None
+    has_numbers = is_predicted and pipeline.predicts == NUMBERS
+    has_classes = is_predicted and not has_numbers
+    sample = finder.sample_of_classes if has_classes else finder.sample_of_pairs
     return shown.Findings(
         method=sentences.method_in_words(fitted),
         is_learned=pipeline.metric is not None,
@@ -37,12 +45,13 @@ def findings(fitted: FittedModel, evaluation: Evaluation, result: Result) -> sho
         cautions=sentences.cautions(fitted, result),
         choice=sentences.choice(fitted),
         items=finder.items,
-        sample=finder.sample_of_classes() if has_classes else finder.sample_of_pairs(),
+        sample=None if has_numbers else sample(),
         queries=finder.queries(),
-        distances=finder.distances(),
+        distances=None if has_numbers else finder.distances(),
         confusions=finder.confusions() if has_classes else None,
         suspects=finder.suspects() if has_classes else None,
-        weights=finder.weights(),
+        weights=finder.weights(of_predictions=has_numbers),
+        regression=finder.regression() if has_numbers else None,
         curve=_curve(pipeline),
     )
 
@@ -102,7 +111,8 @@ class _Finder:
             listed = []
             for distance, other in zip(distances.tolist(), found.tolist(), strict=True):
                 if among is self.stored:
-                    is_right = _label(among, other) == _label(self.scored, row)
+                    is_alike = _label(among, other) == _label(self.scored, row)
+                    is_right = is_alike if among.numbers is None else None
                     listed.append(shown.Neighbor(self._item(among, other), distance, is_right))
                 elif other != row:
                     is_same = known.get(frozenset([row, other]))
@@ -189,21 +199,43 @@ class _Finder:
             )[: 2 * _LISTED]
         ]
 
-    def weights(self) -> list[shown.Weight]:
-        """Weigh each feature by swapping it between rows, which serves for any metric."""
+    def regression(self) -> shown.Regression:
+        predictor, truth, found = (
+            self.pipeline.predictor,
+            self.scored.targets,
+            self.evaluation.predictions,
+        )
+        intervals = predictor.intervals if predictor else None
+        assert intervals is not None
+        with warnings.catch_warnings(action="ignore"):  # The page then shows no intervals.
+            margins = intervals.reach(USUAL_COVERAGE) * intervals.spread(found)
+        errors, rows = abs(truth - found), self.random.permutation(len(truth))[:_PLOTTED]
+        worst = np.argsort(-errors, kind="stable")[:_LISTED]
+        return shown.Regression(
+            truth[rows],
+            found[rows],
+            margins[rows] if np.isfinite(margins).all() else None,
+            USUAL_COVERAGE,
+            float(np.mean(errors <= margins)),
+            [(self._item(self.scored, row), sentences.in_units(found[row])) for row in worst],
+        )
+
+    def weights(self, of_predictions: bool) -> list[shown.Weight]:
+        """Weigh each feature by swapping it between rows, which serves for any metric or head."""
         spans, metric = self.pipeline.encoder.spans(), self.pipeline.metric
         if len(spans) < 2 or self.fitted.schema.array_width not in (None, *range(_WEIGHTS + 1)):
             return []
         count = int(np.clip(50_000 // len(spans), 20, 1000))
         rows = apply(None, self.stored.vectors[self.random.permutation(len(self.stored))[:count]])
-        embedded, moves = apply(metric, rows), []
+        mapped = self.pipeline.head_prediction if of_predictions else partial(apply, metric)
+        embedded, moves = mapped(rows), []
         for span in spans.values():
             swapped = rows.copy()
             swapped[:, span] = np.roll(rows[:, span], 1, axis=0)
             moves.append(
                 [
                     np.square(swapped - rows).sum(),
-                    np.square(apply(metric, swapped) - embedded).sum(),
+                    np.square(mapped(swapped) - embedded).sum(),
                 ]
             )
         shares = np.divide(moves, np.maximum(np.sum(moves, axis=0), 1e-300)).tolist()
@@ -250,6 +282,8 @@ class _Finder:
 
 
 def _label(gallery: Gallery, row: int) -> str:
+    if gallery.numbers is not None:
+        return sentences.in_units(gallery.numbers[row])
     return str(gallery.classes[gallery.codes[row]]) if len(gallery.classes) else ""
 
 

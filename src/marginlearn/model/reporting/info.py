@@ -7,6 +7,7 @@ from marginlearn._base.errors import counted
 from marginlearn.data import Pretrained
 from marginlearn.evaluation._scores import NAMES
 from marginlearn.model._spaces import apply
+from marginlearn.model.methods.heads import NUMBERS
 from marginlearn.model.methods.method import NOT_SETTABLE, flat_settings
 from marginlearn.model.reporting import sentences
 from marginlearn.model.state.fitted import FittedModel, Result
@@ -15,7 +16,7 @@ from marginlearn.model.supervision import KINDS
 
 def describe(fitted: FittedModel) -> dict[str, Any]:
     pipeline, predictor, result = fitted.pipeline, fitted.pipeline.predictor, fitted.result
-    settings = flat_settings(pipeline.metric)
+    settings, encoder = flat_settings(pipeline.metric), pipeline.encoder
     for name, value in flat_settings(predictor and predictor.estimator).items():
         is_taken = name not in NOT_SETTABLE and settings.get(name, value) != value
         settings[f"head_{name}" if is_taken else name] = value
@@ -35,10 +36,13 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         "n_items": len(pipeline.gallery),
         "n_added": fitted.n_added,
         "n_removed": fitted.n_removed,
-        "label": fitted.schema.label,
+        "label": None if pipeline.predicts == NUMBERS else fitted.schema.label,
+        "target": fitted.schema.label if pipeline.predicts == NUMBERS else None,
+        "predicts": pipeline.predicts,
         "id": fitted.schema.id,
         "classes": fitted.classes.tolist(),
         "features": fitted.schema.features,
+        "n_features": encoder.width if encoder.is_sparse else len(fitted.schema.features),
         "encoders": {name: block.name for name, block in pipeline.encoder.blocks.items()},
         "prompts": {
             name: {"prompt": block.prompt, "query_prompt": block.query_prompt}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from scipy.special import betaincinv
@@ -31,7 +32,16 @@ class Gain:
 
 
 def formatted(key: str, value: float) -> str:
-    return f"{value:.3f}" if key in LOSSES else f"{value:.2%}"
+    return _loss(key, value) if key in LOSSES else f"{value:.2%}"
+
+
+def in_units(value: float, sign: str = "") -> str:
+    """Write a number in the target's units, with four digits or all of its whole part."""
+    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.4g}"
+
+
+def _loss(key: str, value: float, sign: str = "") -> str:
+    return f"{value:{sign}.3f}" if key == "log_loss" else in_units(value, sign)
 
 
 def scored(result: Result) -> str:
@@ -58,7 +68,7 @@ def choice(fitted: FittedModel) -> list[str]:
             f"{_listed('quality', qualities)}."
         )
     if predictor is not None and len(qualities) > 1:
-        key = fitted.task.aim_among(fitted.validation[0]) or "accuracy"
+        key = fitted.task.aim_among(fitted.validation[0]) or kind.aims[0]
         skips = ", on the unlearned vectors" if predictor.reads == "vectors" else ""
         sentences.append(
             f"Predictions: by {predictor.head}{skips}, which nothing clearly beat in {NAMES[key]}: "
@@ -72,7 +82,9 @@ def gains(result: Result) -> list[Gain]:
     for key, gain in result.gains.items():
         model, rival, interval = result.scores["model"][key], rivals[key], gain["interval"]
         sign, unit = (-1, "") if key in LOSSES else (1, " points")
-        number = "{:+.3f}".format if key in LOSSES else lambda value: f"{100 * value:+.2f}"
+        number = (
+            partial(_loss, key, sign="+") if key in LOSSES else lambda value: f"{100 * value:+.2f}"
+        )
         if model == rival:
             judgement, interval = _EQUAL, None
         elif interval is None:
@@ -100,7 +112,11 @@ def verdict(fitted: FittedModel, result: Result) -> list[str]:
     own_head = pipeline.predictor and pipeline.predictor.head
     for gain in (each for each in gains(result) if each.model):
         name, rival = gain.name[0].upper() + gain.name[1:], gain.rival_name
-        rival = f"the {rival}" if rival in ("baseline", "commonest class") else f"unlearned {rival}"
+        rival = (
+            f"the {rival}"
+            if rival in ("baseline", "commonest class", "mean")
+            else f"unlearned {rival}"
+        )
         if gain.judgement == _EQUAL:
             is_own = gain.rival_name == own_head and not pipeline.predicts_by_metric
             sentences.append(_IS_UNLEARNED if is_own else f"{name} equals {rival}'s.")

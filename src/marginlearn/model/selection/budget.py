@@ -11,7 +11,6 @@ import numpy as np
 
 from marginlearn._base.errors import option_name
 from marginlearn.model.methods.costs import Shape, scoring
-from marginlearn.model.methods.heads import HEADS
 from marginlearn.model.selection.candidates import Candidate, Candidates
 
 _REFIT_SHARE = 0.35  # of the budget, for the last fits of the metric and again of the head
@@ -33,7 +32,7 @@ class Budget:
     def most_folds(self, candidates: Candidates) -> float:
         """Return on how many folds all the candidates could be tried."""
         metrics = [candidates.of_metric(name) for name in candidates.metrics]
-        heads = [HEADS[name] for name, _ in candidates.heads]
+        heads = [candidates.table[name] for name, _ in candidates.heads]
         searches = sum(head.search_cost(self.fold) for head in heads)
         each_fold = sum(head.method.cost(self.fold) for head in heads) + sum(
             self._metric_cost(each) * (2 + len(each.open_settings) if each.open_settings else 1)
@@ -73,7 +72,7 @@ class Budget:
 
     def reserve_head(self, candidate: Candidate, is_needed: bool, is_reference: bool) -> int:
         """Return on how many folds a head may search its settings, or 0 if it is left out."""
-        head = HEADS[str(candidate.head)]
+        head = candidate.implementation
         cost, search = head.method.cost(self.fold) * self.n_folds, head.search_cost(self.fold)
         refit = head.method.cost(self.whole) * self.n_refits
         if is_reference and cost + search + refit > _MINOR_SHARE * self.seconds:
@@ -101,7 +100,7 @@ class Budget:
 
     def _whole_cost(self, candidate: Candidate, n_passes: int) -> float:
         """Estimate fitting a candidate on all the examples, and scoring it."""
-        head = HEADS[candidate.head].method.cost(self.whole) if candidate.head else 0
+        head = candidate.implementation.method.cost(self.whole) if candidate.head else 0
         return candidate.metric_cost(self.whole) * n_passes + head + scoring(self.whole)
 
     def _metric_cost(self, candidate: Candidate) -> float:

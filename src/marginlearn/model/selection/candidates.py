@@ -9,7 +9,8 @@ from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 from marginlearn.data import Encoder
 from marginlearn.model.methods.costs import Shape
-from marginlearn.model.methods.heads import DEFAULT_HEAD, HEADS
+from marginlearn.model.methods.heads import CLASSES, DEFAULT_HEAD, HEADS_FOR
+from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.methods.method import NOT_SETTABLE, Method
 from marginlearn.model.methods.metrics import BASELINE, METRICS
 from marginlearn.model.state.fitted import Task
@@ -30,6 +31,12 @@ class Candidate:
     head: str | None
     head_settings: Mapping[str, Any]
     reads: str = "embeddings"
+    predicts: str = CLASSES
+
+    @property
+    def implementation(self) -> Head:
+        """The head that has this name, among those for classes or for numbers."""
+        return HEADS_FOR[self.predicts][str(self.head)]
 
     @property
     def name(self) -> str:
@@ -42,7 +49,7 @@ class Candidate:
     @property
     def is_unlearned(self) -> bool:
         has_metric = self.metric != BASELINE and self.reads != "vectors"
-        return not (has_metric or (self.head and HEADS[self.head].learns_metric))
+        return not (has_metric or (self.head and self.implementation.learns_metric))
 
     @property
     def open_settings(self) -> list[str]:
@@ -66,7 +73,7 @@ class Candidate:
         return METRICS[self.metric].build({**self.metric_settings, **fitting})
 
     def build_head(self, X: Any) -> Any:
-        return HEADS[str(self.head)].build(self.head_settings, X)
+        return self.implementation.build(self.head_settings, X)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class Candidates:
     ) -> Self:
         """Check what can be checked before any data is read. ``fixed`` comes of other options."""
         kind, name = KINDS[task.kind], str(method).strip().lower()
+        table = HEADS_FOR.get(kind.predicts, {})
         flags = itertools.product([False, True], repeat=2)
         metrics = list(kind.auto_metrics)
         heads = list(dict(each for pair in flags for each in kind.auto_heads(*pair)))
@@ -97,6 +105,11 @@ class Candidates:
                     f"Method {quoted(method)} cannot learn from {kind.noun}s; "
                     f"choose from {listed(['auto', *able], most=20)}."
                 )
+            if heads and head not in table:
+                raise InputError(
+                    f"The head {quoted(head)} cannot predict {kind.predicts}; "
+                    f"with {kind.usage()} choose from {listed(table, most=20)}."
+                )
             metrics, heads = [metric], [head] if heads else []
         if fixed["n_components"] is not None:
             metrics = [each for each in metrics if "n_components" in METRICS[each].setting_names]
@@ -104,9 +117,9 @@ class Candidates:
             raise InputError(
                 f"Method {quoted(method)} learns no map, so it takes no {option('dimensions')}."
             )
-        _check_settings(method, settings, metrics, heads)
+        _check_settings(method, settings, metrics, heads, kind.predicts or CLASSES)
         usual = {"class_weight": "balanced"} if task.score_by in _NEED_BALANCE else {}
-        pairs = [(head, HEADS[head].reads) for head in heads]
+        pairs = [(head, table[head].reads) for head in heads]
         return cls(task, metrics, pairs, {**usual, **settings, **fixed}, name == "auto")
 
     def suiting(self, encoder: Encoder) -> Self:
@@ -114,7 +127,7 @@ class Candidates:
         if not self.is_auto:
             return replace(self, is_sparse=encoder.is_sparse)
         if encoder.is_sparse and self.heads and BASELINE in self.metrics and not self.task.open_set:
-            heads = [("linear-svm", "vectors"), ("svm", "vectors")]
+            heads = [(head, "vectors") for head in KINDS[self.task.kind].sparse_heads]
             return replace(self, metrics=[BASELINE], heads=heads, is_sparse=True)
         is_long = encoder.width >= _EMBEDDING_WIDTH
         are_embeddings = is_long if encoder.is_ready_made else bool(encoder.blocks)
@@ -128,6 +141,11 @@ class Candidates:
         )
 
     @property
+    def table(self) -> Mapping[str, Head]:
+        """The heads for this kind of supervision, by name."""
+        return HEADS_FOR.get(KINDS[self.task.kind].predicts, {})
+
+    @property
     def first(self) -> Candidate:
         candidate = self.of_metric(self.metrics[0])
         return self.with_head(candidate, *self.heads[0]) if self.heads else candidate
@@ -138,9 +156,9 @@ class Candidates:
         if self.is_auto or self.is_sparse or not self.heads:
             return []
         head = self.heads[0][0]
-        is_plain = head != DEFAULT_HEAD and not HEADS[head].learns_metric
-        own = [(head, "vectors")] if is_plain and HEADS[head].reads != "both" else []
-        return list(dict.fromkeys([("logistic", "vectors"), *own]))
+        is_plain = head != DEFAULT_HEAD and not self.table[head].learns_metric
+        own = [(head, "vectors")] if is_plain and self.table[head].reads != "both" else []
+        return list(dict.fromkeys([(KINDS[self.task.kind].reference_head, "vectors"), *own]))
 
     def of_metric(self, metric: str) -> Candidate:
         """Make a metric's candidate, with the head by which metrics are compared."""
@@ -155,9 +173,10 @@ class Candidates:
         if head not in dict(self.heads) and head != DEFAULT_HEAD:  # They were meant for another.
             settings = {"class_weight": settings.get("class_weight")}
         reads = "embeddings" if (candidate.metric, reads) == (BASELINE, "vectors") else reads
-        if self.is_sparse and candidate.metric == BASELINE and HEADS[head].reads_sparse:
+        if self.is_sparse and candidate.metric == BASELINE and self.table[head].reads_sparse:
             reads = "sparse"
-        return replace(candidate, head=head, head_settings=settings, reads=reads)
+        predicts = KINDS[self.task.kind].predicts
+        return replace(candidate, head=head, head_settings=settings, reads=reads, predicts=predicts)
 
     def _settings_of(self, stage: str, without: Any = ()) -> dict[str, Any]:
         prefix, items = f"{stage}__", self.settings.items()
@@ -169,16 +188,17 @@ class Candidates:
 
 def _parse(method: str) -> tuple[str, str]:
     metric, plus, head = (part.strip() for part in method.partition("+"))
+    heads = dict.fromkeys(name for table in HEADS_FOR.values() for name in table)
     if plus:
         check_choice("The metric before '+'", metric, METRICS)
-        check_choice("The head after '+'", head, HEADS)
+        check_choice("The head after '+'", head, heads)
         return metric, head
-    check_choice(option_name("method"), metric, ["auto", *METRICS, *HEADS])
-    return (BASELINE, metric) if metric in HEADS else (metric, DEFAULT_HEAD)
+    check_choice(option_name("method"), metric, ["auto", *METRICS, *heads])
+    return (BASELINE, metric) if metric in heads else (metric, DEFAULT_HEAD)
 
 
 def _check_settings(
-    method: str, settings: Mapping[str, Any], metrics: list[str], heads: list[str]
+    method: str, settings: Mapping[str, Any], metrics: list[str], heads: list[str], predicts: str
 ) -> None:
     def names_of(methods: list[Method]) -> set[str]:
         return {name for each in methods for name in each.setting_names} - NOT_SETTABLE
@@ -186,8 +206,8 @@ def _check_settings(
     stages = {
         "metric": names_of([METRICS[name] for name in metrics]),
         # Calibration can balance the classes for any head.
-        "head": names_of([HEADS[name].method for name in heads or [DEFAULT_HEAD]])
-        | ({"class_weight"} if heads else set()),
+        "head": names_of([HEADS_FOR[predicts][name].method for name in heads or [DEFAULT_HEAD]])
+        | ({"class_weight"} if heads and predicts == CLASSES else set()),
     }
     for name, value in settings.items():
         stage, parted, plain = str(name).rpartition("__")

@@ -95,8 +95,7 @@ class _Chooser:
         """Return the trials of the heads that may be chosen, and of the references."""
         if not self.candidates.heads:
             return [], []
-        error = 1 - self.value(space.head.scores["accuracy"])
-        self.budget.settle_metrics([each.candidate for each in tried], error)
+        self.budget.settle_metrics([each.candidate for each in tried], space.head.error)
         planned: dict[tuple[Any, str], tuple[Candidate, int]] = {}
         for number, pair in enumerate([*self.candidates.heads, *self.candidates.references]):
             candidate = self.candidates.with_head(space.candidate, *pair)
@@ -120,7 +119,7 @@ class _Chooser:
         """Keep the usual head, unless another clearly leads it."""
         # A blend leans on the unlearned vectors too, which is no help if they are far worse.
         errors = {
-            each.candidate.reads: 1 - self.value(each.head.scores["accuracy"])
+            each.candidate.reads: each.head.error
             for each in trials
             if each.candidate.head == DEFAULT_HEAD
         }
@@ -141,7 +140,7 @@ class _Chooser:
         names = "n_passes", *METRICS[candidate.metric].searched
         record = {"method": candidate.name, **{n: candidate.metric_settings.get(n) for n in names}}
         record |= {"accuracy": None, "quality": self.value(trial.quality) if is_metric else None}
-        keys = ["accuracy", self._aim(trial)] if candidate.head else []
+        keys = [self._usual_aim, self._aim(trial)] if candidate.head else []
         return record | {key: self.value(trial.head.scores[key]) for key in keys}
 
     def head_score(self, trial: Trial) -> Score:
@@ -163,7 +162,11 @@ class _Chooser:
         return bool(gain > by * np.nanstd(gains))
 
     def _aim(self, trial: Trial) -> str:
-        return self.candidates.task.aim_among(trial.head.scores) or "accuracy"
+        return self.candidates.task.aim_among(trial.head.scores) or self._usual_aim
+
+    @property
+    def _usual_aim(self) -> str:
+        return self.validation.data.supervision.aims[0]
 
     def _name(self, space: Trial) -> str:
         return self.candidates.with_head(space.candidate, *self.candidates.heads[0]).name

@@ -19,8 +19,7 @@ from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.evaluation._scores import Score
 from marginlearn.model._spaces import apply, dense, head_input, total_variance
-from marginlearn.model.methods.heads import HEADS
-from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.methods.heads.prediction import joined
 from marginlearn.model.methods.heads.protocol import Split
 from marginlearn.model.selection.candidates import Candidate
 from marginlearn.model.selection.cluster import Cluster
@@ -31,7 +30,7 @@ from marginlearn.model.supervision.protocol import CalibratedHead, Supervision
 class FoldResult(NamedTuple):
     metric: Any
     values: Floats  # of the queries, from which the metric's quality follows
-    prediction: Prediction | None
+    prediction: Any  # the head's, if there is one: a `Prediction`, or an array of numbers
 
 
 @dataclass(frozen=True)
@@ -76,24 +75,27 @@ class Folds:
     def search_head(self, candidate: Candidate, metrics: list[Any]) -> dict[str, Any]:
         """Find a head's best settings on the first folds, one for each of the metrics."""
         splits = [self._split(candidate, number, metric) for number, metric in enumerate(metrics)]
-        return HEADS[str(candidate.head)].search(candidate.head_settings, splits)
+        return candidate.implementation.search(candidate.head_settings, splits)
 
     def fit_head(self, candidate: Candidate, number: int, result: FoldResult) -> FoldResult:
-        head, fold = HEADS[str(candidate.head)], self.folds[number]
+        head, fold = candidate.implementation, self.folds[number]
         X = self._read(candidate, result.metric, fold.gallery)
-        y = self.supervision.codes[fold.gallery]
+        y = self.supervision.targets[fold.gallery]
         predict = head.predictor(head.fit(candidate.build_head(X), X, y), X, y)
-        queries, width = fold.query, head.values_per_row(y.max() + 1)
+        queries, width = (
+            fold.query,
+            head.values_per_row(self.supervision.codes[fold.gallery].max() + 1),
+        )
         parts = [
             predict(self._read(candidate, result.metric, queries[block]))
             for block in row_blocks(len(queries), max(64, 2**23 // (width + 1)))
         ]
-        return result._replace(prediction=Prediction.joined(parts))
+        return result._replace(prediction=joined(parts))
 
     def _split(self, candidate: Candidate, number: int, metric: Any) -> Split:
-        fold, codes = self.folds[number], self.supervision.codes
+        fold, y = self.folds[number], self.supervision.targets
         X, X_query = (self._read(candidate, metric, rows) for rows in (fold.gallery, fold.query))
-        return Split(X, codes[fold.gallery], X_query, codes[fold.query])
+        return Split(X, y[fold.gallery], X_query, y[fold.query], self.supervision.task.score_by)
 
     def _read(self, candidate: Candidate, metric: Any, rows: Ints) -> Any:
         return head_input(metric, self.vectors[rows], candidate.reads)
@@ -114,9 +116,7 @@ class Trial:
 
     @cached_property
     def head(self) -> CalibratedHead:
-        prediction = Prediction.joined(
-            [each.prediction for each in self.results if each.prediction]
-        )
+        prediction = joined([each.prediction for each in self.results])
         return self.data.supervision.calibrate_head(prediction, self.data.queries)
 
 

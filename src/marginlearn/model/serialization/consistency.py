@@ -6,10 +6,10 @@ from math import isfinite
 import numpy as np
 
 from marginlearn.data import Encoder, Tfidf
-from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.methods.heads import NUMBERS
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery
-from marginlearn.model.state.pipeline import Predictor
+from marginlearn.model.state.pipeline import Pipeline, Predictor
 
 
 def is_consistent(fitted: FittedModel) -> bool:
@@ -21,6 +21,7 @@ def is_consistent(fitted: FittedModel) -> bool:
         and _is_sound_encoder(encoder)
         and _is_sound_gallery(gallery, encoder.width)
         and _is_sound_head(fitted.pipeline.predictor, len(gallery.classes))
+        and _are_sound_numbers(fitted.pipeline)
     )
 
 
@@ -29,7 +30,8 @@ def try_every_stage(fitted: FittedModel) -> None:
     pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
     # One row of each class is enough, and quick to index.
     trial = replace(pipeline, gallery=gallery.take(np.unique(gallery.codes, return_index=True)[1]))
-    (trial.nearest_distances if trial.predictor is None else trial.predict)(gallery.vectors[:1])
+    answer = trial.head_prediction if trial.predicts == NUMBERS else trial.predict
+    (trial.nearest_distances if trial.predictor is None else answer)(gallery.vectors[:1])
 
 
 def _is_sound_encoder(encoder: Encoder) -> bool:
@@ -65,9 +67,20 @@ def _is_sound_gallery(gallery: Gallery, width: int) -> bool:
     )
 
 
+def _are_sound_numbers(pipeline: Pipeline) -> bool:
+    numbers, intervals = pipeline.gallery.numbers, getattr(pipeline.predictor, "intervals", None)
+    if pipeline.predicts != NUMBERS or numbers is None or intervals is None:
+        return pipeline.predicts != NUMBERS and numbers is None and intervals is None
+    return (
+        numbers.shape == (len(pipeline.gallery),)
+        and intervals.knots.shape == intervals.spreads.shape
+        and all(np.isfinite(each).all() for each in [numbers, *vars(intervals).values()])
+    )
+
+
 def _is_sound_head(predictor: Predictor | None, n_classes: int) -> bool:
     if predictor is None:
         return not n_classes
     classes = getattr(predictor.estimator, "classes_", np.arange(n_classes)).tolist()
-    head = HEADS[predictor.head]
+    head = predictor.implementation
     return classes == list(range(n_classes)) and head.is_sound(predictor.estimator, n_classes)

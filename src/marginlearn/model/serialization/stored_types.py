@@ -19,9 +19,10 @@ from marginlearn.data import (
     TableEncoder,
     Tfidf,
 )
+from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Calibration, Sample
-from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.methods.heads import CLASSES, HEADS_FOR
 from marginlearn.model.methods.metrics import METRICS
 from marginlearn.model.state.fitted import FittedModel, Result, Task
 from marginlearn.model.state.gallery import Gallery
@@ -100,10 +101,13 @@ _RECORDS = {
     "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),
     "Pipeline": _record(Pipeline, "encoder metric gallery predictor calibration"),
-    "Gallery": _record(Gallery, "vectors ids classes codes previews"),
+    "Gallery": _record(Gallery, "vectors ids classes codes previews", {"numbers": None}),
     "Predictor": _record(
-        Predictor, "head estimator reads calibrator class_weights nearest_calibrator added_classes"
+        Predictor,
+        "head estimator reads calibrator class_weights nearest_calibrator added_classes",
+        {"predicts": CLASSES, "intervals": None},
     ),
+    "Intervals": _record(Intervals, "knots spreads scores"),
     "Calibrator": _record(Calibrator, "rule weights offset sharpness smoothing"),
     "Calibration": _record(
         Calibration, "distances criterion baseline_threshold predictions nearest"
@@ -151,7 +155,11 @@ _PRIVATE: dict[str, dict[str, str]] = {
         "support_objects": "_support_objects",
     },
 }
-_METHODS = [*METRICS.values(), *(head.method for head in HEADS.values())]
+_PRIVATE["SVR"] = _PRIVATE["SVC"]
+_METHODS = [
+    *METRICS.values(),
+    *(head.method for table in HEADS_FOR.values() for head in table.values()),
+]
 STORED_TYPES: dict[str, StoredRecord | StoredEstimator] = {
     **_RECORDS,
     **{

@@ -18,22 +18,33 @@ class Gallery:
 
     vectors: Floats
     ids: Labels
-    classes: Labels  # sorted text; empty if the model learned from pairs or triplets
+    classes: Labels  # sorted text; empty if the model did not learn from classes
     codes: Ints  # each item's position in ``classes``, or -1
     previews: dict[str, Labels]  # for the report
+    numbers: Floats | None = None  # each item's, if the model predicts one
 
     @classmethod
     def of(
-        cls, vectors: Floats, ids: Labels, labels: Labels | None, previews: dict[str, Labels]
+        cls,
+        vectors: Floats,
+        ids: Labels,
+        labels: Labels | None,
+        previews: dict[str, Labels],
+        numbers: Floats | None = None,
     ) -> Self:
         if labels is None:
-            return cls(vectors, ids, np.empty(0, object), np.full(len(ids), -1), previews)
+            return cls(vectors, ids, np.empty(0, object), np.full(len(ids), -1), previews, numbers)
         codes, classes = pd.factorize(labels, sort=True)
         return cls(vectors, ids, np.asarray(classes, dtype=object), codes, previews)
 
     @property
     def labels(self) -> Labels | None:
         return self.classes[self.codes] if len(self.classes) else None
+
+    @property
+    def targets(self) -> Any:
+        """What a head learns to predict."""
+        return self.codes if self.numbers is None else self.numbers
 
     @cached_property
     def class_sizes(self) -> Ints:
@@ -45,7 +56,8 @@ class Gallery:
     def take(self, rows: Ints) -> Self:
         previews = {kind: each[rows] for kind, each in self.previews.items()}
         labels = None if self.labels is None else self.labels[rows]
-        return self.of(self.vectors[rows], self.ids[rows], labels, previews)
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return self.of(self.vectors[rows], self.ids[rows], labels, previews, numbers)
 
     def joined(self, other: "Gallery") -> Self:
         previews = {k: np.append(each, other.previews[k]) for k, each in self.previews.items()}
@@ -53,7 +65,8 @@ class Gallery:
         vectors = (vstack if issparse(self.vectors) else np.concatenate)(
             [self.vectors, other.vectors]
         )
-        return self.of(vectors, join(self.ids, other.ids), labels, previews)
+        numbers = None if self.numbers is None else np.append(self.numbers, other.targets)
+        return self.of(vectors, join(self.ids, other.ids), labels, previews, numbers)
 
 
 def join(first: Labels, second: Labels) -> Any:

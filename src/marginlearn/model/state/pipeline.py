@@ -13,11 +13,13 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import Encoder
 from marginlearn.model._spaces import HASHED_WIDTH, Spaces, apply, head_input
+from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
 from marginlearn.model.calibration.thresholds import Calibration
-from marginlearn.model.methods.heads import HEADS
+from marginlearn.model.methods.heads import CLASSES, HEADS_FOR
 from marginlearn.model.methods.heads.knn import SCORED_NEIGHBORS, predict_by_nearest
-from marginlearn.model.methods.heads.prediction import Prediction
+from marginlearn.model.methods.heads.prediction import Prediction, joined
+from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.neighbors import Index
 
@@ -27,7 +29,7 @@ _FEW_ROWS = 5
 
 @dataclass(frozen=True)
 class Predictor:
-    """A head, with what turns its predictions into probabilities and answers."""
+    """A head, with what turns its predictions into probabilities and answers, or intervals."""
 
     head: str
     estimator: Any
@@ -36,6 +38,12 @@ class Predictor:
     class_weights: dict[str, float] = field(default_factory=dict)  # move the threshold; 1 if absent
     nearest_calibrator: Calibrator = field(default_factory=Calibrator)
     added_classes: list[str] = field(default_factory=list)
+    predicts: str = CLASSES
+    intervals: Intervals | None = None  # for numbers, once calibrated
+
+    @property
+    def implementation(self) -> Head:
+        return HEADS_FOR[self.predicts][self.head]
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,12 @@ class Pipeline:
         if (predictor := self.predictor) is None:
             return False
         reads_metric = self.metric is not None and predictor.reads != "vectors"
-        return reads_metric or HEADS[predictor.head].learns_metric
+        return reads_metric or predictor.implementation.learns_metric
+
+    @property
+    def predicts(self) -> str | None:
+        """What the head predicts, "classes" or "numbers"; None without one."""
+        return None if self.predictor is None else self.predictor.predicts
 
     def read_by(self, head_reads: str) -> Any:
         """Return what a head reads of the gallery."""
@@ -82,8 +95,8 @@ class Pipeline:
     def with_head(self, predictor: Predictor | None) -> Self:
         """Fit a copy of this head on the gallery."""
         if predictor is not None:
-            X, head = self.read_by(predictor.reads), HEADS[predictor.head]
-            estimator = head.fit(clone(predictor.estimator), X, self.gallery.codes)
+            X, head = self.read_by(predictor.reads), predictor.implementation
+            estimator = head.fit(clone(predictor.estimator), X, self.gallery.targets)
             predictor = replace(predictor, estimator=estimator)
         return self.having(predictor=predictor)
 
@@ -101,14 +114,15 @@ class Pipeline:
         """Measure to the nearest stored item, which is what ``reject`` decides by."""
         return self.index.search(apply(self.metric, vectors), 1)[0][:, 0]
 
-    def head_prediction(self, vectors: Floats) -> Prediction:
+    def head_prediction(self, vectors: Floats) -> Any:
+        """Return what the head says: a `Prediction` of classes, or an array of numbers."""
         predictor, n_classes = self._predictor, len(self.gallery.classes)
-        width = max(self.dense_width, HEADS[predictor.head].values_per_row(n_classes), 64)
+        width = max(self.dense_width, predictor.implementation.values_per_row(n_classes), 64)
         parts = [
             self._predict(head_input(self.metric, vectors[block], predictor.reads))
             for block in row_blocks(vectors.shape[0], max(64, 2**23 // width))
         ]
-        return Prediction.joined(parts)
+        return joined(parts)
 
     def nearest_prediction(self, vectors: Floats) -> tuple[Prediction, Floats]:
         """Predict by the nearest stored item, and return the distance to it too."""
@@ -136,10 +150,10 @@ class Pipeline:
         return self.predictor
 
     @cached_property
-    def _predict(self) -> Callable[[Any], Prediction]:
+    def _predict(self) -> Callable[[Any], Any]:
         predictor = self._predictor
-        X, head = self.read_by(predictor.reads), HEADS[predictor.head]
-        return head.predictor(predictor.estimator, X, self.gallery.codes)
+        X, head = self.read_by(predictor.reads), predictor.implementation
+        return head.predictor(predictor.estimator, X, self.gallery.targets)
 
     @cached_property
     def _class_weights(self) -> Floats:

@@ -10,11 +10,12 @@ from marginlearn._base.errors import InputError, option
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.supervision.classes import Classes
 from marginlearn.model.supervision.graded_pairs import GradedPairs
+from marginlearn.model.supervision.numbers import Numbers
 from marginlearn.model.supervision.pairs import Pairs
 from marginlearn.model.supervision.protocol import Supervision
 from marginlearn.model.supervision.triplets import Triplets
 
-_KINDS: list[type[Supervision]] = [Classes, Pairs, GradedPairs, Triplets]
+_KINDS: list[type[Supervision]] = [Classes, Numbers, Pairs, GradedPairs, Triplets]
 KINDS = {kind.name: kind for kind in _KINDS}
 
 

@@ -7,7 +7,14 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn.evaluation._retrieval import scores_by_query
-from marginlearn.evaluation._scores import ConfusionScores, Score, average_precision, mean, roc_auc
+from marginlearn.evaluation._scores import (
+    ConfusionScores,
+    Score,
+    average_precision,
+    mean,
+    roc_auc,
+    value_of,
+)
 from marginlearn.model._spaces import apply
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
 from marginlearn.model.methods.heads import DEFAULT_HEAD, HEADS
@@ -38,7 +45,7 @@ def calibrate_head(
         weights = _weights_for_f1(found, truth, sizes)
     scores = _scores(truth, found.likeliest(weights), found, sizes)
     named = {name: float(each) for name, each in zip(classes, weights, strict=True) if each != 1}
-    return CalibratedHead(calibrator, named, scores)
+    return CalibratedHead(scores, 1 - value_of(scores["accuracy"], len(truth)), calibrator, named)
 
 
 def evaluate_classes(

@@ -22,7 +22,6 @@ from marginlearn.data import (
     check_unique_ids,
     filled_column,
     from_file,
-    is_name,
     read_items,
     respelled,
 )
@@ -35,6 +34,7 @@ from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model._spaces import dense
 from marginlearn.model.calibration.thresholds import Sample, class_distances
 from marginlearn.model.methods.costs import ENOUGH_ROWS
+from marginlearn.model.methods.heads import CLASSES
 from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.state.gallery import Gallery
@@ -42,7 +42,7 @@ from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.supervision.class_scores import calibrate_head, evaluate_classes
 from marginlearn.model.supervision.folds import HELD_OUT_ROWS, Fold, count_folds, time_folds
 from marginlearn.model.supervision.protocol import CalibratedHead, Dataset, Evaluation, Supervision
-from marginlearn.model.supervision.reading import Columns, Items, Training
+from marginlearn.model.supervision.reading import Columns, Items, Training, refuse_items
 
 FEWEST_OPEN_CLASSES = _CLASS_FOLDS = 4
 # Ranking takes time in proportion to a class's size, so larger ones are sampled for validation.
@@ -54,6 +54,7 @@ class Classes(Supervision):
     name, noun, gives = "label", "row", "labels"
     aims = "accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss"
     auto_metrics = "none", "covariance", "lmnn", "adapter"
+    predicts, reference_head, sparse_heads = CLASSES, "logistic", ("linear-svm", "svm")
 
     _task: Task
     texts: Labels
@@ -102,26 +103,18 @@ class Classes(Supervision):
     def read(
         cls, task: Task, table: Table, items: Table | None, columns: Columns
     ) -> tuple[Schema, Dataset]:
-        if items is not None:
-            raise InputError(
-                f"{option('items')} holds what the ids of {option('pair')} or {option('triplet')} "
-                "stand for; pass one."
-            )
+        refuse_items(items)
         label = table.own_label if columns.supervision is None else columns.supervision
-        label, id, group = (from_file(table, each) for each in (label, columns.id, columns.group))
+        label, id = (from_file(table, each) for each in (label, columns.id))
         if label is None:
             table.check_several_columns()
             raise InputError(_lack_of_labels(table))
-        time = from_file(table, columns.time)
-        ignore = columns.ignore if time is None or not is_name(time) else [*columns.ignore, time]
-        schema = Schema.infer(
-            table, label=label, id=id, group=group, ignore=ignore, kinds=columns.kinds
-        )
+        schema = columns.schema_of_rows(table, label, id)
         read, classes = cls._read(task, schema, table, label, id)
         check_unique_ids(table, read.ids)
-        names = np.unique(classes.texts)
+        names, sizes = np.unique(classes.texts, return_counts=True)
         # Subfolders are classes, however few images each has.
-        check_classes(names, np.inf if table.is_listing else len(classes))
+        check_classes(names, None if table.is_listing else sizes)
         _check_task(task, len(names))
         groups, times = columns.groups_and_times(table)
         return schema, Dataset(read, replace(classes, groups=groups, times=times))
@@ -297,5 +290,6 @@ def _lack_of_labels(table: Table) -> str:
         )
     return (
         f"Say which column holds the classes: pass {option('label')} with one of "
-        f"{listed(table.frame.columns)}; or else {option('pair')} or {option('triplet')}."
+        f"{listed(table.frame.columns)}; or else {option('target')} for a number, "
+        f"{option('pair')} or {option('triplet')}."
     )

@@ -1,18 +1,17 @@
 """What `Model` needs of a kind of supervision."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
-from marginlearn._base.errors import InputError, option
+from marginlearn._base.errors import option
 from marginlearn.data import Encoder, Schema, Table, read_items
 from marginlearn.evaluation._scores import Score
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Sample
-from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
@@ -36,16 +35,19 @@ class Dataset:
     def encoded(self, schema: Schema, encoder: Encoder) -> Gallery:
         if isinstance(self.items, Gallery):
             return self.items
-        return self.items.encoded(schema, encoder, self.supervision.labels)
+        return self.items.encoded(
+            schema, encoder, self.supervision.labels, self.supervision.numbers
+        )
 
 
 @dataclass(frozen=True)
 class CalibratedHead:
     """What a head's out-of-fold predictions come to."""
 
-    calibrator: Calibrator
-    class_weights: dict[str, float]
     scores: dict[str, Score]
+    error: float  # from 0 to 1: the share of wrong classes, or of the variance left unexplained
+    calibrator: Calibrator = field(default_factory=Calibrator)
+    class_weights: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Evaluation:
     leading: list[str]  # the scores that a summary shows
     rare: dict[str, Any] | None = None
     details: dict[str, Any] | None = None  # further entries for `evaluate`
-    predictions: Ints | None = None
+    predictions: Any = None  # codes of classes, or numbers
 
 
 class Supervision(Protocol):
@@ -71,8 +73,14 @@ class Supervision(Protocol):
     n_members: ClassVar[int] = 0
     noun: ClassVar[str]
     gives: ClassVar[str]  # what a metric must be able to learn from
-    aims: ClassVar[tuple[str, ...]] = ()  # the scores that ``score_by`` may name
+    aims: ClassVar[
+        tuple[str, ...]
+    ] = ()  # the scores that ``score_by`` may name, the usual one first
     auto_metrics: ClassVar[tuple[str, ...]]
+    predicts: ClassVar[str] = ""  # which table its heads come from, if it has any
+    reference_head: ClassVar[str]  # the unlearned one beside which a named method is scored
+    sparse_heads: ClassVar[tuple[str, ...]]  # those of "auto" for wide sparse rows
+    has_threshold: ClassVar[bool] = True  # between same and different
 
     @property
     def task(self) -> Task: ...
@@ -87,14 +95,24 @@ class Supervision(Protocol):
         return None
 
     @property
+    def numbers(self) -> Floats | None:
+        """Each item's number, for the gallery."""
+        return None
+
+    @property
     def given_classes(self) -> Labels:
         """The classes as the user gave them, in the order of their text."""
         return np.empty(0, object)
 
     @property
     def codes(self) -> Ints:
-        """What a head learns to predict, for each item. Only a kind with heads needs it."""
+        """Each item's class, as a metric learns it. Only a kind with heads needs it."""
         raise TypeError(f"{self.name} has no heads")
+
+    @property
+    def targets(self) -> Any:
+        """What a head learns to predict, for each item."""
+        return self.codes if self.numbers is None else self.numbers
 
     def __len__(self) -> int: ...
 
@@ -128,9 +146,7 @@ class Supervision(Protocol):
     def read_added(
         cls, fitted: FittedModel, table: Table, label: Any, id: Any
     ) -> "tuple[Items, Supervision | None]":
-        """Read items for the gallery, and what it stores of them."""
-        if label is not None:
-            raise InputError(f"This model has no classes, and takes no {option('label')}.")
+        """Read items for the gallery, and what it stores of them, which ``label`` may give."""
         return Items(read_items(fitted.schema, table), fitted.schema.read_ids(table, id)), None
 
     @classmethod
@@ -157,7 +173,7 @@ class Supervision(Protocol):
     def quality(self, values: Floats, queries: Ints) -> Score:
         """Score a metric by what `validate` gave on all folds. More is better."""
 
-    def calibrate_head(self, prediction: Prediction, queries: Ints) -> CalibratedHead:
+    def calibrate_head(self, prediction: Any, queries: Ints) -> CalibratedHead:
         """Calibrate and score out-of-fold predictions. Only a kind with heads needs it."""
         raise TypeError(f"{self.name} has no heads")
 

@@ -13,6 +13,7 @@ from marginlearn.data import (
     Schema,
     Table,
     from_file,
+    is_name,
     previews,
     read_groups,
     read_times,
@@ -32,16 +33,22 @@ class Items:
     def take(self, rows: Ints) -> Self:
         return type(self)(self.frame.iloc[rows], self.ids[rows])
 
-    def encoded(self, schema: Schema, encoder: Encoder, labels: Labels | None = None) -> Gallery:
+    def encoded(
+        self,
+        schema: Schema,
+        encoder: Encoder,
+        labels: Labels | None = None,
+        numbers: Floats | None = None,
+    ) -> Gallery:
         shown = previews(schema.features, self.frame)
-        return Gallery.of(encoder.transform(self.frame), self.ids, labels, shown)
+        return Gallery.of(encoder.transform(self.frame), self.ids, labels, shown, numbers)
 
 
 @dataclass(frozen=True)
 class Columns:
     """The parts that `fit` is told of. Each may be a name or, in Python, values."""
 
-    supervision: Any  # the classes or grades
+    supervision: Any  # the classes, numbers or grades
     id: Any
     group: Any
     time: Any
@@ -53,6 +60,12 @@ class Columns:
         """The names of columns among these."""
         given = [self.supervision, self.id, self.group, self.time, *self.ignore, *self.kinds]
         return [str(each) for each in given if isinstance(each, str | int)]
+
+    def schema_of_rows(self, table: Table, label: Any, id: Any) -> Schema:
+        """Find the features of a table in which each row is an item, with ``label`` known of it."""
+        group, time = (from_file(table, each) for each in (self.group, self.time))
+        ignore = self.ignore if time is None or not is_name(time) else [*self.ignore, time]
+        return Schema.infer(table, label=label, id=id, group=group, ignore=ignore, kinds=self.kinds)
 
     def groups_and_times(self, table: Table) -> tuple[Ints | None, Floats | None]:
         group, time = (from_file(table, each) for each in (self.group, self.time))
@@ -79,3 +92,11 @@ class Training:
     def of(cls, fitted: FittedModel) -> Self:
         gallery = fitted.pipeline.gallery
         return cls(fitted.schema, fitted.task, gallery, gallery.classes, "the model's items")
+
+
+def refuse_items(items: Table | None) -> None:
+    if items is not None:
+        raise InputError(
+            f"{option('items')} holds what the ids of {option('pair')} or {option('triplet')} "
+            "stand for; pass one."
+        )

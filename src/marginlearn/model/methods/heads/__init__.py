@@ -1,14 +1,16 @@
-"""The table of heads. A new one needs a file here, and a line below."""
+"""The heads for classes and for numbers. A new one needs a file here, and a line below."""
 
 from marginlearn.model.methods.heads.blend import BlendHead
 from marginlearn.model.methods.heads.clusters import ClustersHead
 from marginlearn.model.methods.heads.energy import EnergyHead
-from marginlearn.model.methods.heads.knn import NeighborsHead
+from marginlearn.model.methods.heads.knn import NeighborsHead, NeighborsMeanHead
 from marginlearn.model.methods.heads.linear_svm import LinearSvmHead
 from marginlearn.model.methods.heads.logistic import LogisticHead
 from marginlearn.model.methods.heads.multi_metric import MultiMetricHead
 from marginlearn.model.methods.heads.protocol import Head
+from marginlearn.model.methods.heads.ridge import RidgeHead
 from marginlearn.model.methods.heads.svm import SvmHead
+from marginlearn.model.methods.heads.svr import LinearSvrHead, SvrHead
 
 DEFAULT_HEAD = "knn"
 HEADS: dict[str, Head] = {
@@ -21,3 +23,11 @@ HEADS: dict[str, Head] = {
     "logistic": LogisticHead(),
     "blend": BlendHead(),
 }
+REGRESSORS: dict[str, Head] = {
+    DEFAULT_HEAD: NeighborsMeanHead(),
+    "svm": SvrHead(),
+    "linear-svm": LinearSvrHead(),
+    "ridge": RidgeHead(),
+}
+CLASSES, NUMBERS = "classes", "numbers"
+HEADS_FOR = {CLASSES: HEADS, NUMBERS: REGRESSORS}

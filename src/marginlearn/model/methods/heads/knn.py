@@ -1,4 +1,4 @@
-"""The head "knn": a vote of the nearest rows."""
+"""The head "knn": a vote of the nearest rows, or the mean of their numbers."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +10,9 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.model.methods import costs
 from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.methods.heads.protocol import Head
+from marginlearn.model.methods.heads.regressor import Regressor
 from marginlearn.model.methods.method import Method
-from marginlearn.neighbors import NeighborsClassifier
+from marginlearn.neighbors import NeighborsClassifier, NeighborsRegressor
 from marginlearn.neighbors._votes import vote_winners
 
 # So many neighbours are looked through for one of another class. Stored calibrations depend on it.
@@ -40,6 +41,16 @@ class NeighborsHead(Head):
 
     def values_per_row(self, n_classes: int) -> int:
         return 8 * SCORED_NEIGHBORS
+
+
+class NeighborsMeanHead(Regressor):
+    method = Method(NeighborsRegressor, {"n_neighbors": 5}, cost=costs.nothing)
+
+    def fit(self, estimator: Any, X: Floats, y: Floats) -> Any:
+        return estimator
+
+    def predictor(self, estimator: Any, X: Floats, y: Floats) -> Callable[[Any], Floats]:
+        return clone(estimator)._fit(X, y, keep=True).predict
 
 
 def predict_by_nearest(distances: Floats, voters: Ints) -> Prediction:

@@ -1,7 +1,7 @@
 """What a head says of some rows, before calibration."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit, softmax
@@ -61,3 +61,8 @@ class Prediction:
     @property
     def answers(self) -> Ints:
         return self.classes[:, 0]
+
+
+def joined(parts: list[Any]) -> Any:
+    """Join what a head gave for blocks of rows: predictions of classes, or arrays of numbers."""
+    return Prediction.joined(parts) if isinstance(parts[0], Prediction) else np.concatenate(parts)

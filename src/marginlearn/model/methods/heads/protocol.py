@@ -17,9 +17,10 @@ class Split:
     """One fold as a head reads it. Classes are numbered."""
 
     X: Any
-    y: Ints
+    y: Any
     X_query: Any
-    y_query: Ints
+    y_query: Any
+    aim: str | None = None  # the key of the score that the user has asked for
 
     def query_weights(self, estimator: Any) -> Floats:
         """Return what a right answer is worth. A balanced estimator counts each class alike."""
@@ -29,7 +30,10 @@ class Split:
 
 
 class Head(Protocol):
-    """Predicts a class from the gallery. The defaults suit an estimator with ``predict_proba``."""
+    """Predicts from the gallery. The defaults suit a classifier with ``predict_proba``.
+
+    ``y`` is each row's class as a code, or for a `Regressor` its number.
+    """
 
     method: Method
     reads: str = "embeddings"  # or "both": the encoder's vectors and the embeddings
@@ -48,13 +52,17 @@ class Head(Protocol):
         """Make the unfitted estimator for these rows."""
         return self.method.build(settings)
 
-    def fit(self, estimator: Any, X: Any, y: Ints) -> Any:
+    def fit(self, estimator: Any, X: Any, y: Any) -> Any:
         """Return the part of the fit that a model stores."""
         return estimator.fit(X, y)
 
-    def predictor(self, estimator: Any, X: Any, y: Ints) -> Callable[[Any], Prediction]:
+    def predictor(self, estimator: Any, X: Any, y: Any) -> Callable[[Any], Any]:
         """Return the function that predicts. It may index the gallery's rows, ``X`` and ``y``."""
         return lambda rows: Prediction.of_shares(estimator.classes_, estimator.predict_proba(rows))
+
+    def weightiest_rows(self, estimator: Any, X: Any, y: Any, queries: Any, k: int) -> Ints | None:
+        """Return the k gallery rows that weigh most in each answer, or None for the nearest."""
+        return None
 
     def values_per_row(self, n_classes: int) -> int:
         """Say how many numbers a prediction holds for each row while it is made."""
