@@ -53,6 +53,18 @@ def sections(page):
     return page.eval_on_selector_all("header, section", "all => all.map(each => each.id)")
 
 
+def test_a_report_on_numbers_plots_every_row_and_weighs_the_telling_column(browser, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=[*"abc"])
+    table["y"] = 5 * table["b"] + table["c"] ** 2
+    Model("ridge").fit(table[:150], target="y", test=table[150:], report=tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        assert sections(page) == ["verdict", "predictions", "errors", "neighbours", "weights"]
+        assert [each.get_attribute("d").count("M") for each in page.locator(".dots").all()] == [
+            50
+        ] * 2
+        assert page.locator(".bars bdi").first.inner_text() == "b"
+
+
 def point_at(page, number, tap=False):
     dot = page.locator("svg.map").last.locator("circle").nth(number)
     (dot.tap if tap else dot.hover)(force=True)

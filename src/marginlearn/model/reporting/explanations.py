@@ -48,7 +48,7 @@ class Explainer:
         features, effects = self._effects(vectors, answer)
         for rank, places in enumerate(np.argsort(-abs(effects), kind="stable").T[:_SHOWN], 1):
             feature, effect = (each[np.arange(len(places)), places] for each in (features, effects))
-            names = np.where(effect == 0, None, self._names[feature])  # type: ignore[call-overload]
+            names = np.where(effect == 0, None, self._names[feature])
             found[f"column_{rank}"] = pd.array(names, dtype="string")
             found[f"effect_{rank}"] = [float(f"{each:.4g}") for each in effect]
         return found

@@ -78,8 +78,8 @@ class Supervision(Protocol):
     ] = ()  # the scores that ``score_by`` may name, the usual one first
     auto_metrics: ClassVar[tuple[str, ...]]
     predicts: ClassVar[str] = ""  # which table its heads come from, if it has any
-    reference_head: ClassVar[str]  # the unlearned one beside which a named method is scored
-    sparse_heads: ClassVar[tuple[str, ...]]  # those of "auto" for wide sparse rows
+    reference_head: ClassVar[str] = ""  # the unlearned one beside which a named method is scored
+    sparse_heads: ClassVar[tuple[str, ...]] = ()  # those of "auto" for wide sparse rows
     has_threshold: ClassVar[bool] = True  # between same and different
 
     @property

@@ -14,7 +14,7 @@ from marginlearn.model.methods.method import Method
 
 @dataclass(frozen=True)
 class Split:
-    """One fold as a head reads it. Classes are numbered."""
+    """One fold as a head reads it. ``y`` holds the codes of classes, or numbers."""
 
     X: Any
     y: Any
