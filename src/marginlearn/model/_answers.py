@@ -32,7 +32,9 @@ _BLOCK_ANSWERS = 2**17
 _BLOCK_CELLS = 2**23
 
 
-def require_head(fitted: FittedModel, predicts: str | None = None, asked: str = "") -> None:
+def require_head(
+    fitted: FittedModel, predicts: str | None = None, asked: str = "", remedy: str = "leave it out"
+) -> None:
     """Refuse a model without a head, or whose head lacks what the option ``asked`` is about."""
     if fitted.pipeline.predictor is None:
         raise InputError(
@@ -41,10 +43,7 @@ def require_head(fitted: FittedModel, predicts: str | None = None, asked: str = 
             f"{option('target')}."
         )
     if predicts not in (None, own := fitted.pipeline.predicts):
-        raise InputError(
-            f"This model predicts {own}, and {asked} is for {predicts}; leave that out, or use "
-            f"a model that was not fitted with {KINDS[fitted.task.kind].usage()}."
-        )
+        raise InputError(f"This model predicts {own}, and {asked} is for {predicts}; {remedy}.")
 
 
 def predict(
@@ -76,7 +75,7 @@ def predict(
 
 
 def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
-    require_head(fitted, CLASSES, "predict_proba")
+    require_head(fitted, CLASSES, "predict_proba", "use predict")
     pipeline = fitted.pipeline
 
     def answer(items: pd.DataFrame, ids: Labels) -> pd.DataFrame:

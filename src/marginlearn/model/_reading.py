@@ -78,7 +78,8 @@ def read_for_scoring(
         read_items_table(fitted.schema, items, reading),
     )
     if (kind := KINDS[task.kind]).predicts:
-        require_head(fitted, kind.predicts, kind.usage())
+        remedy = f"pass {KINDS[fitted.task.kind].usage()} instead"
+        require_head(fitted, kind.predicts, kind.usage(), remedy)
     return kind.read_test(task, table, named, keywords[task.kind], Training.of(fitted))
 
 
