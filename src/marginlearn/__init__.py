@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from marginlearn import constraints, deep, distances, evaluation, report
+    from marginlearn.kernels import MetricKernelClassifier, MetricKernelRegressor
     from marginlearn.mahalanobis import (
         ITML,
         LFDA,
@@ -52,6 +53,8 @@ __all__ = [
     "KernelMetric",
     "LinearSVC",
     "LinearSVR",
+    "MetricKernelClassifier",
+    "MetricKernelRegressor",
     "Model",
     "MultiMetricLMNN",
     "NearestClusterClassifier",
@@ -84,6 +87,8 @@ _PACKAGE_OF = {
     "NCA": "mahalanobis",
     "PairMetric": "mahalanobis",
     "TripletMetric": "mahalanobis",
+    "MetricKernelClassifier": "kernels",
+    "MetricKernelRegressor": "kernels",
     "Model": "model",
     "Index": "neighbors",
     "NearestClusterClassifier": "neighbors",

@@ -152,6 +152,21 @@ def checked_targets(estimator: Any, y: Any) -> Labels:
     return y if is_plain else checked_labels(y, "y", warn=True)
 
 
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
+        if sample_weight[0] == 1:
+            return sample_weight
+    weights = checked_numbers(sample_weight, "sample_weight", ensure_2d=False)
+    if weights.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight has shape {weights.shape}; give one for each of {n_rows} rows."
+        )
+    if weights.min() < 0:
+        raise InputError(f"Row {weights.argmin()} has a negative weight; use 0 to leave a row out.")
+    return weights
+
+
 def checked_labelled_rows(estimator: Any, X: Any, y: Any, **options: Any) -> tuple[Floats, Labels]:
     """Check the dense rows of a fit, and one label for each."""
     labels, rows = (checked_targets(estimator, y), validated(estimator, X, True, **options))

@@ -249,6 +249,20 @@ def maximum(typing_context: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def square_root(typing_context: Any, vector: Any) -> Any:
+    """Return the square root of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        name = f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
+        prototype = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, prototype, name), arguments
+        )
+
+    return vector(vector), emit
+
+
+@intrinsic
 def where_at_least(typing_context: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Return ``then if a >= b else otherwise``, in each lane."""
 

@@ -3,7 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -125,7 +125,8 @@ class Fit:
         self, encoded: Pipeline, supervision: Supervision, n_refits: int
     ) -> tuple[Choice, OutOfFold | None, Budget]:
         """Cross-validate the candidates, and keep the winner's out-of-fold results."""
-        candidates, vectors = self.candidates.suiting(encoded.encoder), encoded.gallery.vectors
+        vectors = encoded.gallery.vectors
+        candidates = self.candidates.suiting(encoded.encoder, len(encoded.gallery.classes))
         whole = Shape.of(vectors, len(supervision), len(encoded.gallery.classes))
         rows = np.arange(len(encoded.gallery))
         if (sample := supervision.sample(_CHOSEN_ON_ROWS)) is not None:
@@ -133,7 +134,7 @@ class Fit:
             vectors = vectors[rows]
         folds = supervision.split(self.seed, supervision.task.open_set)
         fold = whole.at_most(len(folds[0].train) if folds else 0)
-        budget = Budget(self.time_budget, whole, fold, n_refits)
+        budget = Budget(self.time_budget, whole, fold, n_refits, supervision.is_independent)
         budget.warn_if_too_small(candidates.first)
         if not folds and len(supervision) >= _ENOUGH_TO_SPLIT:
             warnings.warn(
@@ -160,7 +161,8 @@ class Fit:
         budget: Budget,
     ) -> OutOfFold | None:
         """Carry the training part's folds over to the whole gallery, or replace small ones."""
-        if len(rows) >= _FEW_ROWS or not budget.allows_again(chosen):
+        is_left_out = folds and folds.for_distances.data.leaves_one_out(chosen)  # by the last fit
+        if len(rows) >= _FEW_ROWS or is_left_out or not budget.allows_again(chosen):
             return folds and replace(folds, rows=rows[folds.rows])
         data = Folds(encoded.gallery.vectors, supervision, [])
         trial = self._validate(chosen, data, supervision.task.open_set, budget.n_folds)
@@ -194,8 +196,7 @@ class Fit:
             metric = supervision.fit_metric(metric, vectors)
         pipeline = replace(encoded, metric=metric)
         if chosen.head is not None:
-            X = pipeline.read_by(chosen.reads)
-            estimator = chosen.implementation.fit(chosen.build_head(X), X, supervision.targets)
+            estimator, folds = _fit_head(chosen, pipeline.read_by(chosen.reads), supervision, folds)
             predictor = Predictor(chosen.head, estimator, chosen.reads, predicts=chosen.predicts)
             pipeline = pipeline.having(predictor=predictor)
         return calibrate(pipeline, supervision, folds, self.seed)
@@ -222,6 +223,22 @@ class Fit:
             n_validated=len(choice.trial.data.queries) if choice.trial else 0,
             seed=self.seed,
         )
+
+
+def _fit_head(
+    chosen: Candidate, X: Any, supervision: Supervision, folds: OutOfFold | None
+) -> tuple[Any, OutOfFold | None]:
+    """Fit the head on all rows, unless validation has. Its leave-one-out replaces any earlier."""
+    head, trial = chosen.implementation, folds.for_head if folds else None
+    if folds is None or trial is None or not trial.data.leaves_one_out(chosen):
+        return head.fit(chosen.build_head(X), X, supervision.targets), folds
+    if trial.estimator is not None and len(folds.rows) == len(supervision):
+        return trial.estimator, folds
+    estimator, found = head.fit_leaving_one_out(chosen.build_head(X), X, supervision.targets)
+    # A class that the validated rows lack would have shifted the codes.
+    if np.array_equal(supervision.targets[folds.rows], trial.data.supervision.targets):
+        folds = replace(folds, for_head=trial.with_left_out(estimator, found, folds.rows))
+    return estimator, folds
 
 
 def _unfitted(trial: Trial | None) -> Predictor | None:

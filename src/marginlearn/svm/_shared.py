@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.checks import check_choice, check_several_classes
 from marginlearn._base.errors import InputError, quoted
-from marginlearn._base.inputs import checked_labels, checked_numbers
+from marginlearn._base.inputs import checked_labels
 from marginlearn._base.scoring import ClassifierMixin
 
 
@@ -59,21 +59,6 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
             self.margin_, self.duality_gap_ = float(margins[0]), float(gaps[0])
         else:
             self.margin_, self.duality_gap_ = margins, gaps
-
-
-def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    if sample_weight is None or np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
-        if sample_weight[0] == 1:
-            return sample_weight
-    weights = checked_numbers(sample_weight, "sample_weight", ensure_2d=False)
-    if weights.shape != (n_rows,):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}; give one for each of {n_rows} rows."
-        )
-    if weights.min() < 0:
-        raise InputError(f"Row {weights.argmin()} has a negative weight; use 0 to leave a row out.")
-    return weights
 
 
 def class_weights(class_weight: Any, labels: Labels, codes: Ints, weights: Floats | None) -> Floats:

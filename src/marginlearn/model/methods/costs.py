@@ -62,6 +62,11 @@ def adapter(shape: Shape) -> float:
     return 15 * (4e-11 * n * d * d + 1e-7 * d * d + loss) + 2e-10 * shape.d**2 * d
 
 
+def recursive_features(shape: Shape) -> float:
+    n, outputs = min(shape.n, 1500), min(shape.n_classes, 32)
+    return 0.01 + 2e-8 * n * n * (1 + min(outputs, 4) * min(shape.d, 25) / 50) + 1e-3 * shape.d
+
+
 def constrained(shape: Shape) -> float:
     return 0.02 + 2e-8 * shape.d**2 * (min(shape.n, 100_000) + 10 * shape.d)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from marginlearn.deep import DeepMetric
+from marginlearn.kernels._metric import RecursiveFeatureMachine
 from marginlearn.mahalanobis import (
     ITML,
     LFDA,
@@ -49,6 +50,7 @@ METRICS = {
         },
         for_open_set={"adapter_loss": "nca"},
     ),
+    "rfm": Metric(RecursiveFeatureMachine, cost=costs.recursive_features),
     "mmc": Metric(MMC, cost=costs.constrained, learns_from=_PAIRS),
     "nca": Metric(NCA),
     "itml": Metric(ITML, cost=costs.constrained, learns_from=_PAIRS),

@@ -53,6 +53,8 @@ def method_in_words(fitted: FittedModel) -> str:
     predictor = fitted.pipeline.predictor
     if predictor is None or predictor.reads != "vectors":
         return fitted.method
+    if predictor.implementation.learns_metric:
+        return f"{predictor.head}, with {fitted.metric} for search"
     return f"{predictor.head} on the unlearned vectors, with {fitted.metric} for search"
 
 
@@ -69,7 +71,8 @@ def choice(fitted: FittedModel) -> list[str]:
         )
     if predictor is not None and len(qualities) > 1:
         key = fitted.task.aim_among(fitted.validation[0]) or kind.aims[0]
-        skips = ", on the unlearned vectors" if predictor.reads == "vectors" else ""
+        is_plain = predictor.reads == "vectors" and not predictor.implementation.learns_metric
+        skips = ", on the unlearned vectors" if is_plain else ""
         sentences.append(
             f"Predictions: by {predictor.head}{skips}, which nothing clearly beat in {NAMES[key]}: "
             f"{_listed(key, _best_of(fitted.validation, key))}."

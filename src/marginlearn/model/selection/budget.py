@@ -11,6 +11,7 @@ import numpy as np
 
 from marginlearn._base.errors import option_name
 from marginlearn.model.methods.costs import Shape, scoring
+from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.selection.candidates import Candidate, Candidates
 
 _REFIT_SHARE = 0.35  # of the budget, for the last fits of the metric and again of the head
@@ -25,6 +26,7 @@ class Budget:
     whole: Shape
     fold: Shape  # of a fold's training examples
     n_refits: int
+    is_independent: bool = False  # Then a head with leave-one-out needs no folds.
     n_folds: int = 1
     spent: float = 0.0
     left_out: dict[str, float] = field(default_factory=dict)  # with the budget that each needs
@@ -33,6 +35,9 @@ class Budget:
         """Return on how many folds all the candidates could be tried."""
         metrics = [candidates.of_metric(name) for name in candidates.metrics]
         heads = [candidates.table[name] for name, _ in candidates.heads]
+        once = [head for head in heads if self._fits_once(head)]
+        skipped = [candidates.table[name] for head in once for name in head.supersedes]
+        heads = [head for head in heads if head not in once + skipped]
         searches = sum(head.search_cost(self.fold) for head in heads)
         each_fold = sum(head.method.cost(self.fold) for head in heads) + sum(
             self._metric_cost(each) * (2 + len(each.open_settings) if each.open_settings else 1)
@@ -75,6 +80,9 @@ class Budget:
         head = candidate.implementation
         cost, search = head.method.cost(self.fold) * self.n_folds, head.search_cost(self.fold)
         refit = head.method.cost(self.whole) * self.n_refits
+        if self._fits_once(head):
+            # Its one fit is also the first of the last fits, and so may take the budget's time.
+            cost, refit = head.method.cost(self.whole) * self.n_refits, 0
         if is_reference and cost + search + refit > _MINOR_SHARE * self.seconds:
             return 0
         if not (is_needed or is_reference or self._admits(candidate, cost + search, refit)):
@@ -102,6 +110,9 @@ class Budget:
         """Estimate fitting a candidate on all the examples, and scoring it."""
         head = candidate.implementation.method.cost(self.whole) if candidate.head else 0
         return candidate.metric_cost(self.whole) * n_passes + head + scoring(self.whole)
+
+    def _fits_once(self, head: Head) -> bool:
+        return head.has_leave_one_out and self.is_independent
 
     def _metric_cost(self, candidate: Candidate) -> float:
         return candidate.metric_cost(self.fold) + scoring(self.fold)

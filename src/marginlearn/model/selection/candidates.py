@@ -18,6 +18,8 @@ from marginlearn.model.supervision import KINDS
 
 # Vectors this wide may be embeddings. From the second width on, LMNN takes too long for them.
 _EMBEDDING_WIDTH, _WIDE = 32, 128
+# On tables with fewer classes, LMNN takes several times as long as rfm, and retrieves worse.
+_MANY_CLASSES = 10
 # These scores care for small classes, which a head would otherwise be free to ignore.
 _NEED_BALANCE = "balanced_accuracy", "f1", "roc_auc"
 
@@ -122,7 +124,7 @@ class Candidates:
         pairs = [(head, table[head].reads) for head in heads]
         return cls(task, metrics, pairs, {**usual, **settings, **fixed}, name == "auto")
 
-    def suiting(self, encoder: Encoder) -> Self:
+    def suiting(self, encoder: Encoder, n_classes: int) -> Self:
         """Keep those of "auto" that suit this kind of data."""
         if not self.is_auto:
             return replace(self, is_sparse=encoder.is_sparse)
@@ -131,9 +133,12 @@ class Candidates:
             return replace(self, metrics=[BASELINE], heads=heads, is_sparse=True)
         is_long = encoder.width >= _EMBEDDING_WIDTH
         are_embeddings = is_long if encoder.is_ready_made else bool(encoder.blocks)
-        unsuited = set() if are_embeddings else {"adapter"}
+        unsuited = {"rfm"} if are_embeddings else {"adapter"}
+        is_closed = "rfm" in self.metrics and not self.task.open_set
+        if is_closed and not are_embeddings and n_classes < _MANY_CLASSES:
+            unsuited |= {"lmnn"}
         if are_embeddings and encoder.width >= _WIDE:
-            unsuited = {"lmnn", "itml", "triplet-metric"}
+            unsuited |= {"lmnn", "itml", "triplet-metric"}
         return replace(
             self,
             metrics=[each for each in self.metrics if each not in unsuited],
@@ -188,13 +193,13 @@ class Candidates:
 
 def _parse(method: str) -> tuple[str, str]:
     metric, plus, head = (part.strip() for part in method.partition("+"))
-    heads = dict.fromkeys(name for table in HEADS_FOR.values() for name in table)
+    heads = {name: head for table in HEADS_FOR.values() for name, head in table.items()}
     if plus:
         check_choice("The metric before '+'", metric, METRICS)
         check_choice("The head after '+'", head, heads)
         return metric, head
     check_choice(option_name("method"), metric, ["auto", *METRICS, *heads])
-    return (BASELINE, metric) if metric in heads else (metric, DEFAULT_HEAD)
+    return (heads[metric].search_metric, metric) if metric in heads else (metric, DEFAULT_HEAD)
 
 
 def _check_settings(

@@ -97,14 +97,18 @@ class _Chooser:
             return [], []
         self.budget.settle_metrics([each.candidate for each in tried], space.head.error)
         planned: dict[tuple[Any, str], tuple[Candidate, int]] = {}
+        superseded: set[str] = set()
         for number, pair in enumerate([*self.candidates.heads, *self.candidates.references]):
             candidate = self.candidates.with_head(space.candidate, *pair)
-            if (key := (candidate.head, candidate.reads)) not in planned:
+            key = candidate.head, candidate.reads
+            if key not in planned and candidate.head not in superseded:
                 is_reference = number >= len(self.candidates.heads)
                 planned[key] = (
                     candidate,
                     self.budget.reserve_head(candidate, not number, is_reference),
                 )
+                if planned[key][1]:
+                    superseded.update(candidate.implementation.supersedes)
         vote = planned.pop((DEFAULT_HEAD, "embeddings"), None)  # The space's trial has it.
         searched = self.validation.search_heads(
             [each for each in planned.values() if each[1]], space
@@ -125,6 +129,7 @@ class _Chooser:
         }
         are_peers = errors.get("vectors", 1) < 2 * errors.get("embeddings", 0) and len(errors) > 1
         blends = [each for each in trials if each.candidate.reads == "both" and are_peers]
+        blends += [each for each in trials if each.candidate.implementation.has_leave_one_out]
         usual, best = [*blends, *trials][0], max(trials, key=self.head_value)
         if not blends and not usual.candidate.is_unlearned:
             # The metric was chosen on these folds, so its vote gets no benefit of the doubt.

@@ -19,7 +19,7 @@ from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.evaluation._scores import Score
 from marginlearn.model._spaces import apply, dense, head_input, total_variance
-from marginlearn.model.methods.heads.prediction import joined
+from marginlearn.model.methods.heads.prediction import joined, taken
 from marginlearn.model.methods.heads.protocol import Split
 from marginlearn.model.selection.candidates import Candidate
 from marginlearn.model.selection.cluster import Cluster
@@ -70,7 +70,8 @@ class Folds:
         scale = 1 if metric is None else self.variance(number, metric) ** -0.5
         values = self.supervision.validate(self.embedding(metric, scale), fold)
         result = FoldResult(metric, values, None)
-        return result if candidate.head is None else self.fit_head(candidate, number, result)
+        is_done = candidate.head is None or self.leaves_one_out(candidate)
+        return result if is_done else self.fit_head(candidate, number, result)
 
     def search_head(self, candidate: Candidate, metrics: list[Any]) -> dict[str, Any]:
         """Find a head's best settings on the first folds, one for each of the metrics."""
@@ -92,6 +93,16 @@ class Folds:
         ]
         return result._replace(prediction=joined(parts))
 
+    def leaves_one_out(self, candidate: Candidate) -> bool:
+        """Say whether one fit of this candidate's head stands for all the folds."""
+        has_it = candidate.head is not None and candidate.implementation.has_leave_one_out
+        return has_it and self.supervision.is_independent
+
+    def fit_head_once(self, candidate: Candidate) -> tuple[Any, Any]:
+        """Fit a head on all the rows, and predict each from the others."""
+        X, head = apply(None, self.vectors), candidate.implementation
+        return head.fit_leaving_one_out(candidate.build_head(X), X, self.supervision.targets)
+
     def _split(self, candidate: Candidate, number: int, metric: Any) -> Split:
         fold, y = self.folds[number], self.supervision.targets
         X, X_query = (self._read(candidate, metric, rows) for rows in (fold.gallery, fold.query))
@@ -108,6 +119,14 @@ class Trial:
     data: Folds
     candidate: Candidate
     results: list[FoldResult]
+    estimator: Any = None  # the head, if it was fitted on all the rows
+
+    def with_left_out(self, estimator: Any, prediction: Any, rows: Ints | None = None) -> "Trial":
+        """Take the predictions from leave-one-out. ``rows`` are this data's among that fit's."""
+        queries = [fold.query if rows is None else rows[fold.query] for fold in self.data.folds]
+        pairs = zip(self.results, queries, strict=True)
+        results = [each._replace(prediction=taken(prediction, query)) for each, query in pairs]
+        return replace(self, results=results, estimator=estimator)
 
     @cached_property
     def quality(self) -> Score:
@@ -153,12 +172,18 @@ class CrossValidation:
         ]
 
     def fit_heads(self, candidates: list[Candidate], space: Trial) -> list[Trial]:
+        by_fold = [each for each in candidates if not self.data.leaves_one_out(each)]
         jobs = [
             partial(Folds.fit_head, candidate=candidate, number=number, result=result)
-            for candidate in candidates
+            for candidate in by_fold
             for number, result in enumerate(space.results)
         ]
-        return self._trials(candidates, jobs)
+        trials = self._trials(by_fold, jobs)
+        for candidate in filter(self.data.leaves_one_out, candidates):
+            self.advance(candidate.name)
+            for fit in filter(None, self._run([partial(Folds.fit_head_once, candidate=candidate)])):
+                trials.append(replace(space, candidate=candidate).with_left_out(*fit))
+        return sorted(trials, key=lambda trial: candidates.index(trial.candidate))
 
     def _trials(self, candidates: list[Candidate], jobs: list[Any]) -> list[Trial]:
         self.advance(", ".join(each.name for each in candidates))

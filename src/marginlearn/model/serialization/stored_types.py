@@ -19,6 +19,10 @@ from marginlearn.data import (
     TableEncoder,
     Tfidf,
 )
+from marginlearn.kernels._cells import Cells
+from marginlearn.kernels._features import Features
+from marginlearn.kernels._machine import Expert, Machine, Metric
+from marginlearn.kernels._trees import Forest
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Calibration, Sample
@@ -125,11 +129,24 @@ _RECORDS = {
     "Tfidf": _record(Tfidf, "n_texts buckets n_having", {"version": 1}),
     "Pixels": _record(Pixels, "", {"version": 1, "whites": {}}),
     "ReadyMade": _record(ReadyMade),
+    "KernelFeatures": _record(Features, "sources starts widths n_numbers n_binary knots means"),
+    "KernelMachine": _record(Machine, "metric cells experts"),
+    "KernelParameters": _record(Metric, "map linear rough smooth noise"),
+    "KernelCells": _record(Cells, "axes normals offsets"),
+    "KernelExpert": _record(Expert, "rows coefficients slopes"),
+    "Forest": _record(Forest, "columns children values offsets"),
     "Sparse": _record(Sparse, "indices"),
 }
 _SPARSE_MATRIX = "SparseMatrix"
 _PRIVATE_OF_ANY = {"losses": "_losses"}
+_OF_METRIC_KERNEL = {
+    name: f"_{name}"
+    for name in ["features", "machines", "forest", "weights", "scales", "n_features_out"]
+}
 _PRIVATE: dict[str, dict[str, str]] = {
+    "MetricKernelClassifier": _OF_METRIC_KERNEL | {"offsets": "_offsets"},
+    "MetricKernelRegressor": _OF_METRIC_KERNEL | {"target": "_target", "log_range": "_log_range"},
+    "RecursiveFeatureMachine": {"features": "_features"},
     "NeighborsClassifier": {"points": "_points", "codes": "_codes", "map": "_map"},
     "MultiMetricLMNN": {"rows": "_rows", "codes": "_codes"},
     "LinearSVC": {"alphas": "_alphas"},

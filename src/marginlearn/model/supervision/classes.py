@@ -53,7 +53,7 @@ _RANKED_CLASSMATES = 1000
 class Classes(Supervision):
     name, noun, gives = "label", "row", "labels"
     aims = "accuracy", "balanced_accuracy", "f1", "roc_auc", "log_loss"
-    auto_metrics = "none", "covariance", "lmnn", "adapter"
+    auto_metrics = "none", "covariance", "lmnn", "adapter", "rfm"
     predicts, reference_head, sparse_heads = CLASSES, "logistic", ("linear-svm", "svm")
 
     _task: Task
@@ -69,6 +69,10 @@ class Classes(Supervision):
     @property
     def units(self) -> Ints:
         return np.arange(len(self)) if self.groups is None else self.groups
+
+    @property
+    def is_independent(self) -> bool:
+        return self.groups is None and self.times is None and not self.task.open_set
 
     @property
     def labels(self) -> Labels:
@@ -93,7 +97,13 @@ class Classes(Supervision):
         plain = [("logistic", "vectors"), ("svm", "vectors")]
         if are_embeddings:
             return [*votes, ("blend", "both"), *plain]
-        return [*votes, *plain, ("linear-svm", "vectors"), ("svm", "embeddings")]
+        return [
+            *votes,
+            ("metric-kernel", "vectors"),
+            *plain,
+            ("linear-svm", "vectors"),
+            ("svm", "embeddings"),
+        ]
 
     @classmethod
     def quality_name(cls, task: Task) -> str:

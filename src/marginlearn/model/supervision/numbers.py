@@ -46,7 +46,7 @@ class Numbers(Supervision):
 
     name, noun, gives = "target", "row", "labels"
     aims = "rmse", "mae"
-    auto_metrics = "none", "covariance", "adapter"
+    auto_metrics = "none", "covariance", "adapter", "rfm"
     predicts, reference_head, sparse_heads = NUMBERS, "ridge", ("ridge", "linear-svm", "svm")
     has_threshold = False
 
@@ -64,6 +64,10 @@ class Numbers(Supervision):
         return np.arange(len(self)) if self.groups is None else self.groups
 
     @property
+    def is_independent(self) -> bool:
+        return self.groups is None and self.times is None
+
+    @property
     def numbers(self) -> Floats:
         return self.values
 
@@ -79,7 +83,8 @@ class Numbers(Supervision):
     @classmethod
     def auto_heads(cls, are_embeddings: bool, open_set: bool) -> list[tuple[str, str]]:
         plain = [(head, "vectors") for head in ("knn", "ridge", "svm", "linear-svm")]
-        return [("knn", "embeddings"), *plain, ("svm", "embeddings")]
+        kernel = [] if are_embeddings else [("metric-kernel", "vectors")]
+        return [("knn", "embeddings"), *kernel, *plain, ("svm", "embeddings")]
 
     @classmethod
     def quality_name(cls, task: Task) -> str:

@@ -90,6 +90,11 @@ class Supervision(Protocol):
         """A number for each example. Those that share one are not independent."""
 
     @property
+    def is_independent(self) -> bool:
+        """Whether any one example may be predicted from all the others: no groups, and no time."""
+        return False
+
+    @property
     def labels(self) -> Labels | None:
         """Each item's class as text, for the gallery."""
         return None

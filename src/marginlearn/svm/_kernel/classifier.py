@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_choice, check_flag, encode_classes
+from marginlearn._base.checks import check_choice, check_flag, checked_weights, encode_classes
 from marginlearn._base.errors import NotSeparableError, quoted
 from marginlearn.compute._products import Items, stored_products
 from marginlearn.compute._threads import start_workers
@@ -21,7 +21,6 @@ from marginlearn.svm._kernel.solving import solve
 from marginlearn.svm._kernel.sums import class_scores
 from marginlearn.svm._shared import (
     MarginClassifier,
-    checked_weights,
     class_weights,
     weighted_classes,
 )

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.checks import checked_weights
 from marginlearn.compute._products import count_rows
 from marginlearn.svm._kernel.machine import KernelMachine, check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import Problems
-from marginlearn.svm._shared import checked_weights, weighted_rows
+from marginlearn.svm._shared import weighted_rows
 
 
 class OneClassSVM(KernelMachine, OutlierMixin, BaseEstimator):

@@ -8,7 +8,13 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_choice, check_flag, check_several_classes, encode_classes
+from marginlearn._base.checks import (
+    check_choice,
+    check_flag,
+    check_several_classes,
+    checked_weights,
+    encode_classes,
+)
 from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
@@ -17,7 +23,6 @@ from marginlearn.svm._linear.classes import ClassFit
 from marginlearn.svm._linear.solver import Solver
 from marginlearn.svm._shared import (
     MarginClassifier,
-    checked_weights,
     class_weights,
     weighted_rows,
 )

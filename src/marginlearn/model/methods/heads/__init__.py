@@ -6,6 +6,7 @@ from marginlearn.model.methods.heads.energy import EnergyHead
 from marginlearn.model.methods.heads.knn import NeighborsHead, NeighborsMeanHead
 from marginlearn.model.methods.heads.linear_svm import LinearSvmHead
 from marginlearn.model.methods.heads.logistic import LogisticHead
+from marginlearn.model.methods.heads.metric_kernel import MetricKernelHead, MetricKernelNumberHead
 from marginlearn.model.methods.heads.multi_metric import MultiMetricHead
 from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.methods.heads.ridge import RidgeHead
@@ -22,12 +23,14 @@ HEADS: dict[str, Head] = {
     "linear-svm": LinearSvmHead(),
     "logistic": LogisticHead(),
     "blend": BlendHead(),
+    "metric-kernel": MetricKernelHead(),
 }
 REGRESSORS: dict[str, Head] = {
     DEFAULT_HEAD: NeighborsMeanHead(),
     "svm": SvrHead(),
     "linear-svm": LinearSvrHead(),
     "ridge": RidgeHead(),
+    "metric-kernel": MetricKernelNumberHead(),
 }
 CLASSES, NUMBERS = "classes", "numbers"
 HEADS_FOR = {CLASSES: HEADS, NUMBERS: REGRESSORS}

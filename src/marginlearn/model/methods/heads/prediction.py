@@ -66,3 +66,10 @@ class Prediction:
 def joined(parts: list[Any]) -> Any:
     """Join what a head gave for blocks of rows: predictions of classes, or arrays of numbers."""
     return Prediction.joined(parts) if isinstance(parts[0], Prediction) else np.concatenate(parts)
+
+
+def taken(prediction: Any, rows: Ints) -> Any:
+    """Return what a head gave for some of its rows."""
+    if isinstance(prediction, Prediction):
+        return Prediction(*(each[rows] for each in vars(prediction).values()))
+    return prediction[rows]

@@ -39,6 +39,9 @@ class Head(Protocol):
     reads: str = "embeddings"  # or "both": the encoder's vectors and the embeddings
     learns_metric: bool = False
     reads_sparse: bool = False  # Other heads get sparse vectors hashed.
+    has_leave_one_out: bool = False  # Then one fit stands for all folds of independent rows.
+    supersedes: tuple[str, ...] = ()  # heads that "auto" does not try once it has tried this one
+    search_metric: str = "none"  # for a method that names only this head
 
     def search_cost(self, shape: Shape) -> float:
         """Estimate the seconds of `search` on one fold; 0 if it has nothing to search."""
@@ -55,6 +58,10 @@ class Head(Protocol):
     def fit(self, estimator: Any, X: Any, y: Any) -> Any:
         """Return the part of the fit that a model stores."""
         return estimator.fit(X, y)
+
+    def fit_leaving_one_out(self, estimator: Any, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return what `fit` does, and each row's prediction from the others."""
+        raise TypeError(f"{type(self).__name__} has no leave-one-out")
 
     def predictor(self, estimator: Any, X: Any, y: Any) -> Callable[[Any], Any]:
         """Return the function that predicts. It may index the gallery's rows, ``X`` and ``y``."""

@@ -1,0 +1,124 @@
+"""Expand each numeric column into several, so that a linear metric can reshape its range.
+
+A number enters standardised and softly clipped, as its rank, and as piecewise-linear quantile bins.
+A column of two values enters once, and a constant one not at all.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from marginlearn._base.arrays import Bools, Floats, Ints, power_of_two_scale
+
+_SAMPLED_ROWS = 20_000
+_RANK_KNOTS = 256
+_MOST_BINS = 10
+_MOST_FEATURES = 800  # Wider tables get fewer bins.
+_CLIP = 3.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class Features:
+    """The fields are stored in the model file."""
+
+    sources: (
+        Ints  # the column of each feature. Numbers come first, then pairs of values, then bins.
+    )
+    starts: Floats  # a feature is (x − start) / width, before it is clipped
+    widths: Floats
+    n_numbers: int
+    n_binary: int
+    knots: list[Floats]  # for each number: some of its values, and their ranks
+    means: Floats
+
+    @classmethod
+    def fit(cls, X: Floats, expand: bool) -> Self:
+        """Without ``expand``, columns are only centred and brought to one common scale."""
+        X = (
+            X[np.random.default_rng(0).permutation(len(X))[:_SAMPLED_ROWS]]
+            if len(X) > _SAMPLED_ROWS
+            else X
+        )
+        if not expand:
+            unit = power_of_two_scale(np.abs(X).max())
+            spread = np.full(X.shape[1], np.sqrt((X * unit).var(axis=0).mean()) / unit or 1)
+            return cls(
+                np.arange(X.shape[1]),
+                (X * unit).mean(axis=0) / unit,
+                spread,
+                0,
+                0,
+                [],
+                np.zeros(X.shape[1]),
+            )
+        distinct = [np.unique(column, return_counts=True) for column in X.T]
+        numbers = [j for j, (values, _) in enumerate(distinct) if len(values) > 2]
+        binary = [j for j, (values, _) in enumerate(distinct) if len(values) == 2]
+        n_bins = min(_MOST_BINS, _MOST_FEATURES // max(1, len(numbers)) - 2)
+        parts = [(j, *_mean_and_deviation(X[:, j])) for j in numbers]
+        parts += [(j, distinct[j][0][0], np.ptp(distinct[j][0])) for j in binary]
+        for j in numbers if n_bins > 1 else []:
+            edges = distinct[j][0]
+            if len(edges) > n_bins + 1:
+                edges = np.unique(
+                    np.quantile(X[:, j], np.linspace(0, 1, n_bins + 1), method="nearest")
+                )
+            parts += [(j, low, width) for low, width in zip(edges, np.diff(edges), strict=False)]
+        sources, starts, widths = map(np.array, zip(*(parts or [(0, 0.0, np.inf)]), strict=True))
+        knots = [_rank_knots(*distinct[j]) for j in numbers]
+        raw = cls(
+            sources, starts, widths.clip(max=1e300), len(numbers), len(binary), knots, np.zeros(1)
+        )
+        return replace(raw, means=raw.transform(X).mean(axis=0))
+
+    @cached_property
+    def columns(self) -> Ints:
+        """The column of each feature. The ranks follow all others."""
+        return np.append(self.sources, self.sources[: self.n_numbers])
+
+    @cached_property
+    def are_bins(self) -> Bools:
+        positions = np.arange(len(self.columns))
+        first = self.n_numbers + self.n_binary
+        return (positions >= first) & (positions < len(self.sources)) & bool(self.knots)
+
+    def transform(self, X: Floats, dtype: Any = np.float64) -> Floats:
+        Z = np.empty((len(X), len(self.columns)), dtype)
+        for start in range(0, len(X), 4096):
+            Z[start : start + 4096] = self._block(X[start : start + 4096])
+        return Z
+
+    @np.errstate(over="ignore")
+    def _block(self, X: Floats) -> Floats:
+        Z = np.empty((len(X), len(self.columns)))
+        plain = Z[:, : len(self.sources)]
+        np.clip((X[:, self.sources] - self.starts) / self.widths, -1e6, 1e6, out=plain)
+        numbers, others = plain[:, : self.n_numbers], plain[:, self.n_numbers :]
+        numbers /= np.sqrt(1 + (numbers / _CLIP) ** 2)
+        if self.n_numbers or self.n_binary:
+            others.clip(0, 1, out=others)
+        for place, (column, knots) in enumerate(zip(self.sources, self.knots, strict=False)):
+            Z[:, len(self.sources) + place] = np.interp(X[:, column], *knots)
+        Z -= self.means
+        return Z
+
+
+def _mean_and_deviation(column: Floats) -> tuple[float, float]:
+    unit = power_of_two_scale(np.abs(column).max())
+    return (column * unit).mean() / unit, (column * unit).std() / unit
+
+
+def _rank_knots(values: Floats, counts: Ints) -> Floats:
+    """Return some values with their mid-ranks, scaled to the variance of a standardised column."""
+    ranks = (counts.cumsum() - counts / 2) / counts.sum()
+    kept = np.unique(
+        np.searchsorted(ranks, np.linspace(0, 1, _RANK_KNOTS)).clip(max=len(ranks) - 1)
+    )
+    kept = (
+        np.union1d(kept, (kept - 1).clip(0))
+        if len(values) > _RANK_KNOTS
+        else np.arange(len(values))
+    )
+    return np.array([values[kept], ranks[kept] * np.sqrt(12)])
