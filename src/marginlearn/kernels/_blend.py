@@ -10,6 +10,8 @@ from scipy.special import log_softmax
 from marginlearn._base.arrays import Floats, Ints
 
 _SHRINKAGE = 0.05
+_SOFTNESS, _LEAST_SHARE = 0.04, 1e-4
+LINKS = 0.0, 0.4, 0.8
 _MOST_SCORES = 2**22
 
 
@@ -26,8 +28,19 @@ def number_weights(predictions: Floats, y: Floats, weights: Floats) -> Floats:
     return found / found.sum()
 
 
-def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats, Floats]:
-    """Fit a logistic regression with one weight for each member, and an offset for each class."""
+def linked(scores: Floats, means: Floats, spread: float, link: float) -> Floats:
+    """Bring least-squares scores toward log-odds, by the share ``link``.
+
+    Where classes overlap, such a score estimates the probability, and its logarithm is right. Where
+    they are apart it is rather a margin, and is right as it is.
+    """
+    shares = scores * spread + means[:, None]
+    logs = np.log(np.logaddexp(0, shares.clip(-1) / _SOFTNESS) * _SOFTNESS + _LEAST_SHARE)
+    return (1 - link) * scores + link * logs / 2
+
+
+def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[float, Floats, Floats]:
+    """Fit a logistic regression. Return its loss, each member's weight and each class's offset."""
     rows = np.random.default_rng(0).permutation(len(codes))[
         : max(2000, _MOST_SCORES // scores.shape[1])
     ]
@@ -35,7 +48,7 @@ def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats,
     n_rows, n_classes, n_members = scores.shape
     # As in Platt's scaling, the targets stop short of certainty, or separable classes would have
     # infinite weights.
-    doubt = 1 / (n_rows + n_classes)
+    doubt = 0.3 / (n_rows + n_classes)
     targets = np.full((n_rows, n_classes), doubt / n_classes)
     targets[np.arange(n_rows), codes] += 1 - doubt
 
@@ -50,5 +63,5 @@ def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[Floats,
 
     start = np.append(np.full(n_members, 1 / n_members), np.zeros(n_classes))
     bounds = [(1e-3, None)] * n_members + [(None, None)] * n_classes
-    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return found[:n_members], found[n_members:]
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    return found.fun, found.x[:n_members], found.x[n_members:]

@@ -19,8 +19,10 @@ from marginlearn.compute._threads import Workers
 from marginlearn.kernels._features import Features
 from marginlearn.kernels._machine import Metric
 from marginlearn.kernels._matern import Matern
+from marginlearn.kernels._neighborhoods import neighborhoods
 
 _BATCH_ROWS = 400
+_CENTRES, _NEAR, _POOL_ROWS, _STEPS_PER_POOL = 25, 8, 30_000, 10
 _RATE = 0.15
 _FEATURE_PRECISION, _COLUMN_PRECISION = 4.0, 2.0
 _LEAST_NOISE = 1e-4  # of the kernel's height, for float32 to factor it
@@ -95,12 +97,20 @@ def learn_diagonal(
     random, size = np.random.default_rng(seed), min(len(Z), _BATCH_ROWS)
     for step in range(1, n_steps + 1):
         workers.check()
-        rows = random.choice(len(Z), size, replace=False)
+        if step % _STEPS_PER_POOL == 1:
+            pool = random.permutation(len(Z))[:_POOL_ROWS]
+            points = objective.metric(parameters).embed(Z[pool])
+            batches = [
+                neighborhoods(points, random.choice(len(pool), _CENTRES), _NEAR)
+                for _ in range(_STEPS_PER_POOL)
+            ]
+        near = pool[batches.pop()]
+        rows = np.union1d(near, random.choice(len(Z), max(0, size - len(near)), replace=False))
         gradient: Floats = np.zeros_like(parameters)
         gradient[-1] = -np.sqrt(square[-1]) - 1  # If K cannot be factored, the noise must rise.
         with suppress(np.linalg.LinAlgError):
             gradient = objective.gradient(
-                parameters, Z[rows], Y[rows], weights[rows], size / len(Z)
+                parameters, Z[rows], Y[rows], weights[rows], len(rows) / len(Z)
             )
         mean, square = 0.8 * mean + 0.2 * gradient, 0.95 * square + 0.05 * gradient**2
         direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + 1e-8)

@@ -85,7 +85,7 @@ class MetricKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 L = learn_map(
                     self._features, Z[own], few[own], weights[own], self.n_iterations, workers
                 )
-                tuning = others[:_METRIC_ROWS]
+                tuning = others[: 10 * _METRIC_ROWS]
                 metric = tuned_metric(L, Z[tuning], few[tuning], weights[tuning], workers)
                 is_left_out = np.isin(np.arange(len(Z)), others)
                 machine, scores = Machine.fit(
@@ -302,31 +302,48 @@ class MetricKernelClassifier(ClassifierMixin, MetricKernel):
         # Class weights are only to move the boundary, which the calibration does.
         own = weights / compute_sample_weight(self.class_weight, y)[kept]
         own /= own.mean()
-        centred = classes - np.average(classes, axis=0, weights=own).astype(np.float32)
-        Y = centred / np.sqrt(np.average(np.square(centred).mean(axis=1), weights=own))
-        scores = _both_sides(self._fit_members(X[kept], Y, own, classes))
+        means = np.average(classes, axis=0, weights=own)
+        centred = classes - means.astype(np.float32)
+        spread = float(np.sqrt(np.average(np.square(centred).mean(axis=1), weights=own)))
+        scores = self._fit_members(X[kept], centred / spread, own, classes)
+        self._means, self._spread = (
+            np.append(1 - means, means) if len(means) == 1 else means,
+            spread,
+        )
         with start_workers(self.n_jobs):
-            blend, self._offsets = _blend.class_weights(scores, codes, weights)
-            self._finish(blend)
+            fits = [
+                _blend.class_weights(self._log_odds(scores, link), codes, weights)
+                for link in _blend.LINKS
+            ]
+            best = int(np.argmin([loss for loss, _, _ in fits]))
+            self._link, self._offsets = _blend.LINKS[best], fits[best][2]
+            self._finish(fits[best][1])
         self.leave_one_out_ = np.empty((len(X), len(self.classes_)))
         self.leave_one_out_[kept] = self._probabilities(scores)
         if not kept.all():
-            self.leave_one_out_[~kept] = self._probabilities(
-                _both_sides(self._unchecked_scores(X[~kept]))
-            )
+            self.leave_one_out_[~kept] = self._probabilities(self._unchecked_scores(X[~kept]))
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's probabilities, in the order of ``classes_``."""
-        return self._probabilities(_both_sides(self._scores(X)))
+        return self._probabilities(self._scores(X))
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class."""
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
 
+    def _log_odds(self, scores: Floats, link: float) -> Floats:
+        """Put the members' scores on one scale. Each of two classes gets half of their one score."""
+        is_binary, n_kernels = scores.shape[1] == 1, len({*self._members})
+        scores = np.concatenate([-scores, scores], axis=1) if is_binary else scores.copy()
+        own = scores[..., :n_kernels]
+        own[:] = _blend.linked(own, self._means, self._spread, link)
+        return scores / (1 + is_binary)
+
     def _probabilities(self, scores: Floats) -> Floats:
-        return softmax((scores * self._weights).sum(axis=2) + self._offsets, axis=1)
+        logits = (self._log_odds(scores, self._link) * self._weights).sum(axis=2)
+        return softmax(logits + self._offsets, axis=1)
 
 
 class MetricKernelRegressor(RegressorMixin, MetricKernel):
@@ -417,8 +434,3 @@ def _halves(rows: Ints) -> list[tuple[Ints, Ints]]:
         return [(rows, rows)]
     first, second = np.array_split(rows, 2)
     return [(first, second), (second, first)]
-
-
-def _both_sides(scores: Floats) -> Floats:
-    """Give each of two classes half of their one score."""
-    return np.concatenate([-scores, scores], axis=1) / 2 if scores.shape[1] == 1 else scores

@@ -12,15 +12,16 @@ from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.kernels._features import Features
 from marginlearn.kernels._machine import Metric
 from marginlearn.kernels._matern import TILE, Matern
+from marginlearn.kernels._neighborhoods import neighborhoods
 from marginlearn.kernels._ridge import solve_ridge
 
 _KERNEL, _NOISE = Matern(1.0, 0.0), 0.05
 _GRADIENTS = 6000  # Rows are sampled, if there are many outputs.
 _MOST_DIRECTIONS, _MOST_OUTPUTS = 256, 32
 _NEGLIGIBLE = 1e-3  # of the distance's variance
-_TUNING_ROWS = 700
+_CENTRES, _NEAR = 16, 50
 # The weight of the smooth kernel, the factor on distances, and the noise.
-_SETTINGS = [(0, 1, 0.02), (0, 1, 0.2), (1, 1, 0.02), (1, 2, 0.01)]
+_SETTINGS = [(0, 1, 0.02), (0, 1, 0.2), (0, 1, 1.0), (1, 1, 0.02), (1, 2, 0.01), (1, 4, 0.01)]
 
 
 def few_outputs(Y: Floats) -> Floats:
@@ -55,12 +56,10 @@ def learn_map(
 
 
 def tuned_metric(L: Floats, Z: Floats, Y: Floats, weights: Floats, workers: Workers) -> Metric:
-    """Choose the kernel and the noise by leave-one-out, on some of these rows."""
-    points, Y, weights = (
-        Z[:_TUNING_ROWS] @ L.astype(Z.dtype),
-        Y[:_TUNING_ROWS],
-        weights[:_TUNING_ROWS],
-    )
+    """Choose the kernel and the noise by leave-one-out, around the first of these rows."""
+    points = Z @ L.astype(Z.dtype)
+    rows = neighborhoods(points, np.arange(_CENTRES), _NEAR)
+    points, Y, weights = points[rows], Y[rows], weights[rows]
 
     def error(setting: tuple[int, int, float]) -> float:
         smooth, factor, noise = setting

@@ -11,7 +11,6 @@ import numpy as np
 
 from marginlearn._base.errors import option_name
 from marginlearn.model.methods.costs import Shape, scoring
-from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.selection.candidates import Candidate, Candidates
 
 _REFIT_SHARE = 0.35  # of the budget, for the last fits of the metric and again of the head
@@ -34,10 +33,9 @@ class Budget:
     def most_folds(self, candidates: Candidates) -> float:
         """Return on how many folds all the candidates could be tried."""
         metrics = [candidates.of_metric(name) for name in candidates.metrics]
-        heads = [candidates.table[name] for name, _ in candidates.heads]
-        once = [head for head in heads if self._fits_once(head)]
-        skipped = [candidates.table[name] for head in once for name in head.supersedes]
-        heads = [head for head in heads if head not in once + skipped]
+        tried = [candidates.with_head(metrics[-1], *each) for each in candidates.heads]
+        skipped = [name for each in tried for name in each.implementation.supersedes]
+        heads = [c.implementation for c in tried if not (self._fits_once(c) or c.head in skipped)]
         searches = sum(head.search_cost(self.fold) for head in heads)
         each_fold = sum(head.method.cost(self.fold) for head in heads) + sum(
             self._metric_cost(each) * (2 + len(each.open_settings) if each.open_settings else 1)
@@ -80,7 +78,7 @@ class Budget:
         head = candidate.implementation
         cost, search = head.method.cost(self.fold) * self.n_folds, head.search_cost(self.fold)
         refit = head.method.cost(self.whole) * self.n_refits
-        if self._fits_once(head):
+        if self._fits_once(candidate):
             # Its one fit is also the first of the last fits, and so may take the budget's time.
             cost, refit = head.method.cost(self.whole) * self.n_refits, 0
         if is_reference and cost + search + refit > _MINOR_SHARE * self.seconds:
@@ -111,8 +109,8 @@ class Budget:
         head = candidate.implementation.method.cost(self.whole) if candidate.head else 0
         return candidate.metric_cost(self.whole) * n_passes + head + scoring(self.whole)
 
-    def _fits_once(self, head: Head) -> bool:
-        return head.has_leave_one_out and self.is_independent
+    def _fits_once(self, candidate: Candidate) -> bool:
+        return candidate.has_leave_one_out and self.is_independent
 
     def _metric_cost(self, candidate: Candidate) -> float:
         return candidate.metric_cost(self.fold) + scoring(self.fold)

@@ -54,6 +54,12 @@ class Candidate:
         return not (has_metric or (self.head and self.implementation.learns_metric))
 
     @property
+    def has_leave_one_out(self) -> bool:
+        """Whether its head has, and no metric that has seen the rows comes before it."""
+        is_plain = self.metric == BASELINE or self.reads == "vectors"
+        return self.head is not None and self.implementation.has_leave_one_out and is_plain
+
+    @property
     def open_settings(self) -> list[str]:
         """The metric's settings that validation is to choose."""
         return [name for name in METRICS[self.metric].searched if name not in self.metric_settings]
@@ -121,7 +127,8 @@ class Candidates:
             )
         _check_settings(method, settings, metrics, heads, kind.predicts or CLASSES)
         usual = {"class_weight": "balanced"} if task.score_by in _NEED_BALANCE else {}
-        pairs = [(head, table[head].reads) for head in heads]
+        is_alone = name in table and table[name].search_metric != BASELINE
+        pairs = [(head, "vectors" if is_alone else table[head].reads) for head in heads]
         return cls(task, metrics, pairs, {**usual, **settings, **fixed}, name == "auto")
 
     def suiting(self, encoder: Encoder, n_classes: int) -> Self:
@@ -135,14 +142,16 @@ class Candidates:
         are_embeddings = is_long if encoder.is_ready_made else bool(encoder.blocks)
         unsuited = {"rfm"} if are_embeddings else {"adapter"}
         is_closed = "rfm" in self.metrics and not self.task.open_set
+        heads = KINDS[self.task.kind].auto_heads(are_embeddings, self.task.open_set)
         if is_closed and not are_embeddings and n_classes < _MANY_CLASSES:
             unsuited |= {"lmnn"}
+            heads = [each for each in heads if each != ("metric-kernel", "embeddings")]
         if are_embeddings and encoder.width >= _WIDE:
             unsuited |= {"lmnn", "itml", "triplet-metric"}
         return replace(
             self,
             metrics=[each for each in self.metrics if each not in unsuited],
-            heads=KINDS[self.task.kind].auto_heads(are_embeddings, self.task.open_set),
+            heads=heads,
         )
 
     @property
@@ -178,6 +187,8 @@ class Candidates:
         if head not in dict(self.heads) and head != DEFAULT_HEAD:  # They were meant for another.
             settings = {"class_weight": settings.get("class_weight")}
         reads = "embeddings" if (candidate.metric, reads) == (BASELINE, "vectors") else reads
+        if reads == "embeddings" and candidate.metric != BASELINE:
+            settings = {**self.table[head].behind_metric, **settings}
         if self.is_sparse and candidate.metric == BASELINE and self.table[head].reads_sparse:
             reads = "sparse"
         predicts = KINDS[self.task.kind].predicts

@@ -95,8 +95,7 @@ class Folds:
 
     def leaves_one_out(self, candidate: Candidate) -> bool:
         """Say whether one fit of this candidate's head stands for all the folds."""
-        has_it = candidate.head is not None and candidate.implementation.has_leave_one_out
-        return has_it and self.supervision.is_independent
+        return candidate.has_leave_one_out and self.supervision.is_independent
 
     def fit_head_once(self, candidate: Candidate) -> tuple[Any, Any]:
         """Fit a head on all the rows, and predict each from the others."""

@@ -144,7 +144,8 @@ _OF_METRIC_KERNEL = {
     for name in ["features", "machines", "forest", "weights", "scales", "n_features_out"]
 }
 _PRIVATE: dict[str, dict[str, str]] = {
-    "MetricKernelClassifier": _OF_METRIC_KERNEL | {"offsets": "_offsets"},
+    "MetricKernelClassifier": _OF_METRIC_KERNEL
+    | {name: f"_{name}" for name in ["means", "spread", "link", "offsets"]},
     "MetricKernelRegressor": _OF_METRIC_KERNEL | {"target": "_target", "log_range": "_log_range"},
     "RecursiveFeatureMachine": {"features": "_features"},
     "NeighborsClassifier": {"points": "_points", "codes": "_codes", "map": "_map"},

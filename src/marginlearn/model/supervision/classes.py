@@ -97,13 +97,8 @@ class Classes(Supervision):
         plain = [("logistic", "vectors"), ("svm", "vectors")]
         if are_embeddings:
             return [*votes, ("blend", "both"), *plain]
-        return [
-            *votes,
-            ("metric-kernel", "vectors"),
-            *plain,
-            ("linear-svm", "vectors"),
-            ("svm", "embeddings"),
-        ]
+        kernels = [("metric-kernel", "embeddings"), ("metric-kernel", "vectors")]
+        return [*votes, *kernels, *plain, ("linear-svm", "vectors"), ("svm", "embeddings")]
 
     @classmethod
     def quality_name(cls, task: Task) -> str:

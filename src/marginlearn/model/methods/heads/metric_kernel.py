@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,11 @@ def _cost(shape: Shape) -> float:
 
 class MetricKernelHead(Head):
     method = Method(MetricKernelClassifier, {"trees": True}, cost=_cost)
-    reads, learns_metric, has_leave_one_out = "vectors", True, True
+    learns_metric = has_leave_one_out = True
     supersedes, search_metric = ("svm", "linear-svm"), "rfm"
+    behind_metric = MappingProxyType(
+        {"metric": "full", "expand": False, "n_iterations": 0, "trees": False}
+    )
 
     def fit(self, estimator: Any, X: Floats, y: Any) -> Any:
         return self.fit_leaving_one_out(estimator, X, y)[0]

@@ -41,7 +41,8 @@ class Head(Protocol):
     reads_sparse: bool = False  # Other heads get sparse vectors hashed.
     has_leave_one_out: bool = False  # Then one fit stands for all folds of independent rows.
     supersedes: tuple[str, ...] = ()  # heads that "auto" does not try once it has tried this one
-    search_metric: str = "none"  # for a method that names only this head
+    search_metric: str = "none"  # for a method that names only this head, which reads the vectors
+    behind_metric: Mapping[str, Any] = {}  # its usual settings where it reads learned embeddings
 
     def search_cost(self, shape: Shape) -> float:
         """Estimate the seconds of `search` on one fold; 0 if it has nothing to search."""
