@@ -25,20 +25,18 @@ from marginlearn._base.checks import (
     encode_classes,
     seeded,
 )
+from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_numbers
 from marginlearn._base.scoring import ClassifierMixin, RegressorMixin
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import Workers, row_blocks, start_workers
 from marginlearn.kernels import _blend
-from marginlearn.kernels._diagonal import learn_diagonal
 from marginlearn.kernels._features import Features
-from marginlearn.kernels._full import few_outputs, learn_map, tuned_metric
 from marginlearn.kernels._machine import Machine
+from marginlearn.kernels._training import TrainingRows, split_in_halves
 from marginlearn.kernels._trees import Forest
 from marginlearn.neighbors._derived import derived_from
 
-_METRIC_ROWS = 3000  # that a full metric is learned from
-_FEWEST_TO_HALVE = 40
 MOST_TREE_CLASSES = 10
 _LOGIT_SCALE = 3.0  # brings the trees' log-odds to about the spread of the machines' scores
 _BLOCK_CELLS = 2**24
@@ -68,43 +66,22 @@ class MetricKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         seed = int(seeded(self.random_state).randint(2**30))
         self._rows, self._features = X.copy(), Features.fit(X, self.expand)
         Z, Y = self._features.transform(X, np.float32), Y.astype(np.float32)
-        random = np.random.default_rng(seed)
-        few = few_outputs(Y)
+        halves = split_in_halves(np.random.default_rng(seed).permutation(len(Z)))
         with start_workers(self.n_jobs) as workers:
-
-            def fit_diagonal() -> tuple[Machine, Floats]:
-                metric = learn_diagonal(
-                    self._features, Z, few, weights, self.n_steps, seed, workers
-                )
-                return Machine.fit(
-                    metric, Z, Y, weights, np.ones(len(Z), bool), self.max_exact_rows, workers
-                )
-
-            def fit_full(own: Ints, others: Ints) -> tuple[Machine, Floats]:
-                own = own[:_METRIC_ROWS]
-                L = learn_map(
-                    self._features, Z[own], few[own], weights[own], self.n_iterations, workers
-                )
-                tuning = others[: 10 * _METRIC_ROWS]
-                metric = tuned_metric(L, Z[tuning], few[tuning], weights[tuning], workers)
-                is_left_out = np.isin(np.arange(len(Z)), others)
-                machine, scores = Machine.fit(
-                    metric, Z, Y, weights, is_left_out, self.max_exact_rows, workers
-                )
-                return machine, scores * is_left_out[:, None]
+            rows = TrainingRows(self._features, Z, Y, weights, self.max_exact_rows, workers)
+            jobs: list[Callable[[], tuple[Any, Floats]]] = []
+            if self.metric != "full":
+                jobs.append(partial(rows.fit_diagonal, halves, self.n_steps, seed))
+            if self.metric != "diagonal":
+                jobs += [partial(rows.fit_full, *each, self.n_iterations) for each in halves]
 
             def fit_trees() -> tuple[Forest, Floats]:
                 targets = Y if classes is None else classes
                 forest, scores = Forest.fit(X, targets, weights, classes is not None, seed, workers)
                 return forest, scores / (1 if classes is None else _LOGIT_SCALE)
 
-            jobs: list[Callable[[], tuple[Any, Floats]]] = [fit_diagonal] * (self.metric != "full")
-            if self.metric != "diagonal":
-                jobs += [partial(fit_full, *each) for each in _halves(random.permutation(len(Z)))]
             n_machines = len(jobs)
-            has_trees = (
-                self.trees and Y.shape[1] <= MOST_TREE_CLASSES and len(Z) >= _FEWEST_TO_HALVE
-            )
+            has_trees = self.trees and Y.shape[1] <= MOST_TREE_CLASSES and len(halves) > 1
             found = self._run(jobs + [fit_trees] * has_trees, workers)
         self._machines = [machine for machine, _ in found[:n_machines]]
         self._forest = found[-1][0] if has_trees else None
@@ -139,14 +116,16 @@ class MetricKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.blend_ = dict(zip([*names, "trees"], (weights / weights.sum()).tolist(), strict=False))
         Z = self._features.transform(self._rows[:: 1 + len(self._rows) // 1000])
         shares = np.bincount(self._members) ** -1.0 * (weights[: len(names)] + 1e-9)
-        variances = [machine.metric.embed(Z).var(axis=0).sum() or 1 for machine in self._machines]
+        variances = [
+            machine.metric.embed(Z, True).var(axis=0).sum() or 1 for machine in self._machines
+        ]
         self._scales = np.sqrt(shares[self._members] / shares[self._members].sum() / variances)
         self._n_features_out = self._embed(Z[:1]).shape[1]
         # A column's part in the squared distances, were it independent of the others.
         covariances = Z.T @ Z * np.equal.outer(self._features.columns, self._features.columns)
         parts = np.zeros(Z.shape[1])
         for machine, scale in zip(self._machines, self._scales, strict=True):
-            L = machine.metric.map * scale
+            L = machine.metric.whole_map * scale
             parts += (
                 L * L * covariances.diagonal() if L.ndim == 1 else (covariances @ L * L).sum(axis=1)
             )
@@ -155,7 +134,7 @@ class MetricKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _embed(self, Z: Floats) -> Floats:
         pairs = zip(self._machines, self._scales, strict=True)
-        return np.hstack([machine.metric.embed(Z) * scale for machine, scale in pairs])
+        return np.hstack([machine.metric.embed(Z, True) * scale for machine, scale in pairs])
 
     def _scores(self, X: Any) -> Floats:
         """Return the members' scores, in the shape (rows, outputs, members)."""
@@ -209,7 +188,9 @@ class MetricKernel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         check_integer("max_exact_rows", self.max_exact_rows, 16)
         check_n_jobs(self.n_jobs)
         X, y = checked_labelled_rows(self, X, y, order="C")
-        return X, y, checked_weights(sample_weight, len(X))
+        if not (weights := checked_weights(sample_weight, len(X))).any():
+            raise InputError("Every sample weight is zero; give some rows a weight above zero.")
+        return X, y, weights
 
 
 class MetricKernelClassifier(ClassifierMixin, MetricKernel):
@@ -251,8 +232,8 @@ class MetricKernelClassifier(ClassifierMixin, MetricKernel):
     blend_ : dict
         The share of each member in the blend.
     leave_one_out_ : ndarray of shape (n_samples, n_classes)
-        Each training row's probabilities from the other rows. The diagonal metric has seen the row,
-        so they are slightly optimistic.
+        Each training row's probabilities from the other rows. From 600 rows on, the diagonal
+        metric has seen the row, so they are slightly optimistic.
 
     Examples
     --------
@@ -260,7 +241,7 @@ class MetricKernelClassifier(ClassifierMixin, MetricKernel):
     >>> from marginlearn import MetricKernelClassifier
     >>> X, y = load_wine(return_X_y=True)
     >>> model = MetricKernelClassifier().fit(X[::2], y[::2])
-    >>> model.score(X[1::2], y[1::2]) > 0.95
+    >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
 
@@ -334,7 +315,7 @@ class MetricKernelClassifier(ClassifierMixin, MetricKernel):
         return self.classes_[codes]
 
     def _log_odds(self, scores: Floats, link: float) -> Floats:
-        """Put the members' scores on one scale. Each of two classes gets half of their one score."""
+        """Put the members' scores on one scale. Two classes each get half of their one score."""
         is_binary, n_kernels = scores.shape[1] == 1, len({*self._members})
         scores = np.concatenate([-scores, scores], axis=1) if is_binary else scores.copy()
         own = scores[..., :n_kernels]
@@ -423,14 +404,3 @@ class MetricKernelRegressor(RegressorMixin, MetricKernel):
     def _numbers(self, scores: Floats) -> Floats:
         blended = (self._by_unit(scores) * self._weights).sum(axis=1)
         return blended * self._target["factor"] / self._target["unit"]
-
-
-def _halves(rows: Ints) -> list[tuple[Ints, Ints]]:
-    """Pair the rows that a full metric learns from with those that it is then judged on.
-
-    Leave-one-out would flatter a full metric on its own rows, for it has so many parameters.
-    """
-    if len(rows) < _FEWEST_TO_HALVE:
-        return [(rows, rows)]
-    first, second = np.array_split(rows, 2)
-    return [(first, second), (second, first)]

@@ -34,8 +34,15 @@ class Metric:
     def kernel(self) -> Matern:
         return Matern(self.rough, self.smooth)
 
-    def embed(self, Z: Floats) -> Floats:
-        own = self.map.astype(Z.dtype)
+    @property
+    def whole_map(self) -> Floats:
+        """The map under which distances are about those that the kernel and the linear term see."""
+        if self.linear is None:
+            return self.map
+        return np.sqrt((2 * self.rough + 3 * self.smooth) * self.map**2 + self.linear**2)
+
+    def embed(self, Z: Floats, is_whole: bool = False) -> Floats:
+        own = (self.whole_map if is_whole else self.map).astype(Z.dtype)
         return Z * own if own.ndim == 1 else Z @ own
 
 
