@@ -7,16 +7,18 @@ import argparse
 import contextlib
 import io
 import re
+import resource
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_svmlight_file, make_friedman1
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -87,10 +89,12 @@ def xrfm(X: pd.DataFrame, y: Any, is_classes: bool) -> Predict:
     return predict if is_classes else lambda rows: mean + deviation * np.ravel(predict(rows))
 
 
-def estimator(X: pd.DataFrame, y: Any, is_classes: bool) -> Predict:
+def estimator(X: pd.DataFrame, y: Any, is_classes: bool, metric: str = "both") -> Predict:
     encoder = encoder_for(X)
     kind = MetricKernelClassifier if is_classes else MetricKernelRegressor
-    return answers(kind(n_jobs=THREADS).fit(encoder.transform(X), y), is_classes, encoder.transform)
+    return answers(
+        kind(metric, n_jobs=THREADS).fit(encoder.transform(X), y), is_classes, encoder.transform
+    )
 
 
 def auto(X: pd.DataFrame, y: Any, is_classes: bool) -> Predict:
@@ -102,6 +106,7 @@ METHODS = {
     "CatBoost": catboost,
     "histogram boosting": boosting,
     "xrfm": xrfm,
+    "full metric": partial(estimator, metric="full"),
     "estimator": estimator,
     "auto": auto,
 }
@@ -138,15 +143,38 @@ def measure(method: str, name: str, train: pd.DataFrame, test: pd.DataFrame) -> 
     return [-np.log(chances).mean(), np.mean(found.argmax(axis=1) != truth), seconds]
 
 
+def growth() -> None:
+    """Print the estimator's error, time and memory on ever more rows of 30 columns."""
+    X, y = make_friedman1(520_000, 30, random_state=0)
+    truth = y + 4 * np.sin(12 * X[:, 5] * X[:, 6]) * np.cos(6 * X[:, 7])
+    y = truth + np.random.default_rng(0).standard_normal(len(y))
+    print("| Rows | RMSE from the truth | Fit | Peak memory |\n|---|---|---|---|")
+    for n in [8000, 32_000, 125_000, 500_000]:
+        start = time.perf_counter()
+        fitted = MetricKernelRegressor(n_jobs=THREADS).fit(X[:n], y[:n])
+        seconds, errors = time.perf_counter() - start, fitted.predict(X[-20_000:]) - truth[-20_000:]
+        peak, error = (
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+            np.mean(errors**2) ** 0.5,
+        )
+        print(f"| {n:,} | {error:.3f} | {seconds:.0f} s | {peak:.1f} GB |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
+    parser.add_argument("--data", type=Path, help="the folder of data sets")
     parser.add_argument("--large", action="store_true", help="letter, a9a and all of diamonds.csv")
+    parser.add_argument("--growth", action="store_true", help="synthetic rows, with no peer")
     parser.add_argument("--only", default="", help="a pattern to find in a table's name")
     parser.add_argument("--methods", nargs="+", default=[*METHODS], choices=METHODS)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     threadpool_limits(THREADS)
+    if options.growth:
+        growth()
+        return
+    if options.data is None:
+        parser.error("pass --data or --growth")
     first, *others = options.methods
     print(f"| Table | {first} |", " | ".join(f"{each} ÷" for each in others), "|")
     print("|---" * (2 + len(others)) + "|")
@@ -155,7 +183,7 @@ def main() -> None:
         if not re.search(options.only, name):
             continue
         for method in [] if results else options.methods:  # Importing and compiling are not timed.
-            measure(method, name, train[:600], train[:600])
+            measure(method, name, train[:700], train[:700])
         results.append([measure(method, name, train, test) for method in options.methods])
         (loss, errors, seconds), *rest = found = np.array(results[-1])
         own = f"{loss:,.4g}{'' if np.isnan(errors) else f', {errors:.2%}'}, {seconds:.1f} s"

@@ -91,5 +91,5 @@ def test_ctrl_c_while_learning_ends_quietly(run, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(LMNN, "_fit_pass", interrupt)
-    outcome = run(*FIT.split())
+    outcome = run(*FIT.split(), "--method", "lmnn")
     assert (outcome.status, outcome.err.strip()) == (130, "")

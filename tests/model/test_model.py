@@ -78,9 +78,8 @@ def test_the_baseline_stays_euclidean_when_the_vote_takes_another_distance():
 def test_auto_learns_where_learning_helps():
     info = Model().fit(*signal_among_noise()).info()
     assert info["method"] != "none"
-    metric = info["metric"]
     tried = {trial["method"] for trial in info["validation"]}
-    assert tried == {"none", "covariance", "lmnn", "logistic", "linear-svm", "svm", f"{metric}+svm"}
+    assert tried == {"none", "covariance", "rfm", "logistic", "metric-kernel"}
     assert info["test"]["model"]["accuracy"] > 0.95 > 0.75 > info["test"]["baseline"]["accuracy"]
 
 
@@ -91,8 +90,13 @@ def test_auto_adapts_embeddings_and_says_so():
     assert info["choice"][0].startswith(f"Distance: {info['metric']} did best")
 
 
-def test_auto_keeps_the_baseline_where_nothing_beats_it():
-    assert Model().fit(*blobs(apart=20)).info()["method"] == "none"
+def test_auto_keeps_the_plain_distance_where_no_learned_one_beats_it():
+    assert Model().fit(*blobs(apart=20)).info()["metric"] == "none"
+
+
+def test_auto_tries_an_svm_if_a_setting_is_for_one():
+    tried = Model().fit(*blobs(), set={"C": 3}).info()["validation"]
+    assert {"svm", "linear-svm"} < {trial["method"] for trial in tried}
 
 
 def test_lmnn_takes_the_number_of_passes_that_validated_best():

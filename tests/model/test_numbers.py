@@ -61,7 +61,7 @@ def test_a_head_answers_as_scikit_learn_does_on_the_standardised_target(head, pe
 def test_auto_finds_a_curve_in_any_unit(scale, shift):
     X, y = wave()
     info = Model().fit(X + np.array([0, 1000]), target=scale * y + shift).info()
-    assert info["head"] == "svm"
+    assert info["head"] == "metric-kernel"
     assert info["test"]["model"]["r2"] > 0.98 > info["test"]["baseline"]["r2"]
 
 

@@ -129,7 +129,7 @@ def test_a_head_on_the_unlearned_vectors_is_not_named_after_the_metric():
     X[:, 1] += 2.2 * (y == 1)
     info = Model().fit(X, y, dimensions=1).info()
     assert (info["head_reads"], info["method"]) == ("vectors", info["head"])
-    assert info["description"].endswith(f"unlearned vectors, with {info['metric']} for search")
+    assert info["description"] == f"{info['head']}, with {info['metric']} for search"
     assert info["table"][1][0] == f"model ({info['head']})"
 
 

@@ -5,7 +5,8 @@
 over the distance's weights w, those of a linear term v, the mix of Matérn kernels and the noise λ.
 A log-weight is a sum of three terms: its feature's, its column's and a common one. The first two
 have Gaussian priors, so a column's features stay together unless the data insist. Adam takes each
-step on a random batch of rows, so the cost does not grow with their number.
+step on a batch of rows, half in neighbourhoods and half at random, so the cost does not grow with
+their number.
 """
 
 from contextlib import suppress
@@ -53,7 +54,8 @@ class Likelihood:
         """Return the gradient, estimated from rows that are this ``share`` of all."""
         metric = self.metric(parameters)
         A, B = Z * metric.map.astype(Z.dtype), Z * np.asarray(metric.linear, Z.dtype)
-        values, slopes = metric.kernel.values_and_slopes(A, A)
+        products, norms = A @ A.T, np.einsum("ij,ij->i", A, A)
+        values, slopes = metric.kernel.of_products(products.copy(), norms, norms, True)
         K = values + B @ B.T
         K[np.diag_indices(len(K))] += metric.noise / weights
         inverse = _inverse(K)
@@ -64,7 +66,7 @@ class Likelihood:
         np.fill_diagonal(slopes, 0)
         by_w = 2 * np.einsum("ij,ij->j", A, slopes @ A - slopes.sum(axis=1, keepdims=True) * A)
         by_v = 2 * np.einsum("ij,ij->j", B, Q @ B)
-        by_rough = np.vdot(Q, Matern(metric.rough, 0).values(A, A))
+        by_rough = np.vdot(Q, Matern(metric.rough, 0).of_products(products, norms, norms)[0])
         by_mix = np.array([by_rough, np.vdot(Q, values) - by_rough])
         by_noise = Q.diagonal() @ (1 / weights)
         by_mix += by_noise * _LEAST_NOISE * np.array(metric.kernel)
@@ -100,12 +102,11 @@ def learn_diagonal(
         if step % _STEPS_PER_POOL == 1:
             pool = random.permutation(len(Z))[:_POOL_ROWS]
             points = objective.metric(parameters).embed(Z[pool])
-            batches = [
-                neighborhoods(points, random.choice(len(pool), _CENTRES), _NEAR)
-                for _ in range(_STEPS_PER_POOL)
-            ]
-        near = pool[batches.pop()]
-        rows = np.union1d(near, random.choice(len(Z), max(0, size - len(near)), replace=False))
+            centres = random.choice(len(pool), _STEPS_PER_POOL * _CENTRES)
+            batches = np.split(pool[neighborhoods(points, centres, _NEAR)], _STEPS_PER_POOL)
+        near = np.unique(batches.pop())
+        others = np.setdiff1d(random.choice(len(Z), size, replace=False), near, assume_unique=True)
+        rows = np.append(near, others)[:size]
         gradient: Floats = np.zeros_like(parameters)
         gradient[-1] = -np.sqrt(square[-1]) - 1  # If K cannot be factored, the noise must rise.
         with suppress(np.linalg.LinAlgError):

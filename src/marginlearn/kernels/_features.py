@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints, power_of_two_scale
+from marginlearn.compute._compiling import compiled
 
 _SAMPLED_ROWS = 20_000
 _RANK_KNOTS = 256
@@ -69,7 +70,13 @@ class Features:
         sources, starts, widths = map(np.array, zip(*(parts or [(0, 0.0, np.inf)]), strict=True))
         knots = [_rank_knots(*distinct[j]) for j in numbers]
         raw = cls(
-            sources, starts, widths.clip(max=1e300), len(numbers), len(binary), knots, np.zeros(1)
+            sources,
+            starts,
+            widths.clip(max=1e300),
+            len(numbers),
+            len(binary),
+            knots,
+            np.zeros(len(sources) + len(numbers)),
         )
         return replace(raw, means=raw.transform(X).mean(axis=0))
 
@@ -84,25 +91,60 @@ class Features:
         first = self.n_numbers + self.n_binary
         return (positions >= first) & (positions < len(self.sources)) & bool(self.knots)
 
+    def __post_init__(self) -> None:
+        # Compiled code checks no index, and these may come from a file.
+        sizes = {
+            len(self.sources),
+            len(self.starts),
+            len(self.widths),
+            len(self.means) - self.n_numbers,
+        }
+        if len(sizes) > 1 or not self.n_numbers == len(self.knots) <= len(self.sources):
+            raise ValueError("The features' arrays differ in length.")
+
     def transform(self, X: Floats, dtype: Any = np.float64) -> Floats:
-        Z = np.empty((len(X), len(self.columns)), dtype)
-        for start in range(0, len(X), 4096):
-            Z[start : start + 4096] = self._block(X[start : start + 4096])
+        if not 0 <= self.sources.min() <= self.sources.max() < X.shape[1]:
+            raise ValueError("The rows lack a column that the features read.")
+        Z, n_expanded = np.empty((len(X), len(self.columns)), dtype), self.n_numbers + self.n_binary
+        parts = self.sources, self.starts, 1 / self.widths, self._padded_knots, self.means
+        _expand(np.ascontiguousarray(X), *parts, n_expanded > 0, Z)
         return Z
 
-    @np.errstate(over="ignore")
-    def _block(self, X: Floats) -> Floats:
-        Z = np.empty((len(X), len(self.columns)))
-        plain = Z[:, : len(self.sources)]
-        np.clip((X[:, self.sources] - self.starts) / self.widths, -1e6, 1e6, out=plain)
-        numbers, others = plain[:, : self.n_numbers], plain[:, self.n_numbers :]
-        numbers /= np.sqrt(1 + (numbers / _CLIP) ** 2)
-        if self.n_numbers or self.n_binary:
-            others.clip(0, 1, out=others)
-        for place, (column, knots) in enumerate(zip(self.sources, self.knots, strict=False)):
-            Z[:, len(self.sources) + place] = np.interp(X[:, column], *knots)
-        Z -= self.means
-        return Z
+    @cached_property
+    def _padded_knots(self) -> Floats:
+        """Each number's knots, with the last repeated up to a power of two."""
+        size = 2 ** max((each.shape[1] for each in self.knots), default=1).bit_length()
+        padded = [np.pad(each, [(0, 0), (0, size - each.shape[1])], "edge") for each in self.knots]
+        return np.reshape(padded, (-1, 2, size))
+
+
+@compiled(error_model="numpy")
+def _expand(
+    X: Floats,
+    sources: Ints,
+    starts: Floats,
+    factors: Floats,
+    knots: Floats,
+    means: Floats,
+    is_clipped: bool,
+    Z: Floats,
+) -> None:
+    low, high = (0.0, 1.0) if is_clipped else (-1e6, 1e6)
+    for i in range(len(X)):
+        for k in range(len(knots), len(sources)):
+            Z[i, k] = min(max((X[i, sources[k]] - starts[k]) * factors[k], low), high) - means[k]
+        for k in range(len(knots)):
+            x, values, ranks = X[i, sources[k]], knots[k, 0], knots[k, 1]
+            z = min(max((x - starts[k]) * factors[k], -1e6), 1e6)
+            Z[i, k] = z / np.sqrt(1 + (z / _CLIP) ** 2) - means[k]
+            below, step = 0, len(values) // 2
+            while step:  # A bisection without branches, which would be guessed wrong half the time.
+                below, step = below + step * (values[below + step] < x), step // 2
+            above = min(below + 1, len(values) - 1)
+            gap = values[above] - values[below]
+            share = min(max((x - values[below]) / gap, 0.0), 1.0) if gap else 0.0
+            rank = ranks[below] + share * (ranks[above] - ranks[below])
+            Z[i, len(sources) + k] = rank - means[len(sources) + k]
 
 
 def _mean_and_deviation(column: Floats) -> tuple[float, float]:

@@ -58,7 +58,9 @@ def learn_map(
 def tuned_metric(L: Floats, Z: Floats, Y: Floats, weights: Floats, workers: Workers) -> Metric:
     """Choose the kernel and the noise by leave-one-out, around the first of these rows."""
     points = Z @ L.astype(Z.dtype)
-    rows = neighborhoods(points, np.arange(_CENTRES), _NEAR)
+    rows = np.arange(len(points))
+    if len(rows) > _CENTRES * _NEAR:
+        rows = np.unique(neighborhoods(points, rows[:_CENTRES], _NEAR))
     points, Y, weights = points[rows], Y[rows], weights[rows]
 
     def error(setting: tuple[int, int, float]) -> float:

@@ -55,21 +55,23 @@ class Matern(NamedTuple):
         workers.map(fill, reversed(row_blocks(len(A), TILE)))
         return K
 
+    def of_products(
+        self, products: Floats, left: Floats, right: Floats, has_slopes: bool = False
+    ) -> tuple[Floats, Floats]:
+        """Turn inner products into values in place, given each side's squared norms."""
+        slopes = np.empty_like(products) if has_slopes else products[:0]
+        _apply(products.reshape(-1), slopes.reshape(-1), left, right, *map(float, self))
+        return products, slopes
+
     def _tile(self, A: Floats, B: Floats, has_slopes: bool) -> tuple[Floats, Floats]:
-        values = A @ np.ascontiguousarray(B.T)
-        slopes = np.empty_like(values) if has_slopes else values[:0]
-        norms = (np.einsum("ij,ij->i", each, each) for each in (A, B))
-        _apply(
-            values.reshape(-1), slopes.reshape(-1), *norms, float(self.rough), float(self.smooth)
-        )
-        return values, slopes
+        left, right = (np.einsum("ij,ij->i", each, each) for each in (A, B))
+        return self.of_products(A @ B.T, left, right, has_slopes)
 
 
 @compiled(_nrt=False)
 def _apply(
     values: Floats, slopes: Floats, left: Floats, right: Floats, rough: float, smooth: float
 ) -> None:
-    """Turn inner products into kernel values in place, given each side's squared norms."""
     as_written()
     width, zero = len(right), full(values, 0)
     for row in range(len(left)):

@@ -10,8 +10,7 @@ from marginlearn._base.arrays import Floats, Ints
 
 
 def neighborhoods(points: Floats, centres: Ints, size: int) -> Ints:
-    """Return the distinct rows that are among the ``size`` nearest to some centre."""
-    if size * len(centres) >= len(points):
-        return np.arange(len(points))
+    """Return the ``size`` nearest rows to each centre, in no order."""
+    size = min(size, len(points))
     nearness = 2 * points[centres] @ points.T - np.einsum("ij,ij->i", points, points)
-    return np.unique(np.argpartition(nearness, -size)[:, -size:])
+    return np.argpartition(nearness, -size)[:, -size:]

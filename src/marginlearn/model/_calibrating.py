@@ -35,6 +35,7 @@ class OutOfFold:
     for_distances: Trial
     for_head: Trial | None  # another only in an open set, where it is on known classes
     rows: Ints  # of the validated items, in the gallery
+    left_out: Any = None  # the final head's leave-one-out predictions for the gallery
 
 
 def calibrate(
@@ -50,6 +51,9 @@ def calibrate(
         predictor = replace(pipeline.predictor, calibrator=calibrator, class_weights=weights)
         pipeline = pipeline.having(predictor=predictor)
         predictions = _observe_predictions(pipeline, head.data, head.results, folds.rows)
+        if predictor.predicts == NUMBERS and folds.left_out is not None:
+            every = Sample(np.arange(len(supervision)), {"prediction": folds.left_out})
+            predictions = [every.subsample(MOST_OBSERVED, np.random.default_rng(seed))]
     return _finish(pipeline, supervision, distances, predictions, seed)
 
 

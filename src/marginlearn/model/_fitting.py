@@ -232,13 +232,13 @@ def _fit_head(
     head, trial = chosen.implementation, folds.for_head if folds else None
     if folds is None or trial is None or not trial.data.leaves_one_out(chosen):
         return head.fit(chosen.build_head(X), X, supervision.targets), folds
-    if trial.estimator is not None and len(folds.rows) == len(supervision):
-        return trial.estimator, folds
+    if trial.whole is not None and len(folds.rows) == len(supervision):
+        return trial.whole[0], replace(folds, left_out=trial.whole[1])
     estimator, found = head.fit_leaving_one_out(chosen.build_head(X), X, supervision.targets)
     # A class that the validated rows lack would have shifted the codes.
     if np.array_equal(supervision.targets[folds.rows], trial.data.supervision.targets):
         folds = replace(folds, for_head=trial.with_left_out(estimator, found, folds.rows))
-    return estimator, folds
+    return estimator, replace(folds, left_out=found)
 
 
 def _unfitted(trial: Trial | None) -> Predictor | None:

@@ -16,6 +16,8 @@ from marginlearn.model.selection.candidates import Candidate, Candidates
 _REFIT_SHARE = 0.35  # of the budget, for the last fits of the metric and again of the head
 _MINOR_SHARE = 0.25  # for a method that is only calibrated, or is only a reference
 _MOST_FITS = 6
+# Beside a head that calibrates itself by leave-one-out, folds serve mainly to choose the metric.
+_ROWS_BESIDE_ONE_FIT = 1200
 _NOTICEABLE_SECONDS = 3
 
 
@@ -34,7 +36,7 @@ class Budget:
         """Return on how many folds all the candidates could be tried."""
         metrics = [candidates.of_metric(name) for name in candidates.metrics]
         tried = [candidates.with_head(metrics[-1], *each) for each in candidates.heads]
-        skipped = [name for each in tried for name in each.implementation.supersedes]
+        skipped = [name for each in tried for name in candidates.superseded_by(each.implementation)]
         heads = [c.implementation for c in tried if not (self._fits_once(c) or c.head in skipped)]
         searches = sum(head.search_cost(self.fold) for head in heads)
         each_fold = sum(head.method.cost(self.fold) for head in heads) + sum(
@@ -42,7 +44,10 @@ class Budget:
             for each in metrics
         )
         has_choice = candidates.is_auto or searches or metrics[0].open_settings
-        return (self.seconds * (1 if has_choice else _MINOR_SHARE) - searches) / (each_fold + 1e-9)
+        most = (self.seconds * (1 if has_choice else _MINOR_SHARE) - searches) / (each_fold + 1e-9)
+        if not any(map(self._fits_once, tried)):
+            return most
+        return min(most, np.ceil(_ROWS_BESIDE_ONE_FIT / max(1, self.whole.n - self.fold.n)))
 
     def warn_if_too_small(self, first: Candidate) -> None:
         """Say so, before the work, if even the cheapest method will overrun."""

@@ -174,6 +174,14 @@ class Candidates:
         own = [(head, "vectors")] if is_plain and self.table[head].reads != "both" else []
         return list(dict.fromkeys([(KINDS[self.task.kind].reference_head, "vectors"), *own]))
 
+    def superseded_by(self, head: Head) -> list[str]:
+        """Name the heads that need no trial beside this one, unless something calls for them."""
+        if self.task.score_by == "mae":  # An SVM can predict the median, and least squares cannot.
+            return []
+        given = {name.removeprefix("head__") for name in self.settings} - NOT_SETTABLE
+        given -= {*head.method.setting_names}
+        return [n for n in head.supersedes if given.isdisjoint(self.table[n].method.setting_names)]
+
     def of_metric(self, metric: str) -> Candidate:
         """Make a metric's candidate, with the head by which metrics are compared."""
         usual = METRICS[metric].for_open_set if self.task.open_set else {}

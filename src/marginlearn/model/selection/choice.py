@@ -108,7 +108,7 @@ class _Chooser:
                     self.budget.reserve_head(candidate, not number, is_reference),
                 )
                 if planned[key][1]:
-                    superseded.update(candidate.implementation.supersedes)
+                    superseded.update(self.candidates.superseded_by(candidate.implementation))
         vote = planned.pop((DEFAULT_HEAD, "embeddings"), None)  # The space's trial has it.
         searched = self.validation.search_heads(
             [each for each in planned.values() if each[1]], space

@@ -118,14 +118,14 @@ class Trial:
     data: Folds
     candidate: Candidate
     results: list[FoldResult]
-    estimator: Any = None  # the head, if it was fitted on all the rows
+    whole: tuple[Any, Any] | None = None  # the head and its leave-one-out, if it had one fit
 
     def with_left_out(self, estimator: Any, prediction: Any, rows: Ints | None = None) -> "Trial":
         """Take the predictions from leave-one-out. ``rows`` are this data's among that fit's."""
         queries = [fold.query if rows is None else rows[fold.query] for fold in self.data.folds]
         pairs = zip(self.results, queries, strict=True)
         results = [each._replace(prediction=taken(prediction, query)) for each, query in pairs]
-        return replace(self, results=results, estimator=estimator)
+        return replace(self, results=results, whole=(estimator, prediction))
 
     @cached_property
     def quality(self) -> Score:
