@@ -12,7 +12,7 @@ from marginlearn._base.arrays import Floats, Ints
 _SHRINKAGE = 0.05
 _SOFTNESS, _LEAST_SHARE = 0.04, 1e-4
 LINKS = 0.0, 0.4, 0.8
-_MOST_SCORES = 2**22
+_MOST_SCORES, _MOST_STEPS = 2**19, 40
 
 
 def number_weights(predictions: Floats, y: Floats, weights: Floats) -> Floats:
@@ -42,7 +42,7 @@ def linked(scores: Floats, means: Floats, spread: float, link: float) -> Floats:
 def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[float, Floats, Floats]:
     """Fit a logistic regression. Return its loss, each member's weight and each class's offset."""
     rows = np.random.default_rng(0).permutation(len(codes))[
-        : max(2000, _MOST_SCORES // scores.shape[1])
+        : max(500, _MOST_SCORES // scores.shape[1])
     ]
     scores, codes, weights = scores[rows], codes[rows], weights[rows] / weights[rows].sum()
     n_rows, n_classes, n_members = scores.shape
@@ -63,5 +63,12 @@ def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[float, 
 
     start = np.append(np.full(n_members, 1 / n_members), np.zeros(n_classes))
     bounds = [(1e-3, None)] * n_members + [(None, None)] * n_classes
-    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    found = minimize(
+        loss_and_gradient,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxiter": _MOST_STEPS},
+    )
     return found.fun, found.x[:n_members], found.x[n_members:]

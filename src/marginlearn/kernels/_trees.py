@@ -13,9 +13,9 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._threads import Workers, row_blocks
 
-_BINS = 128
+_BINS, _MOST_FEATURES = 128, 40  # tried at a node
 _LEAST_ROWS, _PENALTY, _FEATURE_SHARE = 8, 1.0, 0.3
-_ROUNDS_AT_ONCE, _PATIENCE, _MOST_ROUNDS = 10, 20, 1000
+_ROUNDS_AT_ONCE, _PATIENCE, _MOST_TREES = 10, 20, 1000
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,12 @@ def _ensemble(
     n_leaves = int(np.clip(np.sqrt(n_train) / 3.2, 6, 64))
     rate = float(np.clip(0.08 * (n_train / 10_000) ** 0.25, 0.08, 0.2))
     scores, random = np.repeat(offsets[:, None], Y.shape[1], axis=1), np.random.default_rng(seed)
-    n_chosen = max(min(len(bins), 2), round(_FEATURE_SHARE * len(bins)))
+    n_chosen = int(np.clip(round(_FEATURE_SHARE * len(bins)), min(len(bins), 2), _MOST_FEATURES))
     trees: list[Any] = []
     best, least, best_scores = 0, np.inf, scores[:, n_train:].T.copy()
-    while len(trees) * _ROUNDS_AT_ONCE < min(_MOST_ROUNDS, best * _ROUNDS_AT_ONCE + _PATIENCE):
+    while len(trees) * _ROUNDS_AT_ONCE < min(
+        _MOST_TREES // len(Y), best * _ROUNDS_AT_ONCE + _PATIENCE
+    ):
         workers.check()
         shape = _ROUNDS_AT_ONCE * len(Y), 2 * n_leaves - 1
         tree = np.full(shape, -1, np.int32), np.zeros(shape, np.uint8), np.zeros(shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.kernels import MetricKernelClassifier, MetricKernelRegressor
+from marginlearn.kernels._estimators import MOST_TREE_CLASSES
 from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.methods.heads.protocol import Head
@@ -22,10 +23,9 @@ def _cost(shape: Shape) -> float:
     n, width = shape.n, min(12 * shape.d, max(800, 2 * shape.d))
     size, count = (n, 1) if n <= _EXACT_ROWS else (_LOCAL_ROWS, 2 * n / _LOCAL_ROWS)
     solves = count * size**2 * (1e-11 * size + 1.5e-11 * (width + shape.n_classes) + 3e-9)
-    trees = (
-        2e-6 * n * (10 + shape.d) * (max(1, shape.n_classes - 1) if shape.n_classes <= 10 else 0)
-    )
-    return min(1, n / 400) ** 2 * (0.4 + 1e-3 * width) + solves + trees / 2
+    trees = 1.2e-5 * n * min(1 + 0.3 * shape.d, 40) * (1 + (shape.n_classes > 2))
+    outputs = trees if shape.n_classes <= MOST_TREE_CLASSES else 1e-6 * n * shape.n_classes
+    return min(1, n / 400) ** 2 * (0.4 + 1.5e-3 * width) + solves + outputs
 
 
 class MetricKernelHead(Head):
