@@ -87,9 +87,10 @@ def fit(
             "Learning",
             "NAME",
             "auto (default), a metric, a head, or metric+head. Metrics: none, covariance, lmnn, "
-            "adapter, mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn, and the "
+            "adapter, rfm, mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn, and the "
             "neural contrastive, ddml, triplet, magnet, supcon, cosent. "
-            "Heads: knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. "
+            "Heads: metric-kernel, "
+            "knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. "
             "For --target: knn, svm, linear-svm, ridge.",
         ),
     ] = "auto",

@@ -48,12 +48,12 @@ class Model:
     Parameters
     ----------
     method : str, default="auto"
-        A metric ("none", "covariance", "lmnn", "adapter", "mmc", "nca", "itml", "lfda",
+        A metric ("none", "covariance", "lmnn", "adapter", "rfm", "mmc", "nca", "itml", "lfda",
         "pair-metric", "triplet-metric", "kernel-lmnn", or the neural "contrastive", "ddml",
-        "triplet", "magnet", "supcon", "cosent"), a head ("knn", "energy", "multi-metric",
-        "clusters", "svm", "linear-svm", "logistic", "blend"), both as in "lmnn+svm", or "auto" for
-        the best of several on validation rows. The heads for a number are "knn", "svm",
-        "linear-svm" and "ridge".
+        "triplet", "magnet", "supcon", "cosent"), a head ("metric-kernel", "knn", "energy",
+        "multi-metric", "clusters", "svm", "linear-svm", "logistic", "blend"), both as in
+        "lmnn+svm", or "auto" for the best of several on validation rows. The heads for a number are
+        "knn", "svm", "linear-svm" and "ridge".
     encoder : str, optional
         For texts or images: a model's name on the Hugging Face Hub or its folder, or "tfidf" or
         "pixels", which need no download. For both, as in "text=tfidf,image=pixels".
