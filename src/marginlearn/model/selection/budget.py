@@ -47,7 +47,7 @@ class Budget:
         most = (self.seconds * (1 if has_choice else _MINOR_SHARE) - searches) / (each_fold + 1e-9)
         if not any(map(self._fits_once, tried)):
             return most
-        return min(most, np.ceil(_ROWS_BESIDE_ONE_FIT / max(1, self.whole.n - self.fold.n)))
+        return min(most, np.ceil(_ROWS_BESIDE_ONE_FIT / max(1, self.fold.n / 4)))  # of five folds
 
     def warn_if_too_small(self, first: Candidate) -> None:
         """Say so, before the work, if even the cheapest method will overrun."""
