@@ -205,7 +205,10 @@ def test_a_bad_value_is_an_error_that_names_its_row(call):
             if call.takes_sparse and name in "XAB" and isinstance(bad, float):
                 forms += [sparse.csr_array(values), sparse.coo_matrix(values)]
             for form in forms[: 1 if call.name == "edit" else None]:
-                with pytest.raises(InputError, match=message):
+                # A list of labels with some text gets a warning, which the tests make an error.
+                may_warn = isinstance(bad, str) and isinstance(form, list) and values.ndim == 1
+                expected = (InputError, UserWarning) if may_warn else InputError
+                with pytest.raises(expected, match=message):
                     call(**{name: form})
 
 
@@ -252,9 +255,16 @@ def test_a_frame_is_never_read_by_position(call):
                 call(frame, **frames | {last: frame(spoiled(rows, np.nan))})
 
 
-def test_frames_with_other_names_are_refused_with_the_difference():
-    with pytest.raises(InputError, match="B lacks 'b' and adds 'c'; give both the same names"):
-        distances.cosine(FRAMES["pandas"](ROWS), FRAMES["arrow"](ROWS, ["c", "a"]))
+def test_frames_with_other_names_are_matched_by_position_with_a_warning():
+    with pytest.warns(UserWarning, match="B lacks 'b' and adds 'c'; give both the same names"):
+        found = distances.cosine(FRAMES["pandas"](ROWS), FRAMES["arrow"](ROWS, ["c", "a"]))
+    np.testing.assert_allclose(found, distances.cosine(ROWS, ROWS), atol=1e-12)
+
+
+def test_a_list_of_labels_with_text_and_numbers_is_read_as_text():
+    with pytest.warns(UserWarning, match="all read as text"):
+        fitted = marginlearn.NeighborsClassifier(1).fit([[0], [1], [2]], [1, 2, "other"])
+    assert fitted.classes_.tolist() == ["1", "2", "other"]
 
 
 def test_a_matrix_is_matched_to_the_rows_by_name():

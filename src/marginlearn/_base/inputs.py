@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Integral
@@ -169,6 +170,11 @@ def checked_labels(given: Any, name: str, *, warn: bool = False) -> Labels:
         is_text = np.array([isinstance(label, str) for label in labels])
         is_odd = is_text if 2 * is_text.sum() <= len(labels) else ~is_text
         remedy = "the labels mix text with numbers, so give every row one type of label"
+        if is_odd.any() and isinstance(given, list | tuple):  # NumPy reads such a list as text.
+            first = int(is_odd.argmax())
+            fault = _error(labels[first], [first], int(is_odd.sum()), name, given, remedy)
+            warnings.warn(f"{fault} They were all read as text.", stacklevel=3)
+            return labels.astype(str)
         refuse_values(labels, is_odd, name, given, remedy)
     return labels
 
@@ -205,11 +211,15 @@ def column_order(given: Any, name: str, known: Sequence[Any] | None, owner: str)
     lacking, extra = ([each for each in known if each not in places], places.keys() - set(known))
     faults = [f"lacks {listed(lacking)}"] if lacking else []
     faults += [f"adds {listed(sorted(extra, key=places.__getitem__))}"] if extra else []
-    raise InputError(
+    message = (
         f"{name} and {owner} name their columns differently: {name} "
         f"{' and '.join(faults) or 'repeats a name'}; give both the same names, or pass arrays "
         "to match them by position."
     )
+    if len(names) != len(known):
+        raise InputError(message)
+    warnings.warn(f"{message} They were matched by position.", stacklevel=3)
+    return slice(None)
 
 
 def checked_like(given: Any, name: str, known: Sequence[Any] | None, owner: str) -> Any:
