@@ -29,7 +29,7 @@ class Cells:
         sample = Z[:: 1 + len(Z) // _SAMPLED_ROWS].astype(np.float64)
         widest = _widest(sample * map if map.ndim == 1 else sample @ map, _AXES)
         axes = map[:, None] * widest if map.ndim == 1 else map @ widest
-        places = cls(axes, np.empty((0, 0)), np.empty(0)).project(Z)
+        places = _project(Z, axes)
         n_nodes = 2 ** int(np.ceil(np.log2(len(Z) / most_rows))) - 1
         members, normals, offsets = (
             [np.arange(len(Z))],
@@ -49,7 +49,7 @@ class Cells:
         return len(self.offsets) + 1
 
     def project(self, Z: Floats) -> Floats:
-        return np.concatenate([Z[rows] @ self.axes for rows in row_blocks(len(Z), 4096)])
+        return _project(Z, self.axes)
 
     def find(self, places: Floats) -> Ints:
         """Return the cell of each row that `project` gave."""
@@ -70,6 +70,10 @@ class Cells:
             if count < len(homes)
             else np.arange(len(homes))
         )
+
+
+def _project(Z: Floats, axes: Floats) -> Floats:
+    return np.concatenate([Z[rows] @ axes for rows in row_blocks(len(Z), 4096)])
 
 
 def _widest(points: Floats, count: int) -> Floats:

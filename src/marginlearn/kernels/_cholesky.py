@@ -15,8 +15,17 @@ from marginlearn.compute._threads import Workers, row_blocks
 _TILE = 256
 
 
+def inverse_factor(matrix: Floats) -> Floats:
+    """Return L⁻¹ of a small matrix L Lᵀ, which it may overwrite."""
+    factor, invert = get_lapack_funcs(["potrf", "trtri"], [matrix])
+    L, failure = factor(matrix, lower=True, overwrite_a=True)
+    if failure:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return invert(L, lower=True, overwrite_c=True)[0]
+
+
 class Cholesky:
-    """The factor L of a matrix, whose lower triangle it overwrites.
+    """The factor L of a matrix, whose tiles below the diagonal it overwrites.
 
     It raises ``LinAlgError`` if the matrix is not positive definite.
     """
@@ -25,14 +34,9 @@ class Cholesky:
         self._L, self._workers = matrix, workers
         self._tiles = row_blocks(len(matrix), _TILE)
         self._inverses: list[Floats] = []  # of the tiles on L's diagonal
-        factor, invert = get_lapack_funcs(["potrf", "trtri"], [matrix])
         for tile in self._tiles:
             done = matrix[tile, : tile.start]
-            L, failure = factor(matrix[tile, tile] - done @ done.T, lower=True)
-            if failure:
-                raise np.linalg.LinAlgError("The matrix is not positive definite.")
-            matrix[tile, tile] = L
-            self._inverses.append(invert(L, lower=True)[0])
+            self._inverses.append(inverse_factor(matrix[tile, tile] - done @ done.T))
             starts = range(tile.stop, len(matrix), 2 * _TILE)
             workers.map(partial(self._eliminate, tile), starts)
 

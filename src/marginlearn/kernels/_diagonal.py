@@ -13,10 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import Workers
+from marginlearn.kernels._cholesky import inverse_factor
 from marginlearn.kernels._features import Features
 from marginlearn.kernels._machine import Metric
 from marginlearn.kernels._matern import Matern
@@ -58,7 +58,9 @@ class Likelihood:
         values, slopes = metric.kernel.of_products(products.copy(), norms, norms, True)
         K = values + B @ B.T
         K[np.diag_indices(len(K))] += metric.noise / weights
-        inverse = _inverse(K)
+        # NumPy's products let other threads run, which SciPy's potri does not.
+        root = inverse_factor(K.T)
+        inverse = root.T @ root
         alpha = inverse @ Y
         # The derivative of the objective by K.
         Q = (inverse - alpha @ alpha.T / Y.shape[1]) * Z.dtype.type(0.5 / share)
@@ -117,13 +119,3 @@ def learn_diagonal(
         direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.95**step)) + 1e-8)
         parameters -= _RATE * min(1, 2.1 - 2 * step / n_steps) * direction
     return objective.metric(parameters)
-
-
-def _inverse(K: Floats) -> Floats:
-    # NumPy's products let other threads run, which SciPy's potri does not.
-    factor, invert = get_lapack_funcs(["potrf", "trtri"], [K])
-    L, failure = factor(K.T, lower=True, overwrite_a=True)
-    if failure:
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
-    L = invert(L, lower=True, overwrite_c=True)[0]
-    return L.T @ L

@@ -91,8 +91,9 @@ def _item_names(folder: Path) -> tuple[str, list[str]]:
             f"passed over: {listed(others, 3)}.",
             stacklevel=2,
         )
-    return kind, sorted(items, key=_natural_sort_key)
+    return kind, sorted(items, key=natural_sort_key)
 
 
-def _natural_sort_key(name: str) -> tuple[str, str]:
+def natural_sort_key(name: str) -> tuple[str, str]:
+    """Order names by the value of their numbers, so that 2 comes before 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name

@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 from marginlearn._base.errors import InputError, listed
 from marginlearn.data.formats.arrow import arrow_frame, flattened
-from marginlearn.data.formats.folders import is_image_name
+from marginlearn.data.formats.folders import is_image_name, natural_sort_key
 from marginlearn.data.formats.parquet_limits import batches, checked_chunk_rows
 
 _SUFFIXES = (".parquet", ".pq", ".parq")
@@ -75,7 +75,7 @@ def _parts(folder: Path) -> list[Path]:
             "to keep them apart, name a file or a subfolder.",
             stacklevel=2,
         )
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
+    return sorted(parts, key=lambda part: natural_sort_key(str(part)))
 
 
 def _partitions(parts: list[Path], folder: Path) -> dict[str, pa.Array]:
