@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from marginlearn import constraints, deep, distances, evaluation, report
     from marginlearn.kernels import MetricKernelClassifier, MetricKernelRegressor
+    from marginlearn.linking import Linker
     from marginlearn.mahalanobis import (
         ITML,
         LFDA,
@@ -53,6 +54,7 @@ __all__ = [
     "KernelMetric",
     "LinearSVC",
     "LinearSVR",
+    "Linker",
     "MetricKernelClassifier",
     "MetricKernelRegressor",
     "Model",
@@ -89,6 +91,7 @@ _PACKAGE_OF = {
     "TripletMetric": "mahalanobis",
     "MetricKernelClassifier": "kernels",
     "MetricKernelRegressor": "kernels",
+    "Linker": "linking",
     "Model": "model",
     "Index": "neighbors",
     "NearestClusterClassifier": "neighbors",

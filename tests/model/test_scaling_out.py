@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, SchedulerPlugin
 import marginlearn
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.model.selection import cluster as _cluster
+from marginlearn.compute import _cluster
 from marginlearn.model.selection import cross_validation
 
 from samples import fruit

@@ -1,6 +1,7 @@
 """The error for a user's mistake, and the phrases that messages share."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -103,7 +104,7 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Put a count before its noun, in the singular or the plural."""
-    plural = noun + ("es" if noun.endswith("s") else "s")
+    plural = re.sub("(?<=[^aeiou])y$", "ie", noun) + ("es" if noun.endswith("s") else "s")
     return f"{count:,} {noun if count == 1 else plural}"
 
 

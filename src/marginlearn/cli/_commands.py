@@ -9,11 +9,12 @@ from typer.core import TyperCommand
 import marginlearn
 from marginlearn._base.errors import InputError
 from marginlearn.cli import _learning as learning
+from marginlearn.cli import _linking as linking
 from marginlearn.cli import _using as using
 
 # A second one of these would silently replace the first.
 _INPUTS = {
-    *("items", "test", "encoder", "sheet"),
+    *("items", "test", "encoder", "sheet", "model"),
     *("label", "target", "id", "group", "time", "pair", "same", "score", "triplet"),
 }
 
@@ -26,6 +27,8 @@ class _Command(TyperCommand):
         for name in sorted(_INPUTS):
             if names.count(name) > 1:
                 remedy = "join the tables into one" if name in ("items", "test") else "give it once"
+                if name == "items":
+                    remedy += ", or to match the records of two, run marginlearn link LEFT RIGHT"
                 raise InputError(f"--{name} is given more than once, but takes one; {remedy}.")
         return super().parse_args(ctx, args)
 
@@ -56,6 +59,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Learn": [learning.demo, learning.fit, learning.evaluate, learning.report, learning.info],
     "Use": [using.predict, using.search, using.verify, using.cluster, using.embed],
     "Edit the gallery": [using.add, using.remove],
+    "Match records": [linking.link],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -1,9 +1,11 @@
 """Print results for people, or as JSON."""
 
+import itertools
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -30,6 +32,21 @@ def working(title: str) -> AbstractContextManager[Any]:
 def printable(value: object) -> str:
     """Return one line, in which no character of a user's can steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def write_result(parts: Iterable[Any], output: Path | None) -> None:
+    """Write a table to a file or as CSV to standard output, each part as it comes."""
+    from marginlearn.data.writing import as_csv, write_table
+
+    with working("Working"):
+        if output is not None:
+            write_table(parts, output)
+            return
+        texts = as_csv(parts)
+        first = next(texts)  # The bar ends here, for it may share a terminal with the rows.
+    for text in itertools.chain([first], texts):
+        sys.stdout.buffer.write(text)
+        sys.stdout.flush()
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -148,7 +148,7 @@ def fit(
     check_writable(output)
     check_not_an_input(output, data, test, items)
     if report is not None:
-        check_not_an_input(report, data, test, items)
+        check_not_an_input(report, data, test, items, flag="--report")
         if report.resolve() == output.resolve():
             raise InputError("--report and -o name one file; give each its own.")
     settings = parse_settings(set or [])

@@ -117,7 +117,7 @@ def _parse_value(text: str) -> Any:
     return {"true": True, "false": False, "none": None}.get(text.lower(), text)
 
 
-def check_not_an_input(output: Path, *inputs: Path | None) -> None:
+def check_not_an_input(output: Path, *inputs: Path | None, flag: str = "-o") -> None:
     for path in inputs:
         if path is not None and output.is_file() and path.exists() and output.samefile(path):
-            raise InputError(f"Writing {output} would replace an input; give -o another name.")
+            raise InputError(f"Writing {output} would replace an input; give {flag} another name.")

@@ -1,6 +1,5 @@
 """The commands that ask a model, or edit its gallery."""
 
-import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -172,21 +171,15 @@ def _answer(
     ask: "Callable[[Model], Iterable[Any]]",
 ) -> None:
     """Write the table that ``ask`` gives in parts, each as it comes."""
-    from marginlearn.data.writing import TABLE_SUFFIXES, as_csv, check_output, write_table
+    from marginlearn.data.writing import TABLE_SUFFIXES, check_output
+
+    def parts() -> Iterator[Any]:
+        yield from ask(marginlearn.Model.load(model))
 
     if output is not None:
         check_output(output, TABLE_SUFFIXES)
         check_not_an_input(output, model, *inputs)
-    with display.working("Working"):
-        parts = ask(marginlearn.Model.load(model))
-        if output is not None:
-            write_table(parts, output)
-            return
-        texts = as_csv(parts)
-        first = next(texts)  # The bar ends here, for it may share a terminal with the rows.
-    for text in itertools.chain([first], texts):
-        sys.stdout.buffer.write(text)
-        sys.stdout.flush()
+    display.write_result(parts(), output)
 
 
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:

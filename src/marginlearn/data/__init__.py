@@ -1,5 +1,6 @@
 """Read users' files into items and supervision, encode items, and write results. Private."""
 
+from marginlearn.data.columns.loose import LooseColumn, read_loosely
 from marginlearn.data.dataset.items import IdReader, ItemReader, read_items
 from marginlearn.data.dataset.labels import (
     as_given,
@@ -22,7 +23,13 @@ from marginlearn.data.dataset.members import (
     members_are_ids,
     rows_by_id,
 )
-from marginlearn.data.dataset.pairs import read_grades, read_same
+from marginlearn.data.dataset.pairs import (
+    PAIR_COLUMNS,
+    pair_columns,
+    read_grades,
+    read_pair_table,
+    read_same,
+)
 from marginlearn.data.dataset.reading import from_file, names_a_file, read_chunks, read_table
 from marginlearn.data.dataset.schema import Schema
 from marginlearn.data.dataset.targets import read_targets
@@ -38,10 +45,12 @@ from marginlearn.data.formats.options import ReadOptions
 from marginlearn.data.formats.table import Table
 
 __all__ = [
+    "PAIR_COLUMNS",
     "Block",
     "Encoder",
     "IdReader",
     "ItemReader",
+    "LooseColumn",
     "Pixels",
     "Pretrained",
     "ReadOptions",
@@ -68,12 +77,15 @@ __all__ = [
     "member_columns",
     "members_are_ids",
     "names_a_file",
+    "pair_columns",
     "positions_of",
     "previews",
     "read_chunks",
     "read_grades",
     "read_groups",
     "read_items",
+    "read_loosely",
+    "read_pair_table",
     "read_same",
     "read_table",
     "read_targets",

@@ -12,6 +12,10 @@ class AmbiguousFormatError(InputError):
     """An error for rows that can be read in two ways. Later rows may resolve it."""
 
 
+class NoRowsError(InputError):
+    """An error for a table without a row of data."""
+
+
 def all_of(calls: Iterable[Callable[[], Any]]) -> list[Any]:
     """Return the result of each call, or raise one error with the messages of those that fail."""
     results, errors = [], []

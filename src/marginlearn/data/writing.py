@@ -33,7 +33,7 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
     check_writable(path)
 
 
-def write_table(parts: Iterable[pd.DataFrame], path: Path) -> None:
+def write_table(parts: Iterable[pd.DataFrame], path: Path, separator: str | None = None) -> None:
     with atomic_write(path) as file:
         match path.suffix.lower():
             case ".parquet":
@@ -43,7 +43,7 @@ def write_table(parts: Iterable[pd.DataFrame], path: Path) -> None:
             case ".jsonl":
                 file.writelines(f"{row}\n".encode() for row in _json_objects(parts))
             case suffix:
-                file.writelines(as_csv(parts, "\t" if suffix == ".tsv" else ","))
+                file.writelines(as_csv(parts, separator or ("\t" if suffix == ".tsv" else ",")))
 
 
 def write_vectors(parts: Iterable[Floats], path: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, TooLittleDataError, counted, option
+from marginlearn.compute._cluster import Cluster
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.data import Block, Encoder, Schema
 from marginlearn.model._calibrating import OutOfFold, calibrate, quiet_of_small_classes
@@ -18,7 +19,6 @@ from marginlearn.model.methods.costs import Shape
 from marginlearn.model.selection.budget import Budget
 from marginlearn.model.selection.candidates import Candidate, Candidates
 from marginlearn.model.selection.choice import Choice, choose
-from marginlearn.model.selection.cluster import Cluster
 from marginlearn.model.selection.cross_validation import CrossValidation, Folds, Trial
 from marginlearn.model.state.fitted import FittedModel, Result
 from marginlearn.model.state.pipeline import Pipeline, Predictor

@@ -16,6 +16,7 @@ from marginlearn._base.arrays import Floats
 from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, check_number
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
+from marginlearn.compute._cluster import connect
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.data import ReadOptions, choose_blocks, encoding_on, from_file, read_table
@@ -24,7 +25,6 @@ from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows
 from marginlearn.model.reporting.info import describe, describe_result
 from marginlearn.model.selection.candidates import Candidates
-from marginlearn.model.selection.cluster import connect
 from marginlearn.model.serialization.file import read_model, write_model
 from marginlearn.model.state.fitted import FittedModel, Result
 from marginlearn.model.supervision import task_for

@@ -90,6 +90,16 @@ def scatters(found: Regression) -> list[Plot]:
     return plots
 
 
+def precision_against_recall(precision: Floats, recall: Floats, chosen: int) -> Plot:
+    """Draw the curve, and a dot at one point of it."""
+    low = min(50, 10 * np.floor(10 * precision[chosen] - 0.5).clip(0))
+    is_shown = np.logical_or.accumulate(100 * precision[::-1] >= low)[::-1]
+    xs, ys = 100 * recall, (100 * (100 - 100 * precision) / (100 - low)).clip(0, 100)
+    levels = [(round(100 - place, 2), text) for place, text in _ticks(low, 100)]
+    paths = [_path(xs[is_shown], ys[is_shown]), f"M{xs[chosen]:.2f} {ys[chosen]:.2f}h0"]
+    return Plot(paths, _ticks(0, 100), levels)
+
+
 def _range(values: Floats) -> tuple[float, float]:
     room = 0.04 * (np.ptp(values) or abs(values[0]) or 1)
     return values.min() - room, values.max() + room

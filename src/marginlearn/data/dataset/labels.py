@@ -82,12 +82,15 @@ def positions_of(wanted: Any, ids: Labels) -> Ints:
     return np.append(firsts, -1)[known[firsts].get_indexer(as_text(wanted))]
 
 
-def check_unique_ids(table: Table, ids: Labels) -> None:
+def check_unique_ids(table: Table, ids: Labels, remedy: str | None = None) -> None:
     if (is_repeated := pd.Index(as_text(ids) if ids.dtype == object else ids).duplicated()).any():
+        remedy = remedy or (
+            f"make ids unique, or pass the column to {option('group')} if it ties related rows "
+            "together"
+        )
         raise InputError(
             f"The id {listed(pd.unique(ids[is_repeated]), 3)} comes again in "
-            f"{table.places(is_repeated)}; make ids unique, or pass the column to "
-            f"{option('group')} if it ties related rows together."
+            f"{table.places(is_repeated)}; {remedy}."
         )
 
 

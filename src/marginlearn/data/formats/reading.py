@@ -16,6 +16,7 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from marginlearn._base.errors import InputError, listed, option, option_name
+from marginlearn.data.faults import NoRowsError
 from marginlearn.data.formats.arff import arff_frames
 from marginlearn.data.formats.arrays import numpy_file_tables
 from marginlearn.data.formats.delimited import delimited_records, detect_separator
@@ -57,7 +58,7 @@ def read_tables(data: Any, options: ReadOptions, expected: Collection[str]) -> I
             yield replace(table, frame=frame, start=start, **marks)
             start += len(frame)
     if not start:
-        raise InputError(f"{source} has no rows of data; check that it was saved whole.")
+        raise NoRowsError(f"{source} has no rows of data; check that it was saved whole.")
 
 
 def _path_tables(path: Path, options: ReadOptions, expected: dict[str, str]) -> Iterator[Table]:

@@ -15,6 +15,7 @@ from joblib import Parallel, delayed
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import TooLittleDataError
+from marginlearn.compute._cluster import Cluster
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.evaluation._scores import Score
@@ -22,7 +23,6 @@ from marginlearn.model._spaces import apply, dense, head_input, total_variance
 from marginlearn.model.methods.heads.prediction import joined, taken
 from marginlearn.model.methods.heads.protocol import Split
 from marginlearn.model.selection.candidates import Candidate
-from marginlearn.model.selection.cluster import Cluster
 from marginlearn.model.supervision.folds import Fold
 from marginlearn.model.supervision.protocol import CalibratedHead, Supervision
 

@@ -4,7 +4,7 @@ joblib's own Dask backend will not do. It scatters arrays to workers, so they ar
 and it waits for ever on a job that the scheduler has given up.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from typing import Any
 
 import marginlearn
 from marginlearn._base.errors import InputError, option, quoted, require_extra
+from marginlearn.compute._progress import Advance
 
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 120
@@ -30,11 +31,19 @@ class Cluster:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             return self.client.submit(partial(_itself, data), pure=False)
 
-    def map(self, function: Callable[..., Any], jobs: list[Any], *shared: Any) -> list[Any]:
+    def map(
+        self,
+        function: Callable[..., Any],
+        jobs: Sequence[Any],
+        *shared: Any,
+        advance: Advance | None = None,
+    ) -> list[Any]:
         from distributed import KilledWorker
 
         try:
             futures = [self.client.submit(function, job, *shared, pure=False) for job in jobs]
+            for future in futures if advance else []:
+                future.add_done_callback(lambda done: advance and advance(""))
             return self.client.gather(futures)
         except KilledWorker as error:
             raise InputError(

@@ -1,0 +1,132 @@
+"""The fitted model of a match: two logistic regressions, of which the second reads the first.
+
+The first sees only how the fields compare, and is self-trained. The second adds how the pair stands
+among its rivals by the first, and a weight for each word that only one record has. It starts as the
+first with its competition, and only labels move it from there.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, hstack
+from scipy.special import expit
+
+from marginlearn._base.arrays import Floats, Ints
+from marginlearn.linking._corpus import Corpus
+from marginlearn.linking._features import COSINE, Feature, feature_names
+from marginlearn.linking._graph import Graph
+from marginlearn.linking._logistic import Design, Prior, fit_logistic
+from marginlearn.linking._prior import prior_weights
+from marginlearn.linking._rivals import N_CONTEXT, Context, Multiplicity
+from marginlearn.linking._sample import Sample
+from marginlearn.linking._self_training import self_train
+
+_PRECISION, _SLOPE_PRECISION, _WORD_PRECISION = 0.5, 4.0, 2.5
+_UNLABELLED_WEIGHT, _UNLABELLED_PAIRS = 10, 3000
+_LEAST_RECORDS = 3  # of the labelled ones that hold a word, for it to get a weight
+_FEW_WORDS = 8
+
+
+@dataclass(frozen=True)
+class Scorer:
+    features: list[Feature]
+    first_weights: Floats
+    multiplicity: Multiplicity
+    weights: Floats
+    context_weights: Floats
+    words: np.ndarray
+    word_weights: Floats  # for the columns of `Words.features`
+
+    @classmethod
+    def fit(cls, corpus: Corpus, sample: Sample, labels: Floats) -> Self:
+        """Fit to the sample's pairs. Unknown labels are NaN."""
+        features = feature_names(corpus)
+        mean = prior_weights(features, [field.kind for field in corpus.fields])
+        first, multiplicity = self_train(sample, labels, mean)
+        competition_alone, no_words = np.eye(N_CONTEXT)[0], np.empty(0, object)
+        scorer = cls(features, first, multiplicity, first, competition_alone, no_words, np.empty(0))
+        # From labels of one kind, it would learn that all pairs are of that kind.
+        has_both = (labels == 0).any() and (labels == 1).any()
+        return scorer._refined(corpus, sample, labels) if has_both else scorer
+
+    def logits_of(self, corpus: Corpus, sample: Sample) -> tuple[Floats, Floats]:
+        """Return the log odds of the sample's pairs, and the dense features that give them."""
+        X = np.hstack([sample.features, self._context_of(sample).astype(np.float32)])
+        marks = Words.of(corpus, self.words, sample.graph).features(sample.graph.ends)
+        weights = np.append(self.weights, self.context_weights)
+        return _times(X, weights) + marks @ self.word_weights, X
+
+    def _context_of(self, sample: Sample) -> Floats:
+        cosines, logits = sample.features[:, COSINE], _times(sample.features, self.first_weights)
+        context = Context.of(sample.graph, cosines, logits, self.multiplicity)
+        return context.features(sample.graph.ends, cosines, logits)
+
+    def _refined(self, corpus: Corpus, sample: Sample, labels: Floats) -> Self:
+        X, context, is_known = sample.features, self._context_of(sample), ~np.isnan(labels)
+        first = _times(X, self.first_weights) + context[:, 0]
+        # Labelled pairs are seldom typical ones. Those are kept near what they were, if faintly.
+        others = np.flatnonzero(~is_known & sample.is_typical)
+        others = others[:: len(others) // _UNLABELLED_PAIRS + 1]
+        rows = np.append(np.flatnonzero(is_known), others)
+        y = np.append(labels[is_known], expit(first[others]))
+        weights = np.ones(len(rows))
+        weights[is_known.sum() :] = min(1, _UNLABELLED_WEIGHT / (expit(first[others]).sum() + 1))
+
+        known = sample.graph.ends[:, is_known]
+        counts = np.bincount(corpus.words[np.unique(known)].indices, minlength=1)
+        words = corpus.vocabulary.iloc[np.flatnonzero(counts >= _LEAST_RECORDS)].to_numpy(object)
+        marks = Words.of(corpus, words, sample.graph).features(sample.graph.ends[:, rows])
+        design = Design(np.column_stack([first[rows], X[rows], context[rows]]), marks)
+        sizes = [1, X.shape[1] + N_CONTEXT, marks.shape[1]]
+        prior = Prior(
+            np.repeat([1.0, 0, 0], sizes),
+            np.repeat([_SLOPE_PRECISION, _PRECISION, _WORD_PRECISION], sizes),
+        )
+        fitted = fit_logistic(design, y, weights, prior)
+        slope, own, of_context, of_words = np.split(fitted, np.cumsum([1, X.shape[1], N_CONTEXT]))
+        return replace(
+            self,
+            weights=slope * self.first_weights + own,
+            context_weights=slope * self.context_weights + of_context,
+            words=words,
+            word_weights=of_words,
+        )
+
+
+class Words(NamedTuple):
+    """Which of the words that have weights each record holds."""
+
+    marks: csr_array
+    is_one_table: bool
+
+    @classmethod
+    def of(cls, corpus: Corpus, words: np.ndarray, graph: Graph) -> Self:
+        columns = pd.Index(words, dtype="str").get_indexer(corpus.vocabulary)
+        found = np.flatnonzero(columns >= 0)
+        entries = (np.ones(len(found), np.float32), (found, columns[found]))
+        marks = corpus.words @ csr_array(entries, (len(columns), len(words)))
+        return cls(marks.sign(), graph.is_one_table)
+
+    def features(self, ends: Ints) -> csr_array:
+        """Mark for each pair the words that only the left has, and then only the right.
+
+        In one table, there is one column for both.
+        """
+        difference = self.marks[ends[0]] - self.marks[ends[1]]
+        if self.is_one_table:
+            return _damped(abs(difference))
+        sides = [(each > 0).astype(np.float32) for each in (difference, -difference)]
+        return hstack([*map(_damped, sides)], format="csr")
+
+
+def _damped(marks: csr_array) -> csr_array:
+    """Scale long rows down, since among many words each says less."""
+    lengths = np.diff(marks.indptr)
+    marks.data *= np.repeat(np.minimum(1, _FEW_WORDS / np.maximum(lengths, 1)) ** 0.5, lengths)
+    return marks
+
+
+def _times(X: Floats, weights: Floats) -> Floats:
+    return np.einsum("ij,j->i", X, weights)
