@@ -23,6 +23,8 @@ _INSTALLS = {
     ],
     "faiss": [["faiss-cpu==1.16.1"]],
     "intelex": [["scikit-learn-intelex==2026.2.0"]],
+    "splink": [["splink==5.0.0", "pandas"]],
+    "dedupe": [["dedupe==3.0.3", "BTrees==6.1", "pandas"]],  # its index fails on BTrees 6.5
 }
 _ENVIRONMENT_OF = {
     **dict.fromkeys(
