@@ -20,7 +20,8 @@ from marginlearn.linking._graph import are_among, components, distinct, spread
 from marginlearn.linking._sample import Labelled
 
 _DELEGATES = 4  # the members that stand for a cluster
-_SURE = 0.999  # Nearer to 0 or 1, one pair could outweigh all others.
+# So bounded, no probability outweighs all others, and one sure link loses to one sure mismatch.
+_BOUNDS = (0.005, 0.99)
 _MOST_ROUNDS, _MOST_SEARCHES = 100, 3
 
 
@@ -84,7 +85,7 @@ class _Linkage:
             fresh = fresh[:, ~are_among(fresh, clusters[self.apart])]
             pairs = np.hstack([pairs[:, is_current], fresh])
             means = np.append(means[is_current], self._means(clusters, fresh))
-            is_good = means >= logit(np.clip(self.threshold, 1 - _SURE, _SURE)) - 1e-9
+            is_good = means >= logit(np.clip(self.threshold, *_BOUNDS)) - 1e-9
             if not is_good.any():
                 break
             pairs, means = pairs[:, is_good], means[is_good]
@@ -103,7 +104,7 @@ class _Linkage:
         sizes = np.minimum(np.searchsorted(clusters[rows], pairs, "right") - starts, _DELEGATES)
         owners, steps = spread(sizes.prod(axis=0))
         members = rows[starts[:, owners] + np.divmod(steps, sizes[1, owners])]
-        odds = logit(self.probabilities(members).clip(1 - _SURE, _SURE))
+        odds = logit(self.probabilities(members).clip(*_BOUNDS))
         return np.bincount(owners, odds, pairs.shape[1]) / sizes.prod(axis=0)
 
     def _moves(self, clusters: Ints, pairs: Ints, means: Floats) -> tuple[Ints, Ints]:

@@ -16,7 +16,6 @@ from marginlearn._base.checks import check_flag, check_integer, check_number
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn.data import ReadOptions, Table, read_table
-from marginlearn.linking._dataset import background_for
 from marginlearn.linking._evaluating import evaluate, n_pairs_in
 from marginlearn.linking._explaining import OTHER_PARTS, parts_of
 from marginlearn.linking._jobs import Jobs, running
@@ -130,9 +129,7 @@ class Linker:
         with running("Linking", jobs, scheduler, verbose) as run:
             layout, records = read_like(_read(left, right, reading, []), state.layout, id)
             records += state.tables[len(records) :]
-            background = background_for(records, state.background or state.tables)
-            labels = read_pairs(pairs, records, reading)
-            linker._state = State(layout, records, background, labels, state.scorer)
+            linker._state = state.applied(layout, records, read_pairs(pairs, records, reading), run)
             linker._state.scores(run)
         linker._reading, linker._running = reading, {"jobs": jobs, "verbose": verbose}
         return linker

@@ -26,7 +26,7 @@ _OF_FIELD: dict[str, dict[str, float]] = {
     "code": {"filled": -1.5, "typo": 0.5, "equal": 1.25},
     "number": {"filled": -1.5, "typo": 0.5, "equal": 1.25},
     "amount": {"filled": -2, "ratio": 3.5},
-    "date": {"filled": -7, "typo": 5, "equal": 2, "rarity": 5},
+    "date": {"filled": -7, "typo": 5, "equal": 2, "rarity": 7},
 }
 
 

@@ -43,6 +43,14 @@ class Multiplicity(NamedTuple):
             further[number] = 2 * (own.sum() - matched + 0.1) / (matched + 10) / mean
         return cls(first.clip(1, _MOST_FIRST), further.clip(_LEAST_FURTHER, 1))
 
+    def refitted(self, graph: Graph, logits: Floats, is_counted: Bools) -> Self:
+        """Estimate ``first`` afresh for other pairs, by expectation-maximisation."""
+        found = self._replace(first=np.ones(2))
+        for _ in range(_ROUNDS):
+            probabilities = expit(logits + Competition.of(graph, logits, found).of_pairs)
+            found = self._replace(first=self.fit(graph, probabilities, is_counted).first)
+        return found
+
 
 @dataclass(frozen=True)
 class Competition:

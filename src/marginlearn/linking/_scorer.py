@@ -24,7 +24,8 @@ from marginlearn.linking._sample import Sample
 from marginlearn.linking._self_training import self_train
 
 _PRECISION, _SLOPE_PRECISION, _WORD_PRECISION = 0.5, 4.0, 2.5
-_UNLABELLED_WEIGHT, _UNLABELLED_PAIRS = 10, 3000
+_UNLABELLED_MATCHES, _UNLABELLED_PAIRS = 10, 5000  # the matches that they count for
+_NEAR, _FAR = -5, -15  # log odds
 _LEAST_RECORDS = 3  # of the labelled ones that hold a word, for it to get a weight
 _FEW_WORDS = 8
 
@@ -44,12 +45,28 @@ class Scorer:
         """Fit to the sample's pairs. Unknown labels are NaN."""
         features = feature_names(corpus)
         mean = prior_weights(features, [field.kind for field in corpus.fields])
-        first, multiplicity = self_train(sample, labels, mean)
+        first, multiplicity = self_train(sample, features, labels, mean)
         competition_alone, no_words = np.eye(N_CONTEXT)[0], np.empty(0, object)
         scorer = cls(features, first, multiplicity, first, competition_alone, no_words, np.empty(0))
         # From labels of one kind, it would learn that all pairs are of that kind.
         has_both = (labels == 0).any() and (labels == 1).any()
         return scorer._refined(corpus, sample, labels) if has_both else scorer
+
+    def adapted(self, sample: Sample) -> Self:
+        """Return this scorer for other tables, self-trained on if far fewer of their records match.
+
+        Where nearly every record had a match, it has learned to trust any record's best candidate.
+        """
+        if sample.graph.is_one_table:
+            return self
+        logits = _times(sample.features, self.first_weights)
+        found = self.multiplicity.refitted(sample.graph, logits, sample.is_drawn)
+        if 2 * found.first.max() >= self.multiplicity.first.max():
+            return self
+        unknown = np.full(len(logits), np.nan)
+        first, multiplicity = self_train(sample, self.features, unknown, self.first_weights)
+        weights = self.weights + first - self.first_weights
+        return replace(self, first_weights=first, multiplicity=multiplicity, weights=weights)
 
     def logits_of(self, corpus: Corpus, sample: Sample) -> tuple[Floats, Floats]:
         """Return the log odds of the sample's pairs, and the dense features that give them."""
@@ -66,13 +83,10 @@ class Scorer:
     def _refined(self, corpus: Corpus, sample: Sample, labels: Floats) -> Self:
         X, context, is_known = sample.features, self._context_of(sample), ~np.isnan(labels)
         first = _times(X, self.first_weights) + context[:, 0]
-        # Labelled pairs are seldom typical ones. Those are kept near what they were, if faintly.
-        others = np.flatnonzero(~is_known & sample.is_typical)
-        others = others[:: len(others) // _UNLABELLED_PAIRS + 1]
+        others, weight = _unlabelled(sample, labels, first)
         rows = np.append(np.flatnonzero(is_known), others)
         y = np.append(labels[is_known], expit(first[others]))
-        weights = np.ones(len(rows))
-        weights[is_known.sum() :] = min(1, _UNLABELLED_WEIGHT / (expit(first[others]).sum() + 1))
+        weights = np.append(np.ones(is_known.sum()), np.full(len(others), weight))
 
         known = sample.graph.ends[:, is_known]
         counts = np.bincount(corpus.words[np.unique(known)].indices, minlength=1)
@@ -93,6 +107,19 @@ class Scorer:
             words=words,
             word_weights=of_words,
         )
+
+
+def _unlabelled(sample: Sample, labels: Floats, logits: Floats) -> tuple[Ints, float]:
+    """Choose unlabelled pairs that are to keep their first scores, and their weight.
+
+    Labelled pairs are seldom typical ones, so these have some say. They have more where the labels
+    are mostly matches, with few near misses to hold the boundary from the other side.
+    """
+    others = np.flatnonzero(np.isnan(labels) & sample.is_typical & (logits > _FAR))
+    stride = len(others) // _UNLABELLED_PAIRS + 1
+    n_near_misses = ((labels == 0) & (logits > _NEAR)).sum()
+    n_matches = _UNLABELLED_MATCHES + 3 * max(0, (labels == 1).sum() - 3 * n_near_misses)
+    return others[::stride], min(stride, n_matches / (expit(logits[others[::stride]]).sum() + 1))
 
 
 class Words(NamedTuple):

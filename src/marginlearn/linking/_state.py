@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from marginlearn._base.arrays import Bools, Ints
-from marginlearn.linking._dataset import Dataset
+from marginlearn.linking._dataset import Dataset, background_for
 from marginlearn.linking._entities import Entities, entities_of
 from marginlearn.linking._graph import are_among
 from marginlearn.linking._jobs import Jobs
@@ -35,6 +35,14 @@ class State:
         scorer, sample = _fitted(dataset, None, pairs.labelled, jobs)
         derived = {"dataset": dataset, "sample": sample}
         return cls(dataset.layout, tables, [], pairs, scorer, derived)
+
+    def applied(self, layout: Layout, tables: list[Records], pairs: Pairs, jobs: Jobs) -> Self:
+        """Take the scorer to other tables."""
+        background = background_for(tables, self.background or self.tables)
+        dataset = Dataset.of(layout, tables, background, jobs)
+        sample = Sample.draw(dataset.corpus, dataset.candidates, Labelled.none(), jobs)
+        derived = {"dataset": dataset, "sample": sample}
+        return type(self)(layout, tables, background, pairs, self.scorer.adapted(sample), derived)
 
     def refitted(self, pairs: Pairs, jobs: Jobs) -> Self:
         dataset = self.dataset(jobs)
