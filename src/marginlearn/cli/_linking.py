@@ -75,7 +75,7 @@ def link(
     **reading: Any,
 ) -> None:
     """Find the records that are the same thing, in two tables or in one."""
-    from marginlearn._base.checks import check_integer, check_number
+    from marginlearn._base.settings import check_integer, check_number
 
     given = {"--model": model, "--save": save, "--ask": ask, "--match": match or None}
     given |= {"--ignore": ignore or None, "--test": test, "--report": report}

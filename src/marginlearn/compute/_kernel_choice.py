@@ -6,15 +6,9 @@ from typing import Any
 from scipy import sparse
 from sklearn.utils import Tags
 
-from marginlearn._base.checks import (
-    check_choice,
-    check_integer,
-    check_number,
-    checked_items,
-    checked_queries,
-    checked_training_rows,
-)
+from marginlearn._base.checks import checked_items, checked_queries, checked_training_rows
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_choice, check_integer, check_number
 from marginlearn.compute._inverted import canonical
 from marginlearn.compute._kernels import Kernel
 

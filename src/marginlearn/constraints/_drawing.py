@@ -7,15 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Ints
-from marginlearn._base.checks import (
-    check_integer,
-    check_several_classes,
-    check_some_pair,
-    encode_classes,
-    seeded,
-)
+from marginlearn._base.checks import check_some_pair, encode_classes, seeded
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_labels, exact_array
+from marginlearn._base.settings import check_integer, check_several_classes
 
 
 class _ByClass(NamedTuple):

@@ -39,7 +39,7 @@ from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained, encoding_on
 from marginlearn.data.encoders.sparse import Sparse
 from marginlearn.data.encoders.table import TableEncoder
-from marginlearn.data.encoders.tfidf import Tfidf
+from marginlearn.data.encoders.tfidf import Tfidf, fold
 from marginlearn.data.faults import all_of
 from marginlearn.data.formats.options import ReadOptions
 from marginlearn.data.formats.table import Table
@@ -71,6 +71,7 @@ __all__ = [
     "dense_if_narrow",
     "encoding_on",
     "filled_column",
+    "fold",
     "from_file",
     "inline_items",
     "is_name",

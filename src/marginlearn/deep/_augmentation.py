@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from marginlearn._base.checks import check_flag, check_number
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_flag, check_number
 
 _WARP_KNOTS = 4
 

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator
 from torch import nn
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_choice, seeded
+from marginlearn._base.checks import seeded
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_choice
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.deep._augmentation import Augmentation

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from marginlearn._base.checks import (
+from marginlearn._base.files import FilePath
+from marginlearn._base.settings import (
     check_flag,
     check_integer,
     check_n_jobs,
     check_number,
     check_positive,
 )
-from marginlearn._base.files import FilePath
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from marginlearn._base.checks import check_several_classes, encode_classes
+from marginlearn._base.checks import encode_classes
 from marginlearn._base.errors import InputError, option_name
 from marginlearn._base.inputs import checked_labels
+from marginlearn._base.settings import check_several_classes
 from marginlearn.constraints._checks import check_graded_pairs, check_triplets
 from marginlearn.deep import _batches
 from marginlearn.deep._items import Items

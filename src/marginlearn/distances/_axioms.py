@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.arrays import Floats, as_array, detached
-from marginlearn._base.checks import check_number
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import as_list, column_names
+from marginlearn._base.settings import check_number
 from marginlearn.compute._scatter import principal_axes
 
 _MOST_SAMPLES = 1000  # a billion triangles

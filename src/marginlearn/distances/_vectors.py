@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
-from marginlearn._base.checks import check_positive
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_like, checked_numbers, column_names, column_order
+from marginlearn._base.settings import check_positive
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._scatter import inverse_covariance_factor, psd_factor
 from marginlearn.compute._threads import row_blocks

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
-from marginlearn._base.checks import check_integer, check_n_jobs, encode_classes
+from marginlearn._base.checks import encode_classes
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_labels, checked_like, checked_numbers, column_names
+from marginlearn._base.settings import check_integer, check_n_jobs
 from marginlearn.compute._progress import progress
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import start_workers

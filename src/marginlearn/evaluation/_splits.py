@@ -10,9 +10,10 @@ from scipy.sparse import csgraph
 from sklearn.utils import check_consistent_length
 
 from marginlearn._base.arrays import Ints
-from marginlearn._base.checks import check_number, check_several_classes, encode_classes, seeded
+from marginlearn._base.checks import encode_classes, seeded
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_labels
+from marginlearn._base.settings import check_number, check_several_classes
 
 # Only so many folds are made. Each takes memory for every row, and no caller reads more.
 _MOST_FOLDS = 5

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints, as_array
-from marginlearn._base.checks import check_number
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_numbers, refuse_values
+from marginlearn._base.settings import check_number
 from marginlearn.constraints._checks import check_similar, check_triplets
 from marginlearn.distances._vectors import distances_between
 

@@ -14,11 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
 from marginlearn._base.checks import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_n_jobs,
-    check_several_classes,
     checked_labelled_rows,
     checked_queries,
     checked_weights,
@@ -28,6 +23,13 @@ from marginlearn._base.checks import (
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_numbers
 from marginlearn._base.scoring import ClassifierMixin, RegressorMixin
+from marginlearn._base.settings import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_n_jobs,
+    check_several_classes,
+)
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import Workers, row_blocks, start_workers
 from marginlearn.kernels import _blend

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_integer, encode_classes, seeded
+from marginlearn._base.checks import encode_classes, seeded
+from marginlearn._base.settings import check_integer
 from marginlearn.compute._threads import start_workers
 from marginlearn.kernels._features import Features
 from marginlearn.kernels._full import few_outputs, learn_map

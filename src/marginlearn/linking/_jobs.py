@@ -7,7 +7,7 @@ from typing import Any
 
 from joblib import Parallel, delayed
 
-from marginlearn._base.checks import check_n_jobs
+from marginlearn._base.settings import check_n_jobs
 from marginlearn.compute._cluster import Cluster, connect
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers

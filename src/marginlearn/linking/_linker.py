@@ -9,12 +9,11 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import NotFittedError
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_flag, check_integer, check_number
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
+from marginlearn._base.settings import check_flag, check_integer, check_number
 from marginlearn.data import ReadOptions, Table, read_table
 from marginlearn.linking._evaluating import evaluate, n_pairs_in
 from marginlearn.linking._explaining import OTHER_PARTS, parts_of
@@ -271,6 +270,8 @@ class Linker:
     @property
     def _fitted(self) -> State:
         if self._state is None:
+            from sklearn.exceptions import NotFittedError  # Linking is quicker than its import.
+
             raise NotFittedError("This Linker is not fitted yet; call fit or Linker.load first.")
         return self._state
 

@@ -15,6 +15,7 @@ from scipy.special import expit
 from marginlearn._base.arrays import Floats
 
 _TOLERANCE = 1e-4  # of the decrease in the loss
+_HESSIAN_ROWS = 3000
 
 
 class Prior(NamedTuple):
@@ -64,9 +65,15 @@ def fit_logistic(
 
 
 def hessian(X: Floats, curvatures: Floats, precision: Floats) -> Floats:
-    """Compute the Hessian of dense columns, without the rows that add next to nothing."""
-    counts = curvatures > 1e-5 * curvatures.max(initial=0)
-    rows = X[counts] * np.sqrt(curvatures[counts])[:, None]
+    """Estimate the Hessian of dense columns from a systematic sample of rows, by curvature.
+
+    Few rows have much curvature, and those are all taken. Only the number of steps depends on it.
+    """
+    unit = curvatures.sum() / _HESSIAN_ROWS + 1e-12
+    is_light = curvatures < unit
+    weights = np.where(is_light, 0, curvatures)
+    weights[is_light] = unit * np.diff(curvatures[is_light].cumsum() // unit, prepend=0)
+    rows = X[weights > 0] * np.sqrt(weights[weights > 0])[:, None]
     return rows.T @ rows + np.diag(precision)
 
 

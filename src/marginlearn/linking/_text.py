@@ -11,12 +11,13 @@ from scipy.sparse import csr_array, vstack
 
 from marginlearn._base.arrays import Ints
 from marginlearn.compute._threads import row_blocks
+from marginlearn.data import fold
 
 # Arrow's expressions, which unlike Python's can name a script, and keep marks inside their words.
 _LETTER = r"\p{L}\p{M}\p{N}"
 _IDEOGRAPH = r"([\p{Han}\p{Hiragana}\p{Katakana}])"
-_ACCENTS = re.compile("[\u0300-\u036f\u064b-\u0652\u05b0-\u05bc\u200b-\u200d\u00ad]")
-_STROKED = str.maketrans("øłđħı", "oldhi")
+# Letters that Unicode does not decompose, and characters that do not show.
+_PLAIN = str.maketrans("øłđħı", "oldhi", "\u00ad\u200b\u200c\u200d\ufeff")
 _GRAM_BITS = 20
 _GRAM_ROWS = 2**15
 
@@ -49,7 +50,7 @@ def folded(texts: pd.Series) -> pd.Series:
 
 
 def _without_accents(text: str) -> str:
-    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_STROKED)
+    text = fold(text).casefold().translate(_PLAIN)
     return unicodedata.normalize("NFC", re.sub(r"\d", lambda digit: str(int(digit[0])), text))
 
 

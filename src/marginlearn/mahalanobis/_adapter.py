@@ -16,15 +16,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from marginlearn._base.arrays import Floats, power_of_two_scale
-from marginlearn._base.checks import (
-    check_choice,
-    check_integer,
-    check_positive,
-    check_some_pair,
-    checked_training_rows,
-    seeded,
-)
+from marginlearn._base.checks import check_some_pair, checked_training_rows, seeded
 from marginlearn._base.errors import TooLittleDataError
+from marginlearn._base.settings import check_choice, check_integer, check_positive
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import leading_axes, principal_axes, reciprocal
 from marginlearn.compute._threads import Workers, even_blocks, start_workers

@@ -8,14 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats, Ints, power_of_two_scale
-from marginlearn._base.checks import (
-    check_choice,
-    check_integer,
-    check_number,
-    check_positive,
-    checked_training_rows,
-)
+from marginlearn._base.checks import checked_training_rows
 from marginlearn._base.errors import InputError, TooLittleDataError, counted
+from marginlearn._base.settings import check_choice, check_integer, check_number, check_positive
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.constraints import draw_pairs, draw_triplets

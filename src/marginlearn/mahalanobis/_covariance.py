@@ -13,16 +13,9 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils import Tags
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import (
-    check_choice,
-    check_flag,
-    check_number,
-    check_several_classes,
-    checked_labelled_rows,
-    encode_classes,
-    validated,
-)
+from marginlearn._base.checks import checked_labelled_rows, encode_classes, validated
 from marginlearn._base.errors import TooLittleDataError
+from marginlearn._base.settings import check_choice, check_flag, check_number, check_several_classes
 from marginlearn.compute._scatter import leading_axes, principal_axes, reciprocal, standardize
 from marginlearn.compute._threads import start_workers
 from marginlearn.mahalanobis._linear import LinearMetric, strongest, tidy_components

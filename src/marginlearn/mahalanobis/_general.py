@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_choice, check_positive
+from marginlearn._base.settings import check_choice, check_positive
 from marginlearn.compute._progress import Advance
 from marginlearn.mahalanobis._cone import outer
 from marginlearn.mahalanobis._constrained import (

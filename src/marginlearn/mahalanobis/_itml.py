@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats
-from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_choice
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._scatter import psd_factor
 from marginlearn.mahalanobis._constrained import (

@@ -12,8 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, power_of_two_scale
-from marginlearn._base.checks import check_integer, check_n_jobs, paired_differences, seeded
+from marginlearn._base.checks import paired_differences, seeded
 from marginlearn._base.errors import InputError, TooLittleDataError
+from marginlearn._base.settings import check_integer, check_n_jobs
 from marginlearn.compute._kernel_choice import KernelMixin
 from marginlearn.compute._kernels import resolve_gamma
 from marginlearn.compute._products import Items, as_items, choose_centre, count_rows, take_rows

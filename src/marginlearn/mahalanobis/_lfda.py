@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints, members_of
-from marginlearn._base.checks import check_integer, check_n_jobs, check_number, check_some_pair
+from marginlearn._base.checks import check_some_pair
+from marginlearn._base.settings import check_integer, check_n_jobs, check_number
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import sphering, standardize
 from marginlearn.compute._threads import Workers, row_blocks, start_workers

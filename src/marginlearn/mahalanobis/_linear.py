@@ -12,15 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels, power_of_two_scale
 from marginlearn._base.checks import (
-    check_choice,
-    check_integer,
-    check_several_classes,
     checked_labelled_rows,
     checked_queries,
     encode_classes,
     paired_differences,
 )
 from marginlearn._base.errors import InputError, TooLittleDataError
+from marginlearn._base.settings import check_choice, check_integer, check_several_classes
 from marginlearn.compute._scatter import leading_axes
 from marginlearn.mahalanobis._differences import apply_map
 from marginlearn.mahalanobis._lbfgs import Solution, warn_of_failure

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_number
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_number
 from marginlearn.compute._progress import Advance
 from marginlearn.compute._scatter import reciprocal, sphering
 from marginlearn.mahalanobis._constrained import Constraints, PairLearner

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_integer, check_n_jobs, check_number, check_some_pair
+from marginlearn._base.checks import check_some_pair
+from marginlearn._base.settings import check_integer, check_n_jobs, check_number
 from marginlearn.compute._compiling import compiled
 from marginlearn.compute._kernels import Kernel, apply_kernel
 from marginlearn.compute._progress import progress

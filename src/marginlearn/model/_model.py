@@ -13,9 +13,9 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, check_number
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
+from marginlearn._base.settings import check_flag, check_integer, check_n_jobs, check_number
 from marginlearn.compute._cluster import connect
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers

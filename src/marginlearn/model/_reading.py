@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import as_array
-from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, option, option_name
+from marginlearn._base.settings import check_choice
 from marginlearn.data import ReadOptions, Schema, Table, dense_if_narrow, read_table
 from marginlearn.model._answers import require_head
 from marginlearn.model.state.fitted import FittedModel, Task

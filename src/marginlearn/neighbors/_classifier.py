@@ -5,9 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import (
-    encode_classes,
-)
+from marginlearn._base.checks import encode_classes
 from marginlearn._base.scoring import ClassifierMixin
 from marginlearn.neighbors._estimator import NeighborsEstimator
 from marginlearn.neighbors._votes import vote_shares, vote_winners

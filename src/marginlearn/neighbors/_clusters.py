@@ -12,15 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from marginlearn._base.arrays import Floats, Ints, Labels, members_of, power_of_two_scale
-from marginlearn._base.checks import (
-    check_integer,
-    check_n_jobs,
-    checked_labelled_rows,
-    checked_queries,
-    encode_classes,
-    seeded,
-)
+from marginlearn._base.checks import checked_labelled_rows, checked_queries, encode_classes, seeded
 from marginlearn._base.scoring import ClassifierMixin
+from marginlearn._base.settings import check_integer, check_n_jobs
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import even_blocks, start_workers
 from marginlearn.neighbors._derived import derived_from

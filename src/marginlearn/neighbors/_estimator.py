@@ -11,15 +11,9 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import (
-    check_integer,
-    check_n_jobs,
-    checked_items,
-    checked_queries,
-    checked_targets,
-    validated,
-)
+from marginlearn._base.checks import checked_items, checked_queries, checked_targets, validated
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_integer, check_n_jobs
 from marginlearn.compute._products import take_rows
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import start_workers

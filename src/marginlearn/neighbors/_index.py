@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats, Labels
-from marginlearn._base.checks import check_flag, check_integer, check_n_jobs, plain_rows
+from marginlearn._base.checks import plain_rows
 from marginlearn._base.errors import InputError, listed, require_extra
 from marginlearn._base.inputs import (
     check_present,
@@ -19,6 +19,7 @@ from marginlearn._base.inputs import (
     composed,
     exact_array,
 )
+from marginlearn._base.settings import check_flag, check_integer, check_n_jobs
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers, start_workers
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from marginlearn import distances
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_choice
+from marginlearn._base.settings import check_choice
 from marginlearn.compute._products import take_rows
 from marginlearn.compute._search import Neighbors
 from marginlearn.compute._threads import Workers, row_blocks

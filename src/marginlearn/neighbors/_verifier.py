@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn._base.checks import (
-    check_choice,
     checked_labelled_rows,
     checked_queries,
     checked_training_rows,
     paired_differences,
 )
+from marginlearn._base.settings import check_choice
 from marginlearn.constraints import draw_pairs
 from marginlearn.constraints._checks import check_pairs
 from marginlearn.distances._vectors import distances_between, lengths

@@ -10,10 +10,10 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.class_weight import compute_class_weight
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_choice, check_several_classes
 from marginlearn._base.errors import InputError, quoted
 from marginlearn._base.inputs import checked_labels
 from marginlearn._base.scoring import ClassifierMixin
+from marginlearn._base.settings import check_choice, check_several_classes
 
 
 class MarginClassifier(ClassifierMixin, BaseEstimator):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import option, quoted
+from marginlearn._base.settings import check_choice
 from marginlearn.data.columns.cells import category_text, column_text
 from marginlearn.data.columns.dates import DATE_LIKE, MONTH_FIRST, ORDERS, date_kind, detect_orders
 from marginlearn.data.columns.images import holds_image_names

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Ints, Labels, as_array
-from marginlearn._base.checks import check_several_classes
 from marginlearn._base.errors import InputError, counted, listed, option
+from marginlearn._base.settings import check_several_classes
 from marginlearn.data.columns.cells import column_text, normalized
 from marginlearn.data.columns.numbers import PLAIN_NUMBER
 from marginlearn.data.formats.objects import as_column

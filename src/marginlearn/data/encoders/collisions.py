@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import option, quoted
@@ -24,6 +23,8 @@ def warn_if_alike(
     column: str, cells: list[Any], encoder: str, encode: Callable[[list[Any]], Floats]
 ) -> None:
     """Warn if, in a sample, a fifth of the different items get the vector of another."""
+    from sklearn.metrics import euclidean_distances  # Reading a table should not wait for it.
+
     sample = cells[:: 1 + len(cells) // _SAMPLE]
     distinct = list({_identity(cell): cell for cell in sample}.values())
     is_close = euclidean_distances(encode(distinct).astype(np.float64)) < _ALIKE

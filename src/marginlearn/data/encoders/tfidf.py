@@ -11,8 +11,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.preprocessing import normalize
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
@@ -60,6 +58,8 @@ class Tfidf:
         return np.concatenate([self._hashed_tfidf(self._count(texts[block])) for block in blocks])
 
     def _hashed_tfidf(self, counts: Any) -> Floats:
+        from sklearn.preprocessing import normalize  # Reading a table should not wait for it.
+
         places = np.searchsorted(self.buckets, counts.indices).clip(max=len(self.buckets) - 1)
         n_having = np.where(self.buckets[places] == counts.indices, self.n_having[places], 0)
         weights = (1 + np.log(counts.data)) * (1 + np.log((1 + self.n_texts) / (1 + n_having)))
@@ -69,6 +69,8 @@ class Tfidf:
         return normalize(hashed).astype(np.float32)
 
     def _count(self, texts: list[str]) -> Any:
+        from sklearn.feature_extraction.text import HashingVectorizer
+
         return HashingVectorizer(
             analyzer="char_wb",
             ngram_range=_LETTERS,

@@ -2,8 +2,8 @@
 
 from typing import TypedDict
 
-from marginlearn._base.checks import check_choice, check_flag, check_integer
 from marginlearn._base.errors import InputError, option, option_name, quoted, suggestion
+from marginlearn._base.settings import check_choice, check_flag, check_integer
 
 FORMAT_OF_SUFFIX = {
     ".csv": "csv",

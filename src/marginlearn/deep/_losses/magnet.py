@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from marginlearn._base.checks import check_number
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_number
 from marginlearn.deep._losses.batch import Batch, Loss, as_numbers
 
 # Clusters without any spread count as having this share of the whole batch's.

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from marginlearn._base.checks import check_number, check_positive
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_number, check_positive
 from marginlearn.deep._losses.batch import Batch, Loss, l2_normalize, safe_sqrt
 
 # Stands for minus infinity in a softmax, where a row of real infinities would give NaN.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.arrays import Ints
-from marginlearn._base.checks import check_integer
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_integer
 from marginlearn.deep._sampling.base import LabelSampler, subsample
 
 

@@ -7,15 +7,10 @@ import numpy as np
 from torch.utils.data import Sampler
 
 from marginlearn._base.arrays import Floats, Ints, members_of
-from marginlearn._base.checks import (
-    check_integer,
-    check_several_classes,
-    check_some_pair,
-    encode_classes,
-    seeded,
-)
+from marginlearn._base.checks import check_some_pair, encode_classes, seeded
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import check_finite, checked_labels, checked_numbers, exact_array
+from marginlearn._base.settings import check_integer, check_several_classes
 
 
 class LabelSampler(Sampler[list[int]]):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints, as_array, members_of
-from marginlearn._base.checks import check_integer
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_integer
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import start_workers
 from marginlearn.deep._sampling.base import LabelSampler, subsample

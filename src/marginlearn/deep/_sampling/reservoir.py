@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import as_array
-from marginlearn._base.checks import check_integer, check_number, seeded
+from marginlearn._base.checks import seeded
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_integer, check_number
 
 _TRIES = 50
 

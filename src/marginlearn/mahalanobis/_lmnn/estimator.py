@@ -6,17 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import (
+from marginlearn._base.checks import encode_classes, seeded
+from marginlearn._base.errors import InputError
+from marginlearn._base.inputs import checked_numbers
+from marginlearn._base.settings import (
     check_choice,
     check_flag,
     check_integer,
     check_n_jobs,
     check_number,
-    encode_classes,
-    seeded,
 )
-from marginlearn._base.errors import InputError
-from marginlearn._base.inputs import checked_numbers
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.mahalanobis._lbfgs import warn_of_failure

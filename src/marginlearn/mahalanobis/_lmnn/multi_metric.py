@@ -11,15 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import (
-    check_integer,
-    check_n_jobs,
-    check_number,
-    checked_queries,
-    seeded,
-)
+from marginlearn._base.checks import checked_queries, seeded
 from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
 from marginlearn._base.scoring import ClassifierMixin
+from marginlearn._base.settings import check_integer, check_n_jobs, check_number
 from marginlearn.compute._progress import Advance, progress
 from marginlearn.compute._threads import Workers, start_workers
 from marginlearn.evaluation._splits import stratified_folds

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from marginlearn._base.checks import check_choice
 from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
+from marginlearn._base.settings import check_choice
 from marginlearn.data import Encoder
 from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads import CLASSES, DEFAULT_HEAD, HEADS_FOR

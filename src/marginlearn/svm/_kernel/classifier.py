@@ -8,8 +8,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_choice, check_flag, checked_weights, encode_classes
+from marginlearn._base.checks import checked_weights, encode_classes
 from marginlearn._base.errors import NotSeparableError, quoted
+from marginlearn._base.settings import check_choice, check_flag
 from marginlearn.compute._products import Items, stored_products
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._kernel import platt

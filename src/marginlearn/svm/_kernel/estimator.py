@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import check_positive
 from marginlearn._base.errors import InputError, quoted
+from marginlearn._base.settings import check_positive
 from marginlearn.svm._kernel.classifier import KernelClassifier
 from marginlearn.svm._kernel.machine import check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import CONVERGED, Outcomes, Problems, class_pairs

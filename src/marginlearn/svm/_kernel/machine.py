@@ -9,14 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_consistent_length
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import (
-    check_flag,
-    check_integer,
-    check_n_jobs,
-    check_positive,
-    checked_targets,
-)
+from marginlearn._base.checks import checked_targets
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_flag, check_integer, check_n_jobs, check_positive
 from marginlearn.compute._kernels import Kernel, resolve_gamma
 from marginlearn.compute._products import Items, as_items, choose_centre, count_rows, take_rows
 from marginlearn.compute._progress import progress

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_number, check_positive, checked_weights
+from marginlearn._base.checks import checked_weights
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_numbers
 from marginlearn._base.scoring import RegressorMixin
+from marginlearn._base.settings import check_number, check_positive
 from marginlearn.svm._kernel.machine import KernelMachine, check_nu, relative_gaps
 from marginlearn.svm._kernel.problems import Problems
 from marginlearn.svm._shared import weighted_rows

@@ -11,18 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from marginlearn._base.arrays import Ints, Labels
-from marginlearn._base.checks import (
-    check_flag,
-    check_integer,
-    check_n_jobs,
-    check_positive,
-    checked_queries,
-    checked_targets,
-    checked_training_rows,
-    seeded,
-)
+from marginlearn._base.checks import checked_queries, checked_targets, checked_training_rows, seeded
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import check_finite
+from marginlearn._base.settings import check_flag, check_integer, check_n_jobs, check_positive
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.rows import lay_out, write_squared_norms
 from marginlearn.svm._linear.scores import linear_scores

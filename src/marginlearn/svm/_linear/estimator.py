@@ -8,14 +8,9 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.checks import (
-    check_choice,
-    check_flag,
-    check_several_classes,
-    checked_weights,
-    encode_classes,
-)
+from marginlearn._base.checks import checked_weights, encode_classes
 from marginlearn._base.errors import InputError
+from marginlearn._base.settings import check_choice, check_flag, check_several_classes
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.base import LinearMachine

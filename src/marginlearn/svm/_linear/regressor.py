@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_choice, check_number, checked_weights
+from marginlearn._base.checks import checked_weights
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_numbers
 from marginlearn._base.scoring import RegressorMixin
+from marginlearn._base.settings import check_choice, check_number
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.svm._linear.base import LARGEST_VALUE, LinearMachine

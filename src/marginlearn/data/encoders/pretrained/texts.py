@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from marginlearn._base.arrays import Floats
 
@@ -57,6 +56,8 @@ class TextNetwork:
             show_progress_bar=False,
         )
         if len(vectors) > len(texts):
+            from sklearn.preprocessing import normalize  # Reading a table should not wait for it.
+
             starts = np.cumsum([0, *map(len, pieces[:-1])])
             vectors = normalize(np.add.reduceat(vectors * np.concatenate(weights)[:, None], starts))
         return np.hstack([vectors, notes], dtype=np.float32)

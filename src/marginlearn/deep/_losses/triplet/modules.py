@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from marginlearn._base.checks import check_choice, check_flag, check_integer, check_number
+from marginlearn._base.settings import check_choice, check_flag, check_integer, check_number
 from marginlearn.deep._losses.batch import Batch, Loss
 from marginlearn.deep._losses.triplet.counting import sorted_positives, sum_triplets
 from marginlearn.deep._losses.triplet.scan import Rule

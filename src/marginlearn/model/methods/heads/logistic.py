@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_sample_weight
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn._base.checks import check_positive
+from marginlearn._base.settings import check_positive
 from marginlearn.model._spaces import total_variance
 from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads.protocol import Head, Split

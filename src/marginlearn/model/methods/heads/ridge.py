@@ -7,7 +7,7 @@ from sklearn import linear_model
 from sklearn.base import BaseEstimator
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.checks import check_positive
+from marginlearn._base.settings import check_positive
 from marginlearn.model._spaces import total_variance
 from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads.regressor import Regressor
