@@ -41,6 +41,7 @@ bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in
 	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
 	.venv/bin/python benchmarks/budget.py --data "$(DATA)"
 	.venv/bin/python benchmarks/tables.py --data "$(DATA)"
+	.venv/bin/python benchmarks/linking.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +

@@ -111,3 +111,71 @@ def draw_shapes(folder, n=6, shapes=("bar", "disc", "ring"), seed=0):
         (Path(folder) / shape).mkdir(parents=True, exist_ok=True)
         image.save(Path(folder, shape, f"{seed}-{number}.png"))
     return Path(folder)
+
+
+def invented_words(random, n, letters="abcdefghiklmnoprstuvz", length=6):
+    return ["".join(each) for each in random.choice([*letters], (n, length))]
+
+
+def mistyped(random, text):
+    place = random.integers(len(text))
+    return text[:place] + text[random.integers(len(text))] + text[place + 1 :]
+
+
+def customers(n=150, n_copies=60, seed=0, **alphabet):
+    """Return people, of whom the last are mistyped copies of the first, and each row's person."""
+    random = np.random.default_rng(seed)
+    pools = {"given": n // 4, "family": n // 2, "street": n, "city": 8}
+    table = pd.DataFrame(
+        {
+            name: random.choice(invented_words(random, size + 2, **alphabet), n)
+            for name, size in pools.items()
+        }
+    )
+    table["born"] = (np.datetime64("1950-01-01") + random.integers(20_000, size=n)).astype(str)
+    table["phone"] = random.integers(10**8, 10**9, n).astype(str)
+    people = np.append(np.arange(n), random.integers(max(1, n_copies * 2 // 3), size=n_copies))
+    table = table.iloc[people].reset_index(drop=True)
+    for row in range(n, len(table)):
+        wrong, blank = random.permutation(["given", "family", "street", "city", "phone"])[:2]
+        table.loc[row, [wrong, blank]] = mistyped(random, table.loc[row, wrong]), ""
+    return table, people
+
+
+def catalogues(n=120, shared=0.8, seed=0):
+    """Return a shop's and a supplier's products, in families that differ by code, and the matches."""
+    random = np.random.default_rng(seed)
+    family = np.arange(n) // 3
+    brand, line, kind = (
+        random.choice(invented_words(random, size), n)[family] for size in (8, n, 12)
+    )
+    series = np.array(invented_words(random, n, length=2))[family]
+    number, price = random.permutation(9000)[:n] + 1000, random.integers(10, 900, n) + 0.99
+    shop = pd.DataFrame({"sku": [f"s{each}" for each in range(n)], "price": price})
+    shop["name"] = [
+        f"{b} {w} {k} {s}-{c}"
+        for b, w, k, s, c in zip(brand, line, kind, series, number, strict=True)
+    ]
+    supplier = pd.DataFrame(
+        {"sku": [f"p{each}" for each in range(n)], "price": (0.9 * price).round(2)}
+    )
+    supplier["name"] = [
+        f"{s}{c} {k} by {b}".upper() for b, k, s, c in zip(brand, kind, series, number, strict=True)
+    ]
+    is_shared = random.random(n) < shared
+    matches = {(f"s{each}", f"p{each}") for each in np.flatnonzero(is_shared)}
+    is_even = np.arange(n) % 2 == 0
+    supplier = supplier[is_shared | ~is_even].sample(frac=1, random_state=0)
+    return (
+        shop[is_shared | is_even].reset_index(drop=True),
+        supplier.reset_index(drop=True),
+        matches,
+    )
+
+
+def link_set(links):
+    return set(zip(links["left"], links["right"], strict=True))
+
+
+def f1_of(found, true):
+    return 2 * len(found & true) / (len(found) + len(true))

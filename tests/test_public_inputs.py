@@ -43,7 +43,7 @@ HISTOGRAMS = np.column_stack([ROWS[:, 0], 64 - ROWS[:, 0]])
 # Their input is no array, or is a training step's tensor, in which mixed precision needs NaN to
 # pass. The labels of losses have a test of their own.
 TAKE_NO_ARRAYS = {
-    *("Model", "NotSeparableError", "plot_history", "Augmentation", "gather_batch"),
+    *("Linker", "Model", "NotSeparableError", "plot_history", "Augmentation", "gather_batch"),
     *("ReservoirTripletSampler", "MagnetSampler.record", "Index.remove"),
 }
 LOSSES = [name for name in deep.__all__ if name.endswith(("Loss", "Miner"))]

@@ -12,12 +12,12 @@ import pytest
 from distributed import Client, LocalCluster, SchedulerPlugin
 
 import marginlearn
-from marginlearn import Model
+from marginlearn import Linker, Model
 from marginlearn._base.errors import InputError
 from marginlearn.compute import _cluster
 from marginlearn.model.selection import cross_validation
 
-from samples import fruit
+from samples import customers, fruit
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +67,17 @@ def test_a_cluster_gives_the_same_model_though_a_worker_is_killed_midway(client,
     assert killer.killed
     assert killer.n_done >= 5 * len(at_home[0]["validation"])
     assert killer.holder not in client.run(os.getpid)
+
+
+def test_a_cluster_gives_the_same_entities(client):
+    table = customers(3000, 1200)[0]
+    before = len(client.cluster.scheduler.transition_log)
+    there = Linker().fit(table, scheduler=client.scheduler.address).link()
+    keys = {
+        str(each[0]).split("-")[0] for each in [*client.cluster.scheduler.transition_log][before:]
+    }
+    assert {"_nearest", "compare"} <= keys
+    assert there.equals(Linker().fit(table).link())
 
 
 def test_a_workers_error_reads_as_it_does_at_home(client, run):

@@ -9,9 +9,18 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from marginlearn import Model
+from marginlearn import Linker, Model
 
-from samples import blobs, draw_shapes, embeddings, fruit, judged_pairs, signal_among_noise, tickets
+from samples import (
+    blobs,
+    catalogues,
+    draw_shapes,
+    embeddings,
+    fruit,
+    judged_pairs,
+    signal_among_noise,
+    tickets,
+)
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM and "CI" not in os.environ, reason="needs Chromium")
@@ -159,3 +168,22 @@ def test_a_few_rows_or_equal_ones_still_give_a_page(browser, tmp_path, rows):
     with opened(browser, tmp_path / "r.html") as page:
         assert page.locator("svg.map circle").count() == 2 * len(rows)
         assert "nan" not in page.inner_html("body").lower()
+
+
+@pytest.mark.parametrize("has_test", [True, False])
+def test_a_report_on_links_keeps_users_text_as_text_and_fits_a_phone(browser, tmp_path, has_test):
+    *tables, matches = catalogues(60, 0.5)
+    shop, supplier = (each.assign(**{HOSTILE: HOSTILE}) for each in tables)
+    linker = Linker().fit(shop, supplier, id="sku")
+    pairs = linker.link(threshold=0).iloc[:, :2].to_numpy().tolist()
+    test = [(*pair, tuple(pair) in matches) for pair in pairs] if has_test else None
+    linker.report(tmp_path / "r.html", test)
+    with opened(browser, tmp_path / "r.html", viewport={"width": 360, "height": 700}) as page:
+        assert sections(page) == ["verdict", "curve", "weights", "doubtful"]
+        assert page.inner_text("h1").startswith(f"{len(linker.link())} links")
+        assert ("Measured on the test pairs" in page.inner_text("#curve")) == has_test
+        assert page.inner_text("#weights bdi") == "name"
+        assert page.inner_text("#doubtful").count(HOSTILE) == 3 * page.locator(".pair").count()
+        assert page.locator("#doubtful mark").count()
+        assert page.evaluate("window.hacked") is None
+        assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -44,9 +44,10 @@ class Corpus:
     grams: csr_array
     codes: Codes
     vocabulary: pd.Series
+    copies: Ints  # the rows that each record stands for
 
     @classmethod
-    def of(cls, fields: Sequence[Field]) -> tuple[Self, csr_array]:
+    def of(cls, fields: Sequence[Field], copies: Ints) -> tuple[Self, csr_array]:
         """Return the corpus, and the terms by which candidates are sought."""
         n_records = len(fields[0].codes)
         spoken = [each for each in fields if each.kind != "amount"] or fields
@@ -86,7 +87,7 @@ class Corpus:
         written.sort_indices()
         codes = _codes(written, is_code, vocabulary, texts)
         is_number = has_digit & vocabulary.str.fullmatch("[0-9]{1,4}").to_numpy()
-        corpus = cls(terms, words, _only(written, is_number), grams, codes, vocabulary)
+        corpus = cls(terms, words, _only(written, is_number), grams, codes, vocabulary, copies)
         pairs = _word_pairs(starts[: n_records + 1], order, len(vocabulary))
         return corpus, hstack([_repeated(each) for each in (grams, words, pairs)], format="csr")
 

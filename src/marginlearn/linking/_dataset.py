@@ -50,7 +50,7 @@ class Dataset:
         firsts = np.unique(record_of, return_index=True)[1]
         ends = np.searchsorted(table_of[firsts], np.arange(len(tables) + 1))
         sides = [slice(int(ends[n]), int(ends[n + 1])) for n in range(len(tables))]
-        corpus, terms = Corpus.of([each.take(firsts) for each in fields])
+        corpus, terms = Corpus.of([each.take(firsts) for each in fields], np.bincount(record_of))
         kinds = [p._replace(kind=f.kind) for p, f in zip(layout.fields, fields, strict=True)]
         return cls(
             replace(layout, fields=kinds),

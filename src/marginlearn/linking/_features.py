@@ -76,6 +76,8 @@ def _whole_record(corpus: Corpus, left: Ints, right: Ints) -> Named:
     yield "number shared", numbers.rarest_shared
     yield from _both("number unshared", numbers.rarest_unshared)
     yield "numbers clash", numbers.rarest_unshared.min(axis=0) > 0
+    # Equal rows may be duplicates, or different things that the columns fail to tell apart.
+    yield from _both("repeated", np.tanh(corpus.copies[[left, right]] - 1))
 
 
 def _text(field: FieldTerms, a: Ints, b: Ints) -> Named:

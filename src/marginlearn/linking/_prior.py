@@ -14,7 +14,7 @@ _OF_RECORD = {
     "intercept": -10.5,
     "3-grams": 10,
     "rarest shared": 6,
-    "scant": -8,
+    "scant": -25,
     "code found, more": 2,
     "codes clash": -2,
     "numbers clash": -0.5,

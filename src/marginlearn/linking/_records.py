@@ -215,9 +215,8 @@ def _is_row_key(pairing: Pairing, records: list[Records]) -> bool:
     if len(columns) == 1:
         return True
     # Two runs of serial numbers overlap by chance. Other ids do so only if they mean the same.
-    return (are_whole and max(spans) < 20) or not pd.Index(columns[0].texts).isin(
-        columns[1].texts
-    ).any()
+    are_serial = are_whole and bool(max(spans) < 20)
+    return are_serial or not columns[0].texts.isin(columns[1].texts).any()
 
 
 def _nothing_in_common(tables: list[Table], layout: Layout) -> InputError:

@@ -24,6 +24,10 @@ from marginlearn.storage._tree import decode, encode
 
 _MANIFEST = "manifest.json"
 _CHECKSUMS = "checksums.json"
+_NAMES = {  # of the formats, and what to do with one that was taken for another
+    "marginlearn model": "give a file that link saved",
+    "marginlearn linker": "pass it to link, or give a file that fit wrote",
+}
 # What zipfile, json and NumPy raise for bytes that are not what they should be.
 _BAD_BYTES = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RecursionError),
@@ -64,11 +68,11 @@ def read_archive(path: FilePath, format: Format) -> Contents:
         try:
             reader = _Reader(file)
             manifest = reader.json(_MANIFEST)
-            if manifest["format"] != format.name:
+            if (name := manifest["format"]) not in _NAMES:
                 raise ValueError("another program's manifest")
-            if (version := manifest["format_version"]) <= format.version:
+            if name == format.name and (version := manifest["format_version"]) <= format.version:
                 has_checksums = reader.check_unedited("has_checksums" in manifest)
-                parts = {name: decode(manifest[name], reader.array) for name in format.parts}
+                parts = {part: decode(manifest[part], reader.array) for part in format.parts}
                 return Contents(version, parts, has_checksums)
         except _BAD_BYTES as error:
             raise damaged(path, format) from error
@@ -77,6 +81,8 @@ def read_archive(path: FilePath, format: Format) -> Contents:
                 f"{path} unpacks to more than the memory holds; use a larger machine, or get "
                 "another copy if it should be small."
             ) from error
+    if name != format.name:
+        raise InputError(f"{path} is a {name}, and not a {format.name}; {_NAMES[name]}.")
     raise InputError(
         f"{path} is a {format.name} in format {version}, which is newer than this release reads "
         f"({format.version}); upgrade marginlearn."
