@@ -143,7 +143,7 @@ def customers(n=150, n_copies=60, seed=0, **alphabet):
 
 
 def catalogues(n=120, shared=0.8, seed=0):
-    """Return a shop's and a supplier's products, in families that differ by code, and the matches."""
+    """Return a shop's and a supplier's products, in families of three, and the matches."""
     random = np.random.default_rng(seed)
     family = np.arange(n) // 3
     brand, line, kind = (

@@ -77,6 +77,7 @@ def test_one_table_gives_entities(run):
         "left,right,same\n{0},{1},0\n{2},{3},1\n",
         "Note;SAME;Right;Left\nhm;No;{1};{0}\n;Y;{3};{2}\n;;p21;s2\n",
         "{0},{1},false\n{2},{3},true\n",
+        "label,right_id,left_id\n0,{1},{0}\n1,{3},{2}\n",
         "Checked in May\n\nshop,supplier,match\n{0},{1},n\n\n{2},{3},yes\n{2},{3},yes\n",
     ],
 )
@@ -103,6 +104,25 @@ def test_questions_go_through_a_spreadsheet_and_back_though_ids_look_like_formul
         True
     ] * 2
     assert "with 4 labelled pairs" in outcome.err
+
+
+def test_answers_are_never_replaced_by_new_questions_and_their_absence_is_pointed_out(run):
+    for _ in range(2):
+        assert run(*LINK, "--ask", 3, "-o", "sheet.csv").status == 0
+    assert "sheet.csv has no answer in its column 'same'" in run(*LINK, "--pairs", "sheet.csv").err
+    pd.read_csv("sheet.csv").assign(same="y").to_csv("sheet.csv", index=False)
+    assert "sheet.csv holds answers" in run(*LINK, "--ask", 3, "-o", "sheet.csv").err
+    assert pd.read_csv("sheet.csv")["same"].tolist() == ["y"] * 3
+
+
+def test_ids_are_found_without_their_leading_zeros_and_an_opposite_label_is_refused(run):
+    Path("t.csv").write_text("id,name\n007,Ann Lee\n008,Bo Wu\n")
+    Path("known.csv").write_text("7,8,1\n")
+    outcome = run("link", "t.csv", "--id", "id", "--pairs", "known.csv")
+    assert printed(outcome)["entity"].tolist() == [0, 0]
+    assert "Warning" not in outcome.err
+    Path("known.csv").write_text("left,right,different\n7,8,1\n")
+    assert "could mean either" in run("link", "t.csv", "--id", "id", "--pairs", "known.csv").err
 
 
 def test_each_answer_is_saved_at_once_and_can_be_undone(run, monkeypatch):

@@ -138,9 +138,73 @@ def test_other_spellings_of_dates_numbers_and_blanks_change_nothing():
     assert Linker().fit(pl.from_pandas(typed), respelt).link().equals(plain)
 
 
-def test_a_date_that_could_be_two_days_is_pointed_out():
-    with pytest.warns(UserWarning, match="'01/02/1990' in row 0 .* names no single day"):
-        Linker().fit({"name": ["ann", "bob"], "born": ["01/02/1990", "03/04/1991"]})
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["03/09/1984", "11/02/1950", "07/05/1975"],
+        ["09/03/84", "02/11/50", "05/07/75"],
+        ["9-Mar-84", "2-Nov-50", "5-Jul-75"],
+        ["09MAR1984", "02NOV1950", "05JUL1975"],
+        [9031984, 2111950, 5071975],
+        [19840309, 19501102, 19750705],
+        [30750, 18569, 27580],
+    ],
+)
+def test_dates_are_read_in_the_way_that_agrees_with_the_other_table(dates):
+    table = pd.DataFrame(
+        {"name": ["Ann Lee", "Bo Wu", "Cy Ng"], "born": ["1984-03-09", "1950-11-02", "1975-07-05"]}
+    )
+    plain = Linker().fit(table, table).link()
+    assert len(plain) == 3
+    assert Linker().fit(table, table.assign(born=dates)).link().equals(plain)
+    assert Linker().fit(table.assign(born=dates), table).link().equals(plain)
+
+
+def test_dates_that_cannot_be_read_are_pointed_out_and_veto_nothing():
+    with pytest.warns(
+        UserWarning, match="'born' of the right table is compared with dates, but 'soon'"
+    ):
+        assert len(Linker().fit(PEOPLE[:50], PEOPLE[:50].assign(born="soon")).link()) == 50
+
+
+def test_dates_that_differ_between_matches_veto_nothing():
+    days = np.datetime64("2020-01-01") + np.random.default_rng(0).integers(1500, size=(2, 210))
+    table = PEOPLE.drop(columns="born").assign(created=days[0], updated=days[1])
+    assert adjusted_rand_score(PERSON, Linker().fit(table).link()["entity"]) > 0.98
+    links = link_set(Linker().fit(table[:150], table[150:]).link())
+    assert f1_of(links, set(zip(PERSON[150:], range(60), strict=True))) > 0.98
+
+
+def test_a_shared_birthday_is_no_match():
+    table = customers(1200, 0)[0][["given", "family", "born"]]
+    assert len(set(table["born"][:600]) & set(table["born"][600:])) > 10
+    assert Linker().fit(table[:600], table[600:]).link().empty
+
+
+def test_households_and_volumes_are_told_from_duplicates():
+    homes = PEOPLE[:100].drop(columns="born")
+    people = pd.concat([homes, homes.assign(given=np.roll(homes["given"], 1)), homes[:10]])
+    books = [
+        f"{a} {b} volume {n}" for a, b in homes[["family", "street"]].to_numpy() for n in (1, 2)
+    ]
+    for table in (people, pd.DataFrame({"title": books + books[:10]})):
+        truth = pd.factorize(table.apply(tuple, axis=1))[0]
+        assert adjusted_rand_score(truth, Linker().fit(table).link()["entity"]) > 0.9
+
+
+def test_rows_that_hold_only_a_city_do_not_merge_the_full_ones():
+    table = customers(600, 0)[0][["family", "street", "city"]]
+    table["city"] = invented_words(np.random.default_rng(1), 30) * 20
+    table.loc[:99, ["family", "street"]] = ""
+    assert Linker().fit(table).link()["entity"][100:].nunique() > 495
+
+
+def test_a_space_more_or_less_changes_nothing():
+    names = ["Wal Mart", "김 민준", "สมชาย ใจดี", "De Souza"]
+    links = (
+        Linker().fit({"name": names}, {"name": [each.replace(" ", "") for each in names]}).link()
+    )
+    assert link_set(links) == {(n, n) for n in range(4)}
 
 
 def test_a_column_of_row_numbers_is_left_out_but_a_shared_key_is_compared(linker):
@@ -197,7 +261,7 @@ def test_labels_teach_what_the_records_cannot_tell():
 def test_asked_pairs_teach_more_than_random_candidates():
     left, right, matches = editions()
     linker = Linker().fit(left, right)
-    asked, drawn = linker.ask(16), linker.link(threshold=0).sample(16, random_state=0)
+    asked, drawn = linker.ask(20), linker.link(threshold=0).sample(20, random_state=0)
     scores = [
         f1_of(link_set(linker.learn(answered(p, matches)).link()), matches) for p in (asked, drawn)
     ]
@@ -257,6 +321,32 @@ def test_a_test_of_matches_alone_counts_other_links_of_their_records_as_wrong(li
     rows = np.flatnonzero(np.bincount(PERSON).argmax() == PERSON)
     precision = deduplicator.evaluate([tuple(rows[:2])])["precision"]
     assert precision == pytest.approx(1 / (2 * len(rows) - 3))
+
+
+def test_a_list_of_entities_is_a_test_of_all_its_pairs(deduplicator):
+    truth = pd.DataFrame({"id": range(210), "entity": np.where(PERSON == 101, 100, PERSON)})
+    n_pairs = deduplicator.link().attrs["n_links"]
+    scores = deduplicator.evaluate(truth)
+    assert (scores["precision"], scores["recall"]) == (1, n_pairs / (n_pairs + 1))
+    with pytest.raises(InputError, match="serves only as a test"):
+        Linker().fit(PEOPLE, pairs=truth)
+
+
+def test_labels_outlive_a_change_of_tables_only_for_unchanged_records(linker):
+    (a, b), (c, d) = sorted(MATCHES)[:2]
+    linker.learn([*answered(linker.link(threshold=0)[100:400]), (a, b, 0), (c, d, 0)])
+    changed = SHOP.assign(price=SHOP["price"] + (SHOP["sku"] == c))[::-1]
+    links = link_set(linker.link(changed, SUPPLIER))
+    assert ((a, b) in links, (c, d) in links) == (False, True)
+
+
+def test_ids_and_pairs_come_in_the_forms_that_python_holds(linker):
+    indexed = Linker().fit(SHOP.set_index("sku"), SUPPLIER.set_index("sku"), id="sku")
+    assert indexed.link().equals(linker.link())
+    pairs = sorted(MATCHES)[:4]
+    frames = [pl.DataFrame(each, ["a", "b"], orient="row") for each in (pairs[:2], pairs[2:])]
+    for given in (frames, pd.MultiIndex.from_tuples(pairs), np.array(pairs)):
+        assert linker.learn(given).info()["n_matches"] == 4
 
 
 def test_any_pair_is_scored_in_the_order_given(linker, deduplicator):

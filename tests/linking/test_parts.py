@@ -51,6 +51,8 @@ def dataset_of(*tables, **settings):
         ("ＳＯＮＹ　ｶﾒﾗ", "sony カメラ"),  # noqa: RUF001
         ("KX-TG/1032", "kxtg1032"),
         ("v6.0", "V6"),
+        ("2,5 mg", "2.5 mg"),
+        ("محـــمد علی", "محمد علي"),
     ],
 )
 def test_spellings_of_one_text_fold_alike(one, other):
@@ -59,7 +61,19 @@ def test_spellings_of_one_text_fold_alike(one, other):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("किला", "केला"), ("ข้าว", "ข่าว"), ("かき", "かぎ"), ("й", "и")]
+    ("one", "other"),
+    [
+        ("किला", "केला"),
+        ("ข้าว", "ข่าว"),
+        ("かき", "かぎ"),
+        ("й", "и"),
+        ("2.5", "25"),
+        ("1/2", "12"),
+        ("1.0.5", "15"),
+        ("C", "C++"),
+        ("C#", "C"),
+        ("A+", "A-"),
+    ],
 )
 def test_a_mark_that_makes_another_word_is_kept(one, other):
     assert folded(texts(one, other)).is_unique
@@ -219,7 +233,10 @@ def test_a_record_that_is_like_a_thousand_others_gathers_them_within_the_rounds(
     linkage = _Linkage(
         np.arange(1000), lambda ends: np.full(ends.shape[1], 0.9), np.empty((2, 0), int), 0.5
     )
-    star, chain = np.stack([np.zeros(999, int), np.arange(1, 1000)]), np.arange(999) + [[0], [1]]
+    star, chain = (
+        np.stack([np.zeros(999, int), np.arange(1, 1000)]),
+        np.stack([np.arange(999), np.arange(1, 1000)]),
+    )
     assert [len(set(linkage.merged(np.arange(1000), each))) for each in (star, chain)] == [1, 1]
 
 

@@ -53,9 +53,15 @@ def link(
     ] = None,
     pairs: Annotated[
         list[Path] | None,
-        option("Labels", "TABLE", "A left id, a right id, and 1 or 0. May be repeated."),
+        option(
+            "Labels",
+            "TABLE",
+            "A left id, a right id, and 1 or 0 unless all match. May be repeated.",
+        ),
     ] = None,
-    test: Annotated[Path | None, option("Labels", "TABLE", "Labelled pairs to score on.")] = None,
+    test: Annotated[
+        Path | None, option("Labels", "TABLE", "Pairs to score on, or ids and their entity.")
+    ] = None,
     ask: Annotated[
         int | None,
         option("Labels", "N", "Label the most useful pairs: here into --pairs, or later in -o."),
@@ -91,6 +97,8 @@ def link(
     )
     if is_asking:
         _check_answers_file(pairs, [left, right, save])
+    elif ask is not None and output is not None and output.is_file():
+        _check_unanswered(output)
     if test is not None:
         test.stat()  # A mistyped name should not wait for the fit.
 
@@ -162,6 +170,20 @@ def _check_answers_file(pairs: list[Path], others: list[Path | None]) -> None:
     check_not_an_input(pairs[-1], *others, flag="--pairs")
 
 
+def _check_unanswered(path: Path) -> None:
+    from marginlearn.data import as_text, read_pair_table
+
+    try:
+        table = read_pair_table(path, {})
+    except InputError:
+        return
+    if table and (same := table.find("same")) and any(as_text(table.frame[same])):
+        raise InputError(
+            f"{path} holds answers, which new questions would replace; pass it to --pairs, and "
+            "give -o another name."
+        )
+
+
 def _parse_matches(assignments: list[str]) -> dict[str, str]:
     matches: dict[str, str] = {}
     for each in assignments:
@@ -174,6 +196,8 @@ def _parse_matches(assignments: list[str]) -> dict[str, str]:
 
 
 def _questions(count: int) -> list[str]:
+    if not count:
+        return ["No pair is left to ask about."]
     return [
         f"Chose {counted(count, 'pair')}. Write y or n in the column 'same', and pass the file "
         "to --pairs."
@@ -190,7 +214,7 @@ def _outcome(linker: "Linker", found: dict[str, Any], scores: dict[str, float] |
     sizes = " and ".join(f"{each['n_records']:,}" for each in info["tables"])
     what = f"{counted(found['n_links'], 'link')} between {sizes} records"
     if "n_entities" in found:
-        what = f"{counted(found['n_entities'], 'entity')} among {sizes} records"
+        what = f"{counted(found['n_entities'], 'entity')} among {counted(info['tables'][0]['n_records'], 'record')}"
     labels = f", with {counted(info['n_pairs'], 'labelled pair')}" if info["n_pairs"] else ""
     lines += [f"Found {what}{labels}, at a threshold of {found['threshold']:.3g}."]
     if scores is not None:

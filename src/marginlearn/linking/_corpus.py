@@ -29,7 +29,8 @@ class FieldTerms:
     kind: str
     is_compared: bool  # If not, only one table has it, and it counts in the whole record alone.
     codes: Ints  # each record's value
-    texts: np.ndarray
+    texts: np.ndarray  # only their starts
+    lengths: Ints
     values: Floats
     rarity: Floats  # of each value as a whole
     words: csr_array  # holds their rarities
@@ -45,6 +46,10 @@ class Corpus:
     codes: Codes
     vocabulary: pd.Series
     copies: Ints  # the rows that each record stands for
+
+    @property
+    def kinds(self) -> list[str]:
+        return [each.kind for each in self.fields]
 
     @classmethod
     def of(cls, fields: Sequence[Field], copies: Ints) -> tuple[Self, csr_array]:
@@ -68,7 +73,8 @@ class Corpus:
                     field.kind,
                     field.is_compared,
                     field.codes,
-                    field.texts.str.slice(0, _SPELT_CHARACTERS).to_numpy(object),
+                    (spelt := field.texts.str.slice(0, _SPELT_CHARACTERS)).to_numpy(object),
+                    spelt.str.len().to_numpy(np.int32),
                     field.values,
                     _rarity(counts, n_records),
                     _weighted(all_words[n_records + first : n_records + end], counts),

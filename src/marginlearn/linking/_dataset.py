@@ -9,8 +9,10 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from marginlearn._base.arrays import Ints, Labels
+from marginlearn._base.errors import quoted
+from marginlearn.data import LooseColumn
 from marginlearn.linking._corpus import Corpus
-from marginlearn.linking._fields import Field
+from marginlearn.linking._fields import Field, Pairing
 from marginlearn.linking._graph import Graph
 from marginlearn.linking._jobs import Jobs
 from marginlearn.linking._records import Layout, Records
@@ -35,14 +37,7 @@ class Dataset:
     ) -> Self:
         """Find the candidates. ``background`` tables only help to tell common terms from rare."""
         stacked = [*tables, *background]
-        fields = []
-        for pairing in layout.fields:
-            names = [pairing.left, pairing.right][: len(tables)] * 2
-            columns = [
-                each.columns.get(n or "", len(each))
-                for each, n in zip(stacked, names, strict=False)
-            ]
-            fields.append(Field.of(columns, pairing))
+        fields = [Field.of(_columns(each, tables, background), each) for each in layout.fields]
         table_of = np.repeat(np.arange(len(stacked)), [len(each) for each in stacked])
         record_of = table_of % len(tables)
         for field in fields:
@@ -86,6 +81,22 @@ class Dataset:
             (name, left.cells(each.left, a), right.cells(each.right, b))
             for name, each in zip(self.layout.field_names, self.layout.fields, strict=True)
         ]
+
+
+def _columns(
+    pairing: Pairing, tables: list[Records], background: list[Records]
+) -> list[LooseColumn | int]:
+    """Return each table's column of a field, or its number of records if it has none."""
+    columns: list[LooseColumn | int] = []
+    for group in (tables, background):
+        named = list(zip(group, (pairing.left or "", pairing.right or ""), strict=False))
+        found = [table.columns.get(name, len(table)) for table, name in named]
+        for side, (table, name) in enumerate(named):
+            own, other = found[side], found[-1 - side]
+            if isinstance(own, LooseColumn) and isinstance(other, LooseColumn) and own is not other:
+                found[side] = own.dated_like(other, f"Column {quoted(name)} of {table.source}")
+        columns += found
+    return columns
 
 
 def background_for(tables: list[Records], earlier: list[Records]) -> list[Records]:

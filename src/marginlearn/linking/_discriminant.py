@@ -12,7 +12,6 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.linking._features import RECORD, Feature
 
-_AGREEMENTS = ("typo", "elsewhere", "ratio")
 _USUAL_AGREEMENT, _PSEUDO_COUNT = (0.9, 0.3), 5  # of matches and of others
 _RIDGE = 0.01
 # With fewer fields, a family of like products cannot be told from duplicates in this way.
@@ -22,25 +21,25 @@ _LEAST_FIELDS = 5
 class Agreement(NamedTuple):
     """For each pair and field, how well it agrees, and whether both records have it."""
 
+    fields: list[int]
     degree: Floats
     is_filled: Floats
 
     @classmethod
     def of(cls, X: Floats, features: Sequence[Feature]) -> Self:
         fields = sorted({field for field, _ in features} - {RECORD})
-
-        def highest(names: Sequence[str]) -> Floats:
-            columns = [
-                [n for n, each in enumerate(features) if each[0] == field and each[1] in names]
-                for field in fields
-            ]
-            return np.column_stack([X[:, each].max(axis=1) for each in columns])
-
-        return cls(highest(_AGREEMENTS), highest(["filled"]))
+        is_filled, differs = (
+            X[:, [features.index((field, name)) for field in fields]]
+            for name in ("filled", "differs")
+        )
+        return cls(fields, is_filled - differs, is_filled)
 
     @property
     def mean(self) -> Floats:
-        return (self.degree * self.is_filled).sum(1) / np.maximum(self.is_filled.sum(1), 1)
+        """The share of each pair's fields that agree. One with few filled cannot score high."""
+        counts = self.is_filled.sum(axis=1)
+        usual = np.quantile(counts, 0.75) if len(counts) else 0
+        return (self.degree * self.is_filled).sum(axis=1) / np.maximum(counts, max(usual, 1))
 
     def log_odds(self, rows: Ints, y: Floats) -> Floats:
         """Fit the discriminant to these rows' soft labels, and score them. Blanks have no say."""

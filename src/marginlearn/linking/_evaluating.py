@@ -14,12 +14,18 @@ from marginlearn.linking._state import State
 
 
 def evaluate(
-    state: State, test: Labelled, threshold: float, one_to_one: bool, jobs: Jobs
+    state: State, test: Labelled | Ints, threshold: float, one_to_one: bool, jobs: Jobs
 ) -> dict[str, Any]:
-    """Return the precision, recall and F1.
+    """Return the precision, recall and F1, on labelled pairs or on all pairs of listed rows.
 
     Matches alone could show no wrong link, so they are taken to be all that their records have.
     """
+    if not isinstance(test, Labelled):
+        found, truth = (
+            state.entities(Labelled.none(), threshold, jobs).numbers[test >= 0],
+            test[test >= 0],
+        )
+        return _scores(*map(n_pairs_in, (found * len(test) + truth, found, truth)))
     known = state.pairs.labelled
     if n_seen := int(are_among(test.ends, known.ends).sum()):
         warnings.warn(
@@ -36,8 +42,11 @@ def evaluate(
         is_linked = are_among(test.ends, rows)
         is_listed = are_among(rows, test.plus(known.take(known.same)).ends)
         n_unlisted = (np.isin(rows, test.ends).any(axis=0) & ~is_listed).sum() * test.same.all()
-    n_right, n_same = int((is_linked & test.same).sum()), int(test.same.sum())
     n_linked = int(is_linked.sum() + n_unlisted)
+    return _scores(int((is_linked & test.same).sum()), n_linked, int(test.same.sum()))
+
+
+def _scores(n_right: int, n_linked: int, n_same: int) -> dict[str, Any]:
     return {
         "precision": n_right / n_linked if n_linked else np.nan,
         "recall": n_right / n_same if n_same else np.nan,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from rapidfuzz.distance import OSA, JaroWinkler
+from rapidfuzz.distance import OSA, JaroWinkler, Prefix
 from rapidfuzz.process import cpdist
 
 from marginlearn._base.arrays import Floats, Ints
@@ -21,6 +21,7 @@ Named = Iterator[tuple[str, Floats]]
 RECORD = -1  # stands for a field's number in a feature of the whole record
 INTERCEPT, COSINE = 0, 1  # columns
 BLOCK_PAIRS = 2**14
+_AGREEMENTS = ("typo", "abbreviated", "elsewhere", "ratio")  # Any one will do.
 
 
 def compare(ends: Ints, corpus: Corpus) -> Floats:
@@ -54,7 +55,34 @@ def _features(corpus: Corpus, left: Ints, right: Ints) -> dict[Feature, Any]:
                 for own, other in [(a, right), (b, left)]
             ]
             features[number, "elsewhere"] = np.maximum(*found)
-    return features
+        signs = [features[number, name] for name in _AGREEMENTS if (number, name) in features]
+        features[number, "differs"] = is_filled * (1 - np.max(signs, axis=0))
+    return features | dict(_across_fields(corpus, left, right, features))
+
+
+def _across_fields(
+    corpus: Corpus, left: Ints, right: Ints, features: dict[Feature, Any]
+) -> Iterator[tuple[Feature, Floats]]:
+    rarest, evidence = features[RECORD, "rarest shared"], np.zeros(len(left), np.float32)
+    for number, field in enumerate(corpus.fields):
+        if field.is_compared and field.kind == "text":
+            codes = field.codes[[left, right]]
+            rarity = field.rarity[codes].min(axis=0)
+            # A value may be rare though its words are not, and a typo leaves one word unshared.
+            are_words = (field.words.indptr[codes + 1] - field.words.indptr[codes] == 1).all(axis=0)
+            agrees = np.maximum(
+                features[number, "equal"], are_words * features[number, "typo"] ** 2
+            )
+            rarest = np.maximum(rarest, agrees * rarity)
+            evidence += np.maximum(features[number, "typo"], features[number, "elsewhere"]) * rarity
+    yield (RECORD, "rarest agreement"), rarest
+    for number, field in enumerate(corpus.fields):
+        if field.is_compared and field.kind == "date":
+            # Among thousands, strangers share a birthday. With the name too, it settles much.
+            yield (
+                (number, "corroborated"),
+                features[number, "rarity"] * (2 * evidence - 1).clip(0, 1),
+            )
 
 
 def _whole_record(corpus: Corpus, left: Ints, right: Ints) -> Named:
@@ -87,7 +115,9 @@ def _text(field: FieldTerms, a: Ints, b: Ints) -> Named:
     yield "rarest shared", words.rarest_shared
     yield from _both("rarest unshared", words.rarest_unshared)
     yield from _spelling(field, a, b)
-    yield "jaro-winkler", cpdist(field.texts[a], field.texts[b], scorer=JaroWinkler.similarity)
+    texts, shorter = (field.texts[a], field.texts[b]), field.lengths[[a, b]].min(axis=0)
+    yield "jaro-winkler", cpdist(*texts, scorer=JaroWinkler.similarity)
+    yield "abbreviated", cpdist(*texts, scorer=Prefix.similarity) == shorter
 
 
 def _code(field: FieldTerms, a: Ints, b: Ints) -> Named:

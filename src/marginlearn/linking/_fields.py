@@ -9,7 +9,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.data import LooseColumn
-from marginlearn.linking._text import folded
+from marginlearn.linking._text import folded, without_spaces
 
 _USUAL_SHARE = 0.7
 _SAMPLE = 2000
@@ -44,13 +44,16 @@ class Field:
         texts = [folded(each.texts) for each in given]
         kind = pairing.kind or _kind_of(given, texts)
         if kind != "text":
-            texts = [each.str.replace(" ", "") for each in texts]
+            texts = [without_spaces(each, is_code=True) for each in texts]
         if kind in ("number", "amount"):  # whose signs and points count
             texts = [
                 each.where(np.isnan(column.values), column.texts)
                 for each, column in zip(texts, given, strict=True)
             ]
-        renumbered, distinct = pd.factorize(pd.concat([pd.Series([""], dtype="str"), *texts]))
+        pooled = pd.concat([pd.Series([""], dtype="str"), *texts], ignore_index=True)
+        # Wal Mart is Walmart, and is spelt as it was first.
+        renumbered = pd.factorize(without_spaces(pooled, is_code=False))[0]
+        distinct = pooled.take(np.unique(renumbered, return_index=True)[1]).reset_index(drop=True)
         values = np.full(len(distinct), np.nan)
         codes, first = [], 1
         for column in columns:
@@ -63,7 +66,7 @@ class Field:
                 is_known = np.isfinite(column.values)
                 values[own[is_known]] = column.values[is_known]
         is_compared = None not in (pairing.left, pairing.right)
-        return cls(kind, is_compared, np.concatenate(codes), pd.Series(distinct), values)
+        return cls(kind, is_compared, np.concatenate(codes), distinct, values)
 
     def take(self, records: Ints) -> Self:
         return replace(self, codes=self.codes[records])

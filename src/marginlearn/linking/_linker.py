@@ -18,7 +18,7 @@ from marginlearn.data import ReadOptions, Table, read_table
 from marginlearn.linking._evaluating import evaluate, n_pairs_in
 from marginlearn.linking._explaining import OTHER_PARTS, parts_of
 from marginlearn.linking._jobs import Jobs, running
-from marginlearn.linking._pairs import read_pairs, read_rows
+from marginlearn.linking._pairs import read_pairs, read_rows, read_test
 from marginlearn.linking._records import read_like, read_new
 from marginlearn.linking._sample import Labelled
 from marginlearn.linking._state import State
@@ -87,7 +87,7 @@ class Linker:
             raise InputError("match must be a dict, such as {'name': 'title'}.")
         ignored = [ignore] if isinstance(ignore, str) else list(ignore or [])
         with running("Linking", jobs, scheduler, verbose) as run:
-            tables = _read(left, right, reading, [] if id is None or match else [id])
+            tables = _read(left, right, reading, id)
             layout, records = read_new(tables, id, match or {}, ignored)
             del tables
             state = State.fit(layout, records, read_pairs(pairs, records, reading), run)
@@ -118,7 +118,7 @@ class Linker:
         """Return a linker for other tables with the same columns, that keeps what this one learned.
 
         Without ``right``, a linker of two tables keeps its right one. ``pairs`` are obeyed, but not
-        learned from. The other arguments are those of `fit`.
+        learned from; so are the earlier ones, where both records are unchanged. The other arguments are those of `fit`.
         """
         state, linker = self._fitted, type(self)()
         if right is not None and len(state.tables) == 1:
@@ -126,7 +126,11 @@ class Linker:
                 "This linker finds the duplicates in one table; give it one, or fit another on two."
             )
         with running("Linking", jobs, scheduler, verbose) as run:
-            layout, records = read_like(_read(left, right, reading, []), state.layout, id)
+            layout, records = read_like(
+                _read(left, right, reading, id or (state.layout.id and state.layout.id.left)),
+                state.layout,
+                id,
+            )
             records += state.tables[len(records) :]
             linker._state = state.applied(layout, records, read_pairs(pairs, records, reading), run)
             linker._state.scores(run)
@@ -144,7 +148,8 @@ class Linker:
     ) -> pd.DataFrame:
         """Return ``left``, ``right`` and ``probability`` for each link. Labelled pairs are obeyed.
 
-        For one table, return ``id``, ``entity`` and ``probability`` for each row. The frame's
+        For one table, return ``id``, ``entity`` and ``probability`` for each row. The probability
+        is that of the row's best pair in its entity or, if it is alone, that it has no match. The frame's
         ``attrs`` hold the ``threshold``, ``n_links`` and for one table ``n_entities``.
 
         Parameters
@@ -156,7 +161,7 @@ class Linker:
         threshold : float, optional
             The least probability of a link. By default, that with the highest expected F1.
         explain : bool, default=False
-            Add each field's part in the log odds.
+            Add each field's part in the log odds, that of the pair's ``rivals``, and the ``base``.
         """
         check_flag("explain", explain)
         if left is not None or right is not None:
@@ -210,7 +215,8 @@ class Linker:
         """Return the ``precision``, ``recall`` and ``f1`` of `link` on labelled pairs.
 
         The pairs given to `fit` are not obeyed here. If all test pairs are matches, any other link
-        of their records counts as wrong.
+        of their records counts as wrong. For one table, ``test`` may instead have an id and its
+        ``entity`` in each row.
         """
         with self._run("Scoring") as run:
             threshold = self._checked(threshold, one_to_one, run)
@@ -236,6 +242,7 @@ class Linker:
             summary = self.info() | self.link(**settings).attrs
             summary["test"] = None if test is None else self.evaluate(test, **settings)
             labelled = None if test is None else self._test(test)
+            labelled = labelled if isinstance(labelled, Labelled) else None
             write_links_page(
                 findings_of(self._fitted, labelled, summary, threshold, run), Path(path)
             )
@@ -290,11 +297,8 @@ class Linker:
         check_number(option_name("threshold"), threshold, 0, 1)
         return float(threshold)
 
-    def _test(self, test: Any) -> Labelled:
-        labelled = read_pairs(test, self._fitted.tables, self._reading).labelled
-        if not len(labelled.same):
-            raise InputError(f"{option_name('test')} has no labelled pair; write 1 or 0 for each.")
-        return labelled
+    def _test(self, test: Any) -> Labelled | Ints:
+        return read_test(test, self._fitted.tables, self._reading)
 
     def _parts(self, rows: Ints, run: Jobs) -> dict[str, Floats]:
         state, is_pair = self._fitted, rows[1] >= 0
@@ -304,13 +308,21 @@ class Linker:
         return dict(zip(names, parts.T, strict=True))
 
 
-def _read(left: Any, right: Any, options: ReadOptions, expected: list[str]) -> list[Table]:
+def _read(left: Any, right: Any, options: ReadOptions, id: str | None) -> list[Table]:
     if left is None:
         raise InputError("The left table is missing; give one table, or two.")
-    tables = [read_table(each, options, expected) for each in (left, right) if each is not None]
+    given = [
+        each.reset_index() if isinstance(each, pd.DataFrame) and _is_index(id, each) else each
+        for each in (left, right)
+    ]
+    tables = [read_table(each, options, [id] if id else []) for each in given if each is not None]
     if len(tables) == 1:
         return tables
     return [  # Two frames would both be "the DataFrame".
-        table if isinstance(given, str | PathLike) else replace(table, source=f"the {side} table")
-        for table, side, given in zip(tables, ("left", "right"), (left, right), strict=True)
+        table if isinstance(each, str | PathLike) else replace(table, source=f"the {side} table")
+        for table, side, each in zip(tables, ("left", "right"), given, strict=True)
     ]
+
+
+def _is_index(name: str | None, frame: pd.DataFrame) -> bool:
+    return name is not None and name in frame.index.names and name not in frame.columns

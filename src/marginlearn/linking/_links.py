@@ -40,6 +40,12 @@ def links_of(
         )
     links = Links(rows, probabilities[is_link][origins])
     links, known = links.take(~are_among(rows, labelled.ends)), labelled.ends[:, labelled.same]
+    if one_to_one and len(np.unique(known)) < known.size:
+        warnings.warn(
+            "The labelled pairs give some record several matches. They are obeyed, so the links "
+            "are not one to one; correct the labels if they should be.",
+            stacklevel=4,
+        )
     if one_to_one:
         links = links.take(~np.isin(links.rows[0], known) & ~np.isin(links.rows[1], known))
         links = links.take(assign(links.rows, links.probabilities - threshold))

@@ -1,5 +1,6 @@
 """Read a table of pairs: a left id, a right id, and whether the two are the same."""
 
+import warnings
 from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Ints
-from marginlearn._base.errors import InputError, listed, option, quoted
+from marginlearn._base.errors import InputError, listed, option, option_name, quoted
 from marginlearn.data import (
     PAIR_COLUMNS,
     ReadOptions,
@@ -18,6 +19,7 @@ from marginlearn.data import (
     filled_column,
     pair_columns,
     positions_of,
+    read_groups,
     read_pair_table,
     read_same,
     read_table,
@@ -43,15 +45,26 @@ class Pairs(NamedTuple):
 def read_pairs(given: Any, tables: list[Records], options: ReadOptions) -> Pairs:
     """Read one table of pairs or a list of them. Where it has no third column, all are matches."""
     is_list = isinstance(given, list | tuple) and all(
-        isinstance(each, str | PathLike | pd.DataFrame) for each in given
+        isinstance(each, str | PathLike) or hasattr(each, "columns") for each in given
     )
     labelled, unanswered, places = Labelled.none(), Labelled.none().ends, []
     for each in given if is_list else [] if given is None else [given]:
         if (table := _table_of(each, tables, options)) is None:
             continue
+        if _lists_entities(table, tables):
+            raise InputError(
+                f"{table.source} gives each record's entity, which serves only as a test; give "
+                "pairs to learn from, as a left id, a right id and 1 or 0."
+            )
         names = pair_columns(table)
         rows, same = _rows(table, names, tables), _same(table, names)
         rows, is_answered = np.sort(rows, axis=0), ~np.isnan(same)
+        if isinstance(each, str | PathLike) and not is_answered.any():
+            warnings.warn(
+                f"{table.source} has no answer in its column {quoted(names[2])}; write y or n "
+                "there, and save the file.",
+                stacklevel=3,
+            )
         labelled = labelled.plus(Labelled(rows[:, is_answered], same[is_answered] == 1))
         unanswered = np.hstack([unanswered, rows[:, ~is_answered]])
         places.append(replace(table, frame=table.frame[is_answered]))
@@ -59,6 +72,41 @@ def read_pairs(given: Any, tables: list[Records], options: ReadOptions) -> Pairs
     firsts = np.sort(np.unique(labelled.ends, axis=1, return_index=True)[1])
     labelled = labelled.take(firsts)
     return Pairs(labelled.take(labelled.ends[0] != labelled.ends[1]), unanswered)
+
+
+def read_test(given: Any, tables: list[Records], options: ReadOptions) -> Labelled | Ints:
+    """Read labelled pairs, or a table of ids and entities as each row's entity, with -1 if none."""
+    table = None if isinstance(given, list | tuple) else _table_of(given, tables, options)
+    if table is not None and _lists_entities(table, tables):
+        ids, entities = table.frame.columns[0], str(table.find("entity") or table.find("cluster"))
+        found = np.full(len(tables[0]), -1)
+        found[_rows(table, [ids, ids], tables)[0]] = read_groups(table, entities)
+        return found
+    if not len((labelled := read_pairs(given, tables, options).labelled).same):
+        raise InputError(f"{option_name('test')} has no labelled pair; write 1 or 0 for each.")
+    return labelled
+
+
+def _lists_entities(table: Table, tables: list[Records]) -> bool:
+    return len(tables) == 1 and table.frame.columns[1].lower() in ("entity", "cluster")
+
+
+def carried_over(
+    pairs: Pairs, earlier: list[Records], tables: list[Records], newer: Pairs
+) -> Pairs:
+    """Add to newer pairs the earlier ones whose records are still there, unchanged."""
+    moved = []
+    for old, new, first in zip(earlier, tables, (0, len(tables[0])), strict=False):
+        rows = positions_of(old.ids, new.ids) if pairs.labelled.same.size else np.full(len(old), -1)
+        kept = np.flatnonzero(rows >= 0)
+        for name in old.columns:
+            kept = kept[old.cells(name, kept) == new.cells(name, rows[kept])]
+        moved.append(np.full(len(old), -1))
+        moved[-1][kept] = rows[kept] + first
+    labelled = Labelled(np.concatenate(moved)[pairs.labelled.ends], pairs.labelled.same)
+    # Any newer label of a record replaces its earlier ones, which it might contradict.
+    is_stale = (labelled.ends < 0) | np.isin(labelled.ends, newer.labelled.ends)
+    return newer._replace(labelled=newer.labelled.plus(labelled.take(~is_stale[0] & ~is_stale[1])))
 
 
 def read_rows(given: Any, tables: list[Records], options: ReadOptions) -> Ints:
@@ -70,10 +118,10 @@ def read_rows(given: Any, tables: list[Records], options: ReadOptions) -> Ints:
 def _table_of(given: Any, tables: list[Records], options: ReadOptions) -> Table | None:
     """Read the table, again without a header if what was taken for one is a pair of ids."""
     table = read_pair_table(given, options)
-    if table is None or table.separator is None or table.numbered_from or table.find("left"):
+    if table is None or not isinstance(given, str | PathLike) or table.numbered_from is not None:
         return table
-    named = zip(pair_columns(table), (tables[0], tables[-1]), strict=False)
-    if table.numbered_from is None and all(positions_of([n], own.ids)[0] >= 0 for n, own in named):
+    named = zip(table.frame.columns, (tables[0], tables[-1]), strict=False)
+    if not table.find("left") and all(positions_of([n], own.ids)[0] >= 0 for n, own in named):
         return read_table(given, {"no_header": True, "sep": table.separator})
     return table
 
@@ -90,6 +138,12 @@ def _rows(table: Table, names: list[str], tables: list[Records]) -> Ints:
             if (found < 0).any():
                 respelt = cells[found < 0].str.replace(spelling, "", regex=True)
                 found[found < 0] = positions_of(respelt, records.ids)
+        if (found < 0).any():  # A spreadsheet drops the zeros from 007.
+            bare = pd.Series(as_text(records.ids), dtype="str").str.replace(
+                r"^0+(\d+)$", r"\1", regex=True
+            )
+            if bare.is_unique:
+                found[found < 0] = positions_of(cells[found < 0], bare.to_numpy(object))
         if (found < 0).any():
             first, n_more = int(np.argmax(found < 0)), (found < 0).sum() - 1
             raise InputError(

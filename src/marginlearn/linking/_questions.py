@@ -12,7 +12,7 @@ from marginlearn.linking._logistic import hessian
 
 _POOL = 3000
 _MOST_VARIED = 1000  # Past so many questions, doubt alone decides.
-_POWER = 0.5
+_LEAST_CURVATURE = 0.1  # An answer teaches something even where the model thinks that it knows.
 
 
 def most_useful(X: Floats, logits: Floats, is_labelled: Bools, is_open: Bools, n: int) -> Ints:
@@ -25,11 +25,12 @@ def most_useful(X: Floats, logits: Floats, is_labelled: Bools, is_open: Bools, n
     covariance = np.linalg.inv(known)
     variances, chosen = ((rows @ covariance) * rows).sum(axis=1), list[int]()
     for _ in range(min(n, len(rows), _MOST_VARIED)):
-        gains = doubts * np.maximum(variances, 0) ** _POWER
+        gains = doubts * np.sqrt(variances.clip(min=0))
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
         direction = covariance @ rows[best]
-        scale = doubts[best] / (1 + doubts[best] * variances[best])
+        curvature = max(doubts[best], _LEAST_CURVATURE)
+        scale = curvature / (1 + curvature * variances[best])
         covariance -= scale * np.outer(direction, direction)
         variances -= scale * (rows @ direction) ** 2
     return np.append(pool[chosen], np.delete(pool, chosen))[:n]

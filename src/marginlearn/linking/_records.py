@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from marginlearn._base.arrays import Ints, Labels
-from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
+from marginlearn._base.errors import InputError, listed, option, option_name, quoted, suggestion
 from marginlearn.data import (
     LooseColumn,
     Table,
@@ -91,18 +90,14 @@ def read_new(
             "keep those that tell records apart."
         )
     records = _read(tables, Layout(id_pairing, fields))
-    keys = [each for each in fields if _is_row_key(each, records)]
+    matched = [each for each in fields if each.left in map(tables[0].find, map(str, match))]
+    keys = [each for each in fields if each not in matched and _is_row_key(each, records)]
     fields = [each for each in fields if each not in keys]
     layout = Layout(id_pairing, fields)
     if not any(_is_filled(each, records) for each in fields):
         raise _nothing_in_common(tables, layout)
     if keys:
-        numbers = " Records are named by their row numbers from 0, unless you pass {}."
-        warnings.warn(
-            f"Left out {listed(each.name for each in keys)}, which only names the rows."
-            + ("" if id else numbers.format(option("id", keys[0].name))),
-            stacklevel=4,
-        )
+        _warn_of_keys(keys, id)
     return layout, records
 
 
@@ -134,7 +129,7 @@ def _paired(tables: list[Table], match: Mapping[str, str]) -> list[Pairing]:
         raise InputError(
             f"{option('match')} pairs the columns of two tables; give a second, or leave it out."
         )
-    partners = {left.require(a): right.require(b) for a, b in match.items()}
+    partners = {_required(left, a): _required(right, b) for a, b in match.items()}
     if len({*partners.values()}) < len(match):
         raise InputError(f"{option('match')} names a column twice; give each one partner.")
     for name in left.frame.columns:
@@ -142,6 +137,15 @@ def _paired(tables: list[Table], match: Mapping[str, str]) -> list[Pairing]:
             partners[name] = str(found)
     alone = [Pairing(None, name) for name in right.frame.columns if name not in partners.values()]
     return [Pairing(name, partners.get(name)) for name in left.frame.columns] + alone
+
+
+def _required(table: Table, name: str) -> str:
+    if (found := table.find(str(name))) is None:
+        raise InputError(
+            f"{table.source} has no column {quoted(name)}; {option_name('match')} names the left "
+            f"table's column first. {suggestion(name, table.frame.columns)}"
+        )
+    return found
 
 
 def _named(pairings: list[Pairing], tables: list[Table], name: str) -> list[Pairing]:
@@ -210,13 +214,22 @@ def _is_row_key(pairing: Pairing, records: list[Records]) -> bool:
     spans = [(np.ptp(each.values) + 1) / len(each.codes) for each in columns]
     are_whole = all(each.kind == "number" and not (each.values % 1).any() for each in columns)
     if not any(_ID_NAME.fullmatch(name or "") for name in (pairing.left, pairing.right)):
-        are_long = all(len(each.codes) >= _LEAST_COUNTED for each in columns)
-        return are_whole and are_long and bool(max(spans) == 1)
+        count_up = all(
+            len(each.codes) >= _LEAST_COUNTED and each.values.min() < 2 for each in columns
+        )
+        return are_whole and count_up and bool(max(spans) == 1)
     if len(columns) == 1:
         return True
     # Two runs of serial numbers overlap by chance. Other ids do so only if they mean the same.
     are_serial = are_whole and bool(max(spans) < 20)
     return are_serial or not columns[0].texts.isin(columns[1].texts).any()
+
+
+def _warn_of_keys(keys: list[Pairing], id: str | None) -> None:
+    message = f"Left out {listed(each.name for each in keys)}, which only names the rows."
+    if id is None:
+        message += f" Ids are row numbers from 0, unless you pass {option('id', keys[0].name)}."
+    warnings.warn(message, stacklevel=5)
 
 
 def _nothing_in_common(tables: list[Table], layout: Layout) -> InputError:
@@ -226,7 +239,8 @@ def _nothing_in_common(tables: list[Table], layout: Layout) -> InputError:
             "add columns that describe the records."
         )
     for table in tables:
-        table.check_several_columns()
+        if re.search(r"[^\w ]", table.frame.columns[0]):  # A separator may have been missed.
+            table.check_several_columns()
     left, right = (table.frame.columns for table in tables)
     names = [next((p[side] for p in layout.fields if p[side]), "NAME") for side in (0, 1)]
     example = option("match", {names[0]: names[1]}, typed=quoted(f"{names[0]}={names[1]}"))

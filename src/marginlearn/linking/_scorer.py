@@ -18,7 +18,7 @@ from marginlearn.linking._corpus import Corpus
 from marginlearn.linking._features import COSINE, Feature, feature_names
 from marginlearn.linking._graph import Graph
 from marginlearn.linking._logistic import Design, Prior, fit_logistic
-from marginlearn.linking._prior import prior_weights
+from marginlearn.linking._probing import probed_prior
 from marginlearn.linking._rivals import N_CONTEXT, Context, Multiplicity
 from marginlearn.linking._sample import Sample
 from marginlearn.linking._self_training import self_train
@@ -44,13 +44,11 @@ class Scorer:
     def fit(cls, corpus: Corpus, sample: Sample, labels: Floats) -> Self:
         """Fit to the sample's pairs. Unknown labels are NaN."""
         features = feature_names(corpus)
-        mean = prior_weights(features, [field.kind for field in corpus.fields])
+        mean = probed_prior(corpus, sample, features)
         first, multiplicity = self_train(sample, features, labels, mean)
         competition_alone, no_words = np.eye(N_CONTEXT)[0], np.empty(0, object)
         scorer = cls(features, first, multiplicity, first, competition_alone, no_words, np.empty(0))
-        # From labels of one kind, it would learn that all pairs are of that kind.
-        has_both = (labels == 0).any() and (labels == 1).any()
-        return scorer._refined(corpus, sample, labels) if has_both else scorer
+        return scorer if np.isnan(labels).all() else scorer._refined(corpus, sample, labels)
 
     def adapted(self, sample: Sample) -> Self:
         """Return this scorer for other tables, self-trained on if far fewer of their records match.

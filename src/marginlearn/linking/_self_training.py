@@ -23,7 +23,7 @@ from marginlearn.linking._sample import Sample
 _ROUNDS = 10
 _SHARPNESS = 1.2  # It pushes the boundary away from where pairs are dense.
 _MOST_MATCHES = 1000  # that unlabelled pairs count for, so that the prior and the labels still do
-_PRECISION, _INTERCEPT_PRECISION = 2.0, 0.1
+_PRECISION, _INTERCEPT_PRECISION = 2.0, 0.25
 _HOPELESS = -10  # log odds, below which a pair has no say
 _CERTAIN = 20
 _OPINION, _MOST_OPINION = 0.5, 5  # the discriminant's weight, and the bound on its log odds

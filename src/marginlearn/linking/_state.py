@@ -12,7 +12,7 @@ from marginlearn.linking._entities import Entities, entities_of
 from marginlearn.linking._graph import are_among
 from marginlearn.linking._jobs import Jobs
 from marginlearn.linking._links import Links, links_of
-from marginlearn.linking._pairs import Pairs
+from marginlearn.linking._pairs import Pairs, carried_over
 from marginlearn.linking._questions import most_useful
 from marginlearn.linking._records import Layout, Records
 from marginlearn.linking._sample import Labelled, Sample
@@ -38,6 +38,7 @@ class State:
 
     def applied(self, layout: Layout, tables: list[Records], pairs: Pairs, jobs: Jobs) -> Self:
         """Take the scorer to other tables."""
+        pairs = carried_over(self.pairs, self.tables, tables, pairs)
         background = background_for(tables, self.background or self.tables)
         dataset = Dataset.of(layout, tables, background, jobs)
         sample = Sample.draw(dataset.corpus, dataset.candidates, Labelled.none(), jobs)

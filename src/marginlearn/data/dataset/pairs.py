@@ -1,5 +1,8 @@
 """Read tables of pairs, and the column that says how alike the items of each pair are."""
 
+import re
+import warnings
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,10 @@ PAIR_COLUMNS = ("left", "right", "same")
 
 _SAME = ["1", "+1", "true", "t", "yes", "y", "same", "similar", "match", "duplicate"]
 _DIFFERENT = ["0", "-1", "false", "f", "no", "n", "different", "dissimilar"]
+_ANSWERS = ["1", "0", "true", "false", "yes", "no"]  # that no column is named
+_LABEL_NAME = r"(?i)(is.?)?(same|label|match|duplicate|answer)"
+_OPPOSITE_NAME = r"(?i)differ|distinct|mismatch|^no[nt]?[ _-]"
+_RIGHT_NAME = r"(?i)(^|[ _-])(right|rtable)($|[ _-])"
 
 
 def read_pair_table(given: Any, options: ReadOptions) -> Table | None:
@@ -27,32 +34,54 @@ def read_pair_table(given: Any, options: ReadOptions) -> Table | None:
     used only if it cannot be read without them.
     """
     is_rows = isinstance(given, list | tuple) and not any(isinstance(r, dict) for r in given[:1])
-    if is_rows or isinstance(given, np.ndarray):  # Ids are no vectors, and must not become floats.
-        given = pd.DataFrame(given, dtype=object)
+    if is_rows or isinstance(given, np.ndarray | pd.MultiIndex):
+        given = pd.DataFrame(list(given), dtype=object)  # Ids must not become floats.
     try:
-        pair_columns(table := read_table(given, {}, PAIR_COLUMNS))
+        return _with_header_settled(given, {})
     except NoRowsError:
         return None
     except InputError:
         if not any(options.values()):
             raise
-        return read_table(given, options, PAIR_COLUMNS)
+        return _with_header_settled(given, options)
+
+
+def _with_header_settled(given: Any, options: ReadOptions) -> Table:
+    """Read a first row that ends in an answer as data. In pairs, a header is often left out."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Row \d+ of .* was read as (data|the header)")
+        table = read_table(given, options, PAIR_COLUMNS)
+        last = table.frame.columns[-1].lower()
+        if isinstance(given, str | PathLike) and table.frame.shape[1] == 3 and last in _ANSWERS:
+            table = read_table(given, options | {"no_header": True})
+    pair_columns(table)
     return table
 
 
 def pair_columns(table: Table) -> list[str]:
-    """Find the columns of the left id, the right id and, if there is one, the label."""
+    """Find the columns of the left id, the right id and, if there is one, the label.
+
+    Names settle it where they can, and the order does the rest.
+    """
     named, columns = [table.find(name) for name in PAIR_COLUMNS], table.frame.columns.tolist()
-    if named[0] and named[1] and (named[2] or len(columns) <= 3):
-        others = [name for name in columns if name not in named[:2]]
-        return [named[0], named[1], *([named[2]] if named[2] else others)]
-    if len(columns) in (2, 3) and not table.is_sparse:
-        return columns
-    table.check_several_columns()
-    raise InputError(
-        f"{table.source} has the columns {listed(columns)}; give pairs as just three, a left id, "
-        "a right id and 1 or 0, or name those left, right and same."
-    )
+    if None not in named:
+        return [*map(str, named)]
+    if len(columns) not in (2, 3) or table.is_sparse:
+        table.check_several_columns()
+        raise InputError(
+            f"{table.source} has the columns {listed(columns)}; give pairs as just three, a left "
+            "id, a right id and 1 or 0, or name those left, right and same."
+        )
+    if len(columns) == 3:
+        columns.sort(key=lambda name: bool(re.fullmatch(_LABEL_NAME, name)))
+        if re.search(_OPPOSITE_NAME, columns[2]):
+            raise InputError(
+                f"In {table.source}, a 1 under {quoted(columns[2])} could mean either; name the "
+                "column same, and write 1 for a match."
+            )
+    if re.search(_RIGHT_NAME, columns[0]) and not re.search(_RIGHT_NAME, columns[1]):
+        columns[:2] = columns[1], columns[0]
+    return columns
 
 
 def read_same(table: Table, remedy: str | None = None) -> Floats:
