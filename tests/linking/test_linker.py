@@ -87,14 +87,14 @@ def test_duplicates_in_one_table_become_entities(deduplicator):
     ("letters", "length"),
     [
         ("бвгджзклмнпфцчшыэюя", 6),
-        ("王李张刘陈杨黄赵周吴徐孙马朱胡郭何林高罗", 3),
+        ([*map(chr, range(0x4E00, 0x4F00))], 3),
         ("कखगचजटडतदनपबमरलवसह", 5),
     ],
 )
 def test_any_script_is_linked(letters, length):
     table, person = customers(letters=letters, length=length)
-    found = Linker().fit(table[["given", "family", "street", "city"]]).link()
-    assert adjusted_rand_score(person, found["entity"]) > 0.85
+    found = Linker().fit(table.drop(columns="phone")).link()
+    assert adjusted_rand_score(person, found["entity"]) > 0.95
 
 
 def test_values_in_the_wrong_columns_still_count():
@@ -233,11 +233,13 @@ def test_thousands_of_equal_records_are_one_entity_and_give_few_links():
 
 
 def test_an_entity_of_far_more_records_than_candidates_is_not_split():
-    random, copies = np.random.default_rng(0), PEOPLE.iloc[[100] * 80].copy()
-    copies["phone"] = [f"{each[:-3]}{n:03}" for n, each in enumerate(copies["phone"])]
-    copies["street"] = [mistyped(random, copies["street"].iloc[0]), copies["street"].iloc[0]] * 40
-    found = Linker().fit(pd.concat([PEOPLE, copies])).link()["entity"]
-    assert found.tolist() == [*PERSON, *[100] * 80]
+    random, table = np.random.default_rng(0), customers(600, 200)[0]
+    copies = table.iloc[[300] * 60].reset_index(drop=True)
+    for row, name in enumerate(["given", "family", "street", "phone"] * 15):
+        copies.loc[row, name] = mistyped(random, copies.loc[row, name])
+    assert len(copies.drop_duplicates()) > 30
+    found = Linker().fit(pd.concat([table, copies])).link()["entity"]
+    assert found[found == found[300]].index.tolist() == [300, *range(800, 860)]
 
 
 @pytest.mark.parametrize("sizes", [(1, 1), (1, 3), (3, 1), (1,), (2,)])

@@ -254,12 +254,12 @@ def test_rows_that_must_be_apart_never_share_an_entity(seed):
 
 def test_the_gap_lies_between_two_modes_and_nowhere_in_a_tail_or_below_households():
     random = np.random.default_rng(0)
-    others, unlike = random.normal(-13, 1.5, 9000), np.zeros(10_000)
-    assert -8 < gap_in(np.append(others, random.normal(1, 2, 1000)), unlike) < -4
-    assert gap_in(random.exponential(3, 10_000) - 13, unlike) == 0
-    low = np.append(others, random.normal(-4, 1, 1000))
-    assert gap_in(low, unlike) == 0
-    assert -9 < gap_in(low, unlike + 1) < -5
+    others, zeros, none = random.normal(-13, 1.5, 9000), np.zeros(10_000), np.zeros(10_000, bool)
+    high, low = (np.append(others, random.normal(*each, 1000)) for each in [(1, 2), (-4, 1)])
+    assert -8 < gap_in(high, zeros, none) < -4
+    assert -9 < gap_in(low, zeros + 1, none) < -5
+    assert gap_in(high, zeros, ~none) == gap_in(low, zeros, none) == 0
+    assert gap_in(random.exponential(3, 10_000) - 13, zeros, none) == 0
 
 
 def test_the_threshold_is_the_best_for_the_expected_f1():

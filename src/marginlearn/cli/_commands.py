@@ -58,8 +58,8 @@ def _program(
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Learn": [learning.demo, learning.fit, learning.evaluate, learning.report, learning.info],
     "Use": [using.predict, using.search, using.verify, using.cluster, using.embed],
-    "Edit the gallery": [using.add, using.remove],
     "Match records": [linking.link],
+    "Edit the gallery": [using.add, using.remove],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

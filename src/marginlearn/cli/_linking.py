@@ -211,10 +211,11 @@ def _outcome(linker: "Linker", found: dict[str, Any], scores: dict[str, float] |
     lines = [f"Compared {', '.join(kinds)}."]
     if alone := [each["left"] or each["right"] for each in info["fields"] if each not in compared]:
         lines += [f"Only one table has {listed(alone)}; --match pairs columns of unlike names."]
-    sizes = " and ".join(f"{each['n_records']:,}" for each in info["tables"])
-    what = f"{counted(found['n_links'], 'link')} between {sizes} records"
+    sizes = [each["n_records"] for each in info["tables"]]
     if "n_entities" in found:
-        what = f"{counted(found['n_entities'], 'entity')} among {counted(info['tables'][0]['n_records'], 'record')}"
+        what = f"{counted(found['n_entities'], 'entity')} among {counted(sizes[0], 'record')}"
+    else:
+        what = f"{counted(found['n_links'], 'link')} between {sizes[0]:,} and {sizes[1]:,} records"
     labels = f", with {counted(info['n_pairs'], 'labelled pair')}" if info["n_pairs"] else ""
     lines += [f"Found {what}{labels}, at a threshold of {found['threshold']:.3g}."]
     if scores is not None:

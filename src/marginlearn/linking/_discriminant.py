@@ -39,7 +39,7 @@ class Agreement(NamedTuple):
         """The share of each pair's fields that agree. One with few filled cannot score high."""
         counts = self.is_filled.sum(axis=1)
         usual = np.quantile(counts, 0.75) if len(counts) else 0
-        return (self.degree * self.is_filled).sum(axis=1) / np.maximum(counts, max(usual, 1))
+        return (self.degree * self.is_filled).sum(axis=1) / np.maximum(counts, max(usual, 3))
 
     def log_odds(self, rows: Ints, y: Floats) -> Floats:
         """Fit the discriminant to these rows' soft labels, and score them. Blanks have no say."""

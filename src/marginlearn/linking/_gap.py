@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Bools, Floats
 
 # All in log odds, as the prior or the last round gave them.
 _GRID, _BANDWIDTH = np.arange(-20, 20, 0.25), 0.5
@@ -15,16 +15,19 @@ _PROMINENCE = 1.5  # three deviations of the root of a count
 _DEPTH = 0.25
 
 
-def gap_in(logits: Floats, agreement: Floats) -> float:
+def gap_in(logits: Floats, agreement: Floats, is_apart: Bools) -> float:
     """Return where scores are sparsest below a mode of matches, or 0 if there is no such place.
 
-    ``agreement`` is the share of each pair's fields that agree.
+    ``agreement`` is the share of each pair's fields that agree. A mode in which most pairs are
+    ``is_apart`` is not of matches.
     """
     density, costs = _density(logits), np.full(len(_GRID), np.inf)
     for gap, end in pairwise([*_dips(np.sqrt(density)), len(_GRID)]):
         mode = gap + density[gap:end].argmax()
-        typical = agreement[np.abs(logits - _GRID[mode]) < _BANDWIDTH]
-        agrees = end == len(_GRID) and typical.sum() > _HIGH_AGREEMENT * len(typical)
+        is_in_mode = np.abs(logits - _GRID[mode]) < _BANDWIDTH
+        if 2 * is_apart[is_in_mode].sum() > (size := is_in_mode.sum()):
+            continue
+        agrees = end == len(_GRID) and agreement[is_in_mode].sum() > _HIGH_AGREEMENT * size
         # Matches have shallow gaps of their own, as between those that moved house and the rest.
         is_clear = _GRID[gap] <= 0 or density[gap] < _DEPTH * density[mode]
         if (agrees or _GRID[mode] >= _LOWEST_MODE) and is_clear and _GRID[gap] <= _HIGHEST_GAP:

@@ -118,7 +118,8 @@ class Linker:
         """Return a linker for other tables with the same columns, that keeps what this one learned.
 
         Without ``right``, a linker of two tables keeps its right one. ``pairs`` are obeyed, but not
-        learned from; so are the earlier ones, where both records are unchanged. The other arguments are those of `fit`.
+        learned from; so are the earlier ones, where both records are unchanged. The other arguments
+        are those of `fit`.
         """
         state, linker = self._fitted, type(self)()
         if right is not None and len(state.tables) == 1:
@@ -149,8 +150,8 @@ class Linker:
         """Return ``left``, ``right`` and ``probability`` for each link. Labelled pairs are obeyed.
 
         For one table, return ``id``, ``entity`` and ``probability`` for each row. The probability
-        is that of the row's best pair in its entity or, if it is alone, that it has no match. The frame's
-        ``attrs`` hold the ``threshold``, ``n_links`` and for one table ``n_entities``.
+        is that of the row's best pair in its entity or, if it is alone, that it has no match. The
+        frame's ``attrs`` hold the ``threshold``, ``n_links`` and for one table ``n_entities``.
 
         Parameters
         ----------

@@ -22,14 +22,18 @@ _LEAST_NAMES, _LEAST_PAIRS = 20, 10
 _WIDE_DAYS, _MANY = 12 * 365, 0.2
 
 
-def probed_prior(corpus: Corpus, sample: Sample, features: Sequence[Feature]) -> Floats:
-    """Return the prior's mean for these tables."""
+def probed_prior(
+    corpus: Corpus, sample: Sample, features: Sequence[Feature]
+) -> tuple[Floats, Bools]:
+    """Return the prior's mean for these tables, and mark the pairs with a telling difference."""
     probe = _Probe.of(corpus, sample, features)
     dates = [number for number, kind in enumerate(corpus.kinds) if kind == "date"]
     is_likely = probe.is_likely(prior_weights(features, corpus.kinds, dates))
     telling = [*probe.telling_names(is_likely), *probe.telling_numbers(is_likely)]
     is_likely = probe.is_likely(prior_weights(features, corpus.kinds, dates, telling))
-    return prior_weights(features, corpus.kinds, probe.incidental_dates(is_likely), telling)
+    mean = prior_weights(features, corpus.kinds, probe.incidental_dates(is_likely), telling)
+    differences = sample.features[:, [features.index(each) for each in telling]]
+    return mean, differences.max(axis=1, initial=0) > 1 - _AGREES
 
 
 @dataclass(frozen=True)

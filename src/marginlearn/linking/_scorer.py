@@ -28,6 +28,7 @@ _UNLABELLED_MATCHES, _UNLABELLED_PAIRS = 10, 5000  # the matches that they count
 _NEAR, _FAR = -5, -15  # log odds
 _LEAST_RECORDS = 3  # of the labelled ones that hold a word, for it to get a weight
 _FEW_WORDS = 8
+_LEAST_TO_ADAPT = 20  # Fewer records cannot show what share of them match.
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class Scorer:
     def fit(cls, corpus: Corpus, sample: Sample, labels: Floats) -> Self:
         """Fit to the sample's pairs. Unknown labels are NaN."""
         features = feature_names(corpus)
-        mean = probed_prior(corpus, sample, features)
-        first, multiplicity = self_train(sample, features, labels, mean)
+        first, multiplicity = self_train(
+            sample, features, labels, *probed_prior(corpus, sample, features)
+        )
         competition_alone, no_words = np.eye(N_CONTEXT)[0], np.empty(0, object)
         scorer = cls(features, first, multiplicity, first, competition_alone, no_words, np.empty(0))
         return scorer if np.isnan(labels).all() else scorer._refined(corpus, sample, labels)
@@ -55,7 +57,8 @@ class Scorer:
 
         Where nearly every record had a match, it has learned to trust any record's best candidate.
         """
-        if sample.graph.is_one_table:
+        n_records = min(side.stop - side.start for side in sample.graph.sides)
+        if sample.graph.is_one_table or n_records < _LEAST_TO_ADAPT:
             return self
         logits = _times(sample.features, self.first_weights)
         found = self.multiplicity.refitted(sample.graph, logits, sample.is_drawn)

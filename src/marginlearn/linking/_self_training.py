@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Bools, Floats
 from marginlearn.linking._discriminant import Agreement
 from marginlearn.linking._features import INTERCEPT, Feature
 from marginlearn.linking._gap import gap_in
@@ -30,17 +30,24 @@ _OPINION, _MOST_OPINION = 0.5, 5  # the discriminant's weight, and the bound on 
 
 
 def self_train(
-    sample: Sample, features: Sequence[Feature], labels: Floats, mean: Floats
+    sample: Sample,
+    features: Sequence[Feature],
+    labels: Floats,
+    mean: Floats,
+    is_apart: Bools | bool = False,
 ) -> tuple[Floats, Multiplicity]:
-    """Return the weights, and the multiplicity of matches. Unknown labels are NaN."""
+    """Return the weights, and the multiplicity of matches. Unknown labels are NaN.
+
+    ``is_apart`` marks the pairs with a difference that probing has found telling.
+    """
     graph, X, is_known = sample.graph, sample.features, ~np.isnan(labels)
     precision = np.where(np.arange(len(mean)) == INTERCEPT, _INTERCEPT_PRECISION, _PRECISION)
     w, multiplicity, agreement = mean.copy(), Multiplicity.initial(), Agreement.of(X, features)
-    agreeing = agreement.mean[sample.is_typical]
+    traits = agreement.mean[sample.is_typical], (is_apart & sample.is_typical)[sample.is_typical]
     for number in range(_ROUNDS):
         own = (X @ w.astype(X.dtype)).astype(float)
         if graph.is_one_table:
-            w[INTERCEPT] -= (shift := gap_in(own[sample.is_typical], agreeing))
+            w[INTERCEPT] -= (shift := gap_in(own[sample.is_typical], *traits))
             logits, mean = own - shift, mean if number else w.copy()
         else:
             obeyed = np.where(is_known, _CERTAIN * (2 * labels - 1), own)
