@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` answers at once."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -55,7 +54,7 @@ def _program(
     """Learn what "similar" means from labels, numbers, pairs or triplets, then use it."""
 
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Learn": [learning.demo, learning.fit, learning.evaluate, learning.report, learning.info],
     "Use": [using.predict, using.search, using.verify, using.cluster, using.embed],
     "Match records": [linking.link],

@@ -1,6 +1,6 @@
 """Find each record's nearest records by TF-IDF, through an inverted index.
 
-A query reads its terms' lists of records, the shortest first, and stops after a fixed number of
+A query reads its terms' lists of records, the shortest first, and stops after a bounded number of
 entries. So its time does not grow with the table, however common some terms are. The records that
 score best on those terms are then measured in full.
 """
@@ -16,8 +16,9 @@ from marginlearn.compute._compiling import compiled
 from marginlearn.linking._overlap import cosines
 
 N_CANDIDATES = 10
-_N_MEASURED = 30
-_MOST_ENTRIES = 5000
+_N_MEASURED = 20
+# Entries for each query: more where the records are few, and time is no concern.
+_LEAST_ENTRIES, _MOST_ENTRIES, _ENTRIES_TIMES_RECORDS = 1200, 5000, 10**8
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class InvertedIndex:
         owners = np.repeat(np.arange(len(queries)), np.diff(rows.indptr))
         lengths = self.starts[rows.indices + 1] - self.starts[rows.indices]
         order = np.argsort((owners << 32) | lengths, kind="stable")
+        budget = np.clip(_ENTRIES_TIMES_RECORDS // len(self.records), _LEAST_ENTRIES, _MOST_ENTRIES)
         found = np.full((len(queries), _N_MEASURED + 1), -1, np.int64)
         _scan(
             found,
@@ -58,10 +60,10 @@ class InvertedIndex:
             rows.indices[order],
             (self.starts, self.places, self.weights, self.scales),
             np.zeros(len(self.records), np.float32),
-            np.empty(_MOST_ENTRIES + 1, np.int32),
+            np.empty(budget + 1, np.int32),
             np.empty(found.shape[1], np.float32),
         )
-        found = np.append(self.records, -1)[found]
+        found = np.where(found >= 0, self.records[found], -1)
         found[found == queries[:, None]] = -1
         similarities = np.zeros(found.shape, np.float32)
         is_found = found >= 0
@@ -85,7 +87,7 @@ def _scan(
     """Fill ``found`` with the records that score best on each query's rarest terms."""
     starts, places, weights, scales = index
     for query in range(len(found)):
-        room, n_touched = np.int64(_MOST_ENTRIES), 0
+        room, n_touched = np.int64(len(touched) - 1), 0
         for term in query_terms[query_starts[query] : query_starts[query + 1]]:
             first, end, weight = np.int64(starts[term]), np.int64(starts[term + 1]), weights[term]
             if end - first > room:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, hstack
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.compute._threads import start_workers
 from marginlearn.linking._fields import Field
 from marginlearn.linking._overlap import Codes
 from marginlearn.linking._text import as_bytes, grams_in, incidence, words_in
@@ -19,6 +21,7 @@ _UNSEEN_RECORDS = 50
 # would drown the name.
 _SHORT_FIELD = 30
 _SHORTEST_CODE, _MOST_CODES, _SEARCHED_CHARACTERS = 3, 20, 2000
+_SHORT_NUMBER = r"[0-9]{1,4}|[0-9]{1,3}[^0-9\pL][0-9]{1,2}"  # such as 2007, 2.5 or 1/2
 _SPELT_CHARACTERS = 128  # The time of an edit distance grows with the square of the length.
 
 
@@ -36,12 +39,28 @@ class FieldTerms:
     words: csr_array  # holds their rarities
     grams: csr_array  # TF-IDF, of length 1
 
+    @classmethod
+    def of(cls, field: Field, words: csr_array, grams: csr_array) -> Self:
+        counts = np.bincount(field.codes, minlength=len(field.texts))
+        spelt = field.texts.str.slice(0, _SPELT_CHARACTERS)
+        return cls(
+            field.kind,
+            field.is_compared,
+            field.codes,
+            spelt.to_numpy(object),
+            spelt.str.len().to_numpy(np.int32),
+            field.values,
+            _rarity(counts, len(field.codes)),
+            _weighted(words, counts),
+            _unit(_weighted(grams, counts)),
+        )
+
 
 @dataclass(frozen=True)
 class Corpus:
     fields: list[FieldTerms]
     words: csr_array  # of whole records, as are the rest
-    numbers: csr_array  # the short words with digits
+    numbers: csr_array  # the short numbers in texts
     grams: csr_array
     codes: Codes
     vocabulary: pd.Series
@@ -54,48 +73,82 @@ class Corpus:
     @classmethod
     def of(cls, fields: Sequence[Field], copies: Ints) -> tuple[Self, csr_array]:
         """Return the corpus, and the terms by which candidates are sought."""
-        n_records = len(fields[0].codes)
-        spoken = [each for each in fields if each.kind != "amount"] or fields
-        texts = _whole_texts(spoken)
+        with start_workers(None) as workers:
+            parts: list[Any] = workers.map(lambda make: make(fields), [_Words.of, _Grams.of])
+            words, grams = parts
+            terms = workers.map(_repeated, [grams.of_records, words.of_records, words.pairs])
+            each_field = workers.map(
+                lambda n: FieldTerms.of(fields[n], words.of_values[n], grams.of_values[n]),
+                range(len(fields)),
+            )
+        corpus = cls(
+            each_field,
+            words.of_records,
+            words.numbers,
+            grams.of_records,
+            words.codes,
+            words.vocabulary,
+            copies,
+        )
+        return corpus, hstack(terms, format="csr")
+
+
+class _Words(NamedTuple):
+    of_values: list[csr_array]  # for each field, not yet weighted
+    of_records: csr_array
+    pairs: csr_array
+    numbers: csr_array
+    codes: Codes
+    vocabulary: pd.Series
+
+    @classmethod
+    def of(cls, fields: Sequence[Field]) -> Self:
+        n_records, texts = len(fields[0].codes), _whole_texts(_in_whole_record(fields))
         pooled = pd.concat([texts, *(each.texts for each in fields)], ignore_index=True)
         starts, order, vocabulary = words_in(pooled)
-        all_words, all_grams = incidence(starts, order, len(vocabulary)), _used(fields)
-        words = _weighted(all_words[:n_records], np.ones(n_records))
-        ends = np.cumsum([0, *(len(each.texts) for each in fields)])
-        terms, parts = [], []
-        for field, first, end in zip(fields, ends, ends[1:], strict=False):
-            grams, counts = all_grams[first:end], np.bincount(field.codes, minlength=end - first)
-            if any(field is each for each in spoken):
-                shrunk = np.minimum(1, _SHORT_FIELD / np.maximum(np.diff(grams.indptr), 1)) ** 0.5
-                parts.append((field.codes + first, shrunk[field.codes]))
-            terms.append(
-                FieldTerms(
-                    field.kind,
-                    field.is_compared,
-                    field.codes,
-                    (spelt := field.texts.str.slice(0, _SPELT_CHARACTERS)).to_numpy(object),
-                    spelt.str.len().to_numpy(np.int32),
-                    field.values,
-                    _rarity(counts, n_records),
-                    _weighted(all_words[n_records + first : n_records + end], counts),
-                    _unit(_weighted(grams, counts)),
-                )
-            )
-        grams = _unit(_weighted(_summed(all_grams, parts), np.ones(n_records)))
-        has_digit = vocabulary.str.contains("[0-9]").to_numpy()
-        is_code = has_digit & (vocabulary.str.len() >= _SHORTEST_CODE).to_numpy()
+        pairs = _word_pairs(starts[: n_records + 1], order, len(vocabulary))
+        marks = incidence(starts, order, len(vocabulary))
+        words, blocks = _weighted(marks[:n_records], np.ones(n_records)), _blocks(fields, n_records)
         # A column of numbers or dates is compared as a field, and must not count twice.
         typed = [
-            (field.codes + n_records + first, np.full(n_records, field.kind in ("text", "code")))
-            for field, first in zip(fields, ends, strict=False)
+            (field.codes + block.start, np.full(n_records, field.kind in ("text", "code")))
+            for field, block in zip(fields, blocks, strict=True)
         ]
-        written = words.multiply(_summed(all_words, typed).sign())
+        written = words.multiply(_summed(marks, typed).sign())
         written.sort_indices()
-        codes = _codes(written, is_code, vocabulary, texts)
-        is_number = has_digit & vocabulary.str.fullmatch("[0-9]{1,4}").to_numpy()
-        corpus = cls(terms, words, _only(written, is_number), grams, codes, vocabulary, copies)
-        pairs = _word_pairs(starts[: n_records + 1], order, len(vocabulary))
-        return corpus, hstack([_repeated(each) for each in (grams, words, pairs)], format="csr")
+        has_digit = vocabulary.str.contains("[0-9]").to_numpy()
+        is_code = has_digit & (vocabulary.str.len() >= _SHORTEST_CODE).to_numpy()
+        is_number = vocabulary.str.fullmatch(_SHORT_NUMBER).to_numpy()
+        numbers, codes = _only(written, is_number), _codes(written, is_code, vocabulary, texts)
+        return cls([marks[block] for block in blocks], words, pairs, numbers, codes, vocabulary)
+
+
+class _Grams(NamedTuple):
+    of_values: list[csr_array]
+    of_records: csr_array
+
+    @classmethod
+    def of(cls, fields: Sequence[Field]) -> Self:
+        marks, blocks, counted = _used(fields), _blocks(fields, 0), _in_whole_record(fields)
+        scales = np.minimum(1, _SHORT_FIELD / np.maximum(np.diff(marks.indptr), 1)) ** 0.5
+        parts = [
+            (rows := field.codes + block.start, scales[rows])
+            for field, block in zip(fields, blocks, strict=True)
+            if any(field is each for each in counted)
+        ]
+        vectors = _unit(_weighted(_summed(marks, parts), np.ones(len(fields[0].codes))))
+        return cls([marks[block] for block in blocks], vectors)
+
+
+def _in_whole_record(fields: Sequence[Field]) -> Sequence[Field]:
+    """Leave out amounts, whose digits say nothing of how near they are."""
+    return [each for each in fields if each.kind != "amount"] or fields
+
+
+def _blocks(fields: Sequence[Field], first: int) -> list[slice]:
+    """Say where each field's values lie, once they are stacked."""
+    ends = np.cumsum([first, *(len(each.texts) for each in fields)]).tolist()
+    return [slice(*each) for each in pairwise(ends)]
 
 
 def _whole_texts(fields: Sequence[Field]) -> pd.Series:

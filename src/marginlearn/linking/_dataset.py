@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.errors import quoted
+from marginlearn.compute._threads import start_workers
 from marginlearn.data import LooseColumn
 from marginlearn.linking._corpus import Corpus
 from marginlearn.linking._fields import Field, Pairing
@@ -37,7 +38,9 @@ class Dataset:
     ) -> Self:
         """Find the candidates. ``background`` tables only help to tell common terms from rare."""
         stacked = [*tables, *background]
-        fields = [Field.of(_columns(each, tables, background), each) for each in layout.fields]
+        columns = [(_columns(each, tables, background), each) for each in layout.fields]
+        with start_workers(None) as workers:
+            fields = workers.map(lambda each: Field.of(*each), columns)
         table_of = np.repeat(np.arange(len(stacked)), [len(each) for each in stacked])
         record_of = table_of % len(tables)
         for field in fields:

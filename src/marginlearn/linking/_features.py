@@ -26,7 +26,7 @@ _AGREEMENTS = ("typo", "abbreviated", "elsewhere", "ratio")  # Any one will do.
 
 def compare(ends: Ints, corpus: Corpus) -> Floats:
     """Return a row of features for each pair."""
-    return np.array([*_features(corpus, *ends).values()], np.float32).T.copy()
+    return np.array([*_features(corpus, *ends).values()], np.float32).T
 
 
 def feature_names(corpus: Corpus) -> list[Feature]:

@@ -43,12 +43,13 @@ class Sample:
     def draw(cls, corpus: Corpus, candidates: Graph, labelled: Labelled, jobs: Jobs) -> Self:
         random = np.random.default_rng(0)
         room = min(_MOST_PAIRS, _MOST_CELLS // len(feature_names(corpus)))
+        room //= 4 if candidates.is_one_table else 1  # It needs no rivals, and has more matches.
         is_drawn, is_kept = np.ones(candidates.n_records, bool), np.ones(len(candidates), bool)
         known = labelled.ends[:, random.permutation(len(labelled.same))[:_MOST_LABELLED]]
         if len(candidates) > room:
             share = room / len(candidates) / (2 if candidates.is_one_table else 4)
             is_drawn = random.random(candidates.n_records) < share
-            known = known[:, : room // 30]
+            known = known[:, : _MOST_LABELLED // 2]
             records = np.union1d(np.flatnonzero(is_drawn), known)
             if not candidates.is_one_table:
                 records = np.union1d(records, _nearest(corpus, candidates, records))

@@ -21,6 +21,7 @@ from marginlearn.linking._logistic import Design, Prior, fit_logistic
 from marginlearn.linking._probing import probed_prior
 from marginlearn.linking._rivals import N_CONTEXT, Context, Multiplicity
 from marginlearn.linking._sample import Sample
+from marginlearn.linking._screen import Screen
 from marginlearn.linking._self_training import self_train
 
 _PRECISION, _SLOPE_PRECISION, _WORD_PRECISION = 0.5, 4.0, 2.5
@@ -40,6 +41,7 @@ class Scorer:
     context_weights: Floats
     words: np.ndarray
     word_weights: Floats  # for the columns of `Words.features`
+    screen: Screen | None = None  # for tables so large that only a sample was compared
 
     @classmethod
     def fit(cls, corpus: Corpus, sample: Sample, labels: Floats) -> Self:
@@ -68,6 +70,24 @@ class Scorer:
         first, multiplicity = self_train(sample, self.features, unknown, self.first_weights)
         weights = self.weights + first - self.first_weights
         return replace(self, first_weights=first, multiplicity=multiplicity, weights=weights)
+
+    def screened(self, corpus: Corpus, sample: Sample) -> Self:
+        """Return this scorer with a screen for these tables, if they need one."""
+        if sample.is_drawn.all():
+            return replace(self, screen=None)
+        rows = sample.is_typical
+        ends, words = sample.graph.ends[:, rows], Words.of(corpus, self.words, sample.graph)
+        own = self.own_scores(ends, sample.features[rows], words)
+        return replace(
+            self, screen=Screen.fit(corpus, ends, own, self.logits_of(corpus, sample)[0][rows])
+        )
+
+    def own_scores(self, ends: Ints, X: Floats, words: "Words") -> Floats:
+        """Return the pairs' cosines, their first log odds, and their second without the context."""
+        first, second = _times(X, self.first_weights), _times(X, self.weights)
+        if len(self.words):
+            second += words.features(ends) @ self.word_weights
+        return np.stack([X[:, COSINE], first, second])
 
     def logits_of(self, corpus: Corpus, sample: Sample) -> tuple[Floats, Floats]:
         """Return the log odds of the sample's pairs, and the dense features that give them."""
@@ -157,4 +177,5 @@ def _damped(marks: csr_array) -> csr_array:
 
 
 def _times(X: Floats, weights: Floats) -> Floats:
+    # Not BLAS, whose rounding depends on a row's place in its block.
     return np.einsum("ij,j->i", X, weights)

@@ -9,9 +9,10 @@ from scipy.special import expit
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
 from marginlearn.linking._corpus import Corpus
-from marginlearn.linking._features import BLOCK_PAIRS, COSINE, compare
+from marginlearn.linking._features import BLOCK_PAIRS, compare
 from marginlearn.linking._graph import Graph
 from marginlearn.linking._jobs import Jobs
+from marginlearn.linking._overlap import cosines
 from marginlearn.linking._rivals import Context
 from marginlearn.linking._sample import Sample
 from marginlearn.linking._scorer import Scorer, Words
@@ -23,22 +24,36 @@ class Scores:
     scorer: Scorer
     words: Words
     context: Context
-    probabilities: Floats  # of the candidates
+    probabilities: Floats  # of the candidates, and 0 for those that the screen ruled out
 
     @classmethod
     def of(
         cls, corpus: Corpus, candidates: Graph, scorer: Scorer, jobs: Jobs, sample: Sample | None
     ) -> Self:
-        """Score all candidates. A sample that holds them all spares comparing them again."""
+        """Score all candidates. Without a screen, any sample holds them all, already compared."""
         words = Words.of(corpus, scorer.words, candidates)
-        if sample is not None and ((places := sample.graph.find(candidates.ends)) >= 0).all():
-            own = _summed(sample.graph.ends, sample.features, scorer, words)[:, places]
+        is_compared = np.ones(len(candidates), bool)
+        if scorer.screen is not None:
+            blocks = [
+                candidates.ends[:, each] for each in row_blocks(len(candidates), 4 * BLOCK_PAIRS)
+            ]
+            own = np.hstack(
+                jobs.map("Comparing candidates", _screened, blocks, corpus, scorer, words)
+            )
+            is_compared = own[3] > 0
+        elif sample is not None:
+            places = sample.graph.find(candidates.ends)
+            own = scorer.own_scores(sample.graph.ends, sample.features, words)[:, places]
         else:
             own = _own_scores(candidates.ends, corpus, scorer, words, jobs)
-        context = Context.of(candidates, own[0], own[1], scorer.multiplicity)
-        return cls(
-            corpus, scorer, words, context, _in_context(candidates.ends, own, context, scorer)
+        context, probabilities = (
+            Context.of(candidates, own[0], own[1], scorer.multiplicity),
+            np.zeros(len(candidates)),
         )
+        probabilities[is_compared] = _in_context(
+            candidates.ends[:, is_compared], own[:, is_compared], context, scorer
+        )
+        return cls(corpus, scorer, words, context, probabilities)
 
     @property
     def candidates(self) -> Graph:
@@ -48,9 +63,9 @@ class Scores:
         """Return the probability that each pair is a match, be it a candidate or not."""
         places = self.candidates.find(ends)
         found = np.append(self.probabilities, 0)[places]
-        others = np.sort(ends[:, places < 0], axis=0)
+        others = np.sort(ends[:, found == 0], axis=0)
         own = _own_scores(others, self.corpus, self.scorer, self.words, jobs)
-        found[places < 0] = _in_context(others, own, self.context, self.scorer)
+        found[found == 0] = _in_context(others, own, self.context, self.scorer)
         return found
 
 
@@ -61,16 +76,17 @@ def _own_scores(ends: Ints, corpus: Corpus, scorer: Scorer, words: Words, jobs: 
 
 
 def _of_block(ends: Ints, corpus: Corpus, scorer: Scorer, words: Words) -> Floats:
-    return _summed(ends, compare(ends, corpus), scorer, words)
+    return scorer.own_scores(ends, compare(ends, corpus), words)
 
 
-def _summed(ends: Ints, X: Floats, scorer: Scorer, words: Words) -> Floats:
-    """Return the pairs' cosines, their first log odds, and their second without the context."""
-    # Not BLAS, whose rounding depends on a row's place in its block.
-    first, second = (np.einsum("ij,j->i", X, w) for w in (scorer.first_weights, scorer.weights))
-    if len(scorer.words):
-        second += words.features(ends) @ scorer.word_weights
-    return np.stack([X[:, COSINE], first, second])
+def _screened(ends: Ints, corpus: Corpus, scorer: Scorer, words: Words) -> Floats:
+    """Compare the pairs that pass the screen, and estimate the rest. A last row tells which."""
+    assert scorer.screen is not None
+    own = scorer.screen.estimates(corpus, ends, cosines(corpus.grams, *ends))
+    passed = np.flatnonzero(is_compared := own[1] >= scorer.screen.cut)
+    for block in row_blocks(len(passed), BLOCK_PAIRS):
+        own[:, passed[block]] = _of_block(ends[:, passed[block]], corpus, scorer, words)
+    return np.vstack([own, is_compared])
 
 
 def _in_context(ends: Ints, own: Floats, context: Context, scorer: Scorer) -> Floats:

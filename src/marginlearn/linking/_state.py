@@ -43,7 +43,8 @@ class State:
         dataset = Dataset.of(layout, tables, background, jobs)
         sample = Sample.draw(dataset.corpus, dataset.candidates, Labelled.none(), jobs)
         derived = {"dataset": dataset, "sample": sample}
-        return type(self)(layout, tables, background, pairs, self.scorer.adapted(sample), derived)
+        scorer = self.scorer.adapted(sample).screened(dataset.corpus, sample)
+        return type(self)(layout, tables, background, pairs, scorer, derived)
 
     def refitted(self, pairs: Pairs, jobs: Jobs) -> Self:
         dataset = self.dataset(jobs)
@@ -103,7 +104,8 @@ def _fitted(
     labelled = _of_records(labelled, dataset)
     if sample is None or (sample.graph.find(labelled.ends) < 0).any():
         sample = Sample.draw(dataset.corpus, dataset.candidates, labelled, jobs)
-    return Scorer.fit(dataset.corpus, sample, sample.labels(labelled)), sample
+    scorer = Scorer.fit(dataset.corpus, sample, sample.labels(labelled))
+    return scorer.screened(dataset.corpus, sample), sample
 
 
 def _of_records(labelled: Labelled, dataset: Dataset) -> Labelled:

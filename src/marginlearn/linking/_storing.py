@@ -13,6 +13,7 @@ from marginlearn.linking._records import Layout, Records
 from marginlearn.linking._rivals import Multiplicity
 from marginlearn.linking._sample import Labelled
 from marginlearn.linking._scorer import Scorer
+from marginlearn.linking._screen import Screen
 from marginlearn.linking._state import State
 from marginlearn.linking._text import as_bytes, from_bytes
 from marginlearn.storage._archive import Format, damaged, read_archive, write_archive
@@ -37,6 +38,7 @@ def write_linker(path: FilePath, state: State) -> None:
             "context_weights": scorer.context_weights,
             "words": as_bytes(pd.Series(scorer.words, dtype="str")),
             "word_weights": scorer.word_weights,
+            "screen": scorer.screen,
         },
     }
     write_archive(path, FORMAT, parts)
@@ -60,6 +62,7 @@ def read_linker(path: FilePath) -> State:
             scorer["context_weights"],
             from_bytes(*scorer["words"]).to_numpy(object),
             scorer["word_weights"],
+            scorer["screen"] and Screen(*scorer["screen"]),
         ),
     )
 
