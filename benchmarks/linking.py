@@ -28,7 +28,7 @@ THREADS = 2
 TWO_TABLES = ["abt-buy", "amazon-google", "dblp-acm"]
 SPLITS = ["train", "valid", "test"]
 N_QUESTIONS = 100
-PATIENCE = 600  # seconds, for a peer
+PATIENCE = 300  # seconds, for a peer
 
 Rows = Iterator[list[str]]
 

@@ -15,7 +15,7 @@ import pandas as pd
 import marginlearn
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from samples import draw_shapes, fruit, tickets
+from samples import customers, draw_shapes, fruit, tickets
 
 FIT = "fit fruit.csv --label kind -o m --seed 0"
 
@@ -46,6 +46,10 @@ def core() -> None:
     check_new_fruit()
     run("report m new.csv -o page.html")
     assert "pêche" in Path("page.html").read_text("utf-8")
+    table, person = customers()
+    table.to_csv("people.csv", index=False)
+    run("link people.csv -o entities.csv --report links.html")
+    assert pd.read_csv("entities.csv")["entity"].tolist() == person.tolist()
 
 
 def ann() -> None:

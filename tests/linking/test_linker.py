@@ -390,8 +390,8 @@ def test_a_saved_or_pickled_linker_gives_the_same_links(linker, deduplicator, tm
 
 def test_a_file_of_format_1_gives_the_links_that_it_did():
     folder = Path(__file__).parent / "formats"
-    links = Linker.load(folder / "1.linker").link(threshold=0.001)
-    pd.testing.assert_frame_equal(links, pd.read_csv(folder / "1.csv"), rtol=1e-3)
+    links = Linker.load(folder / "1.linker").link(threshold=0)
+    pd.testing.assert_frame_equal(links, pd.read_csv(folder / "1.csv"), rtol=1e-3, atol=0)
 
 
 def test_what_was_learned_holds_for_new_tables_however_small():

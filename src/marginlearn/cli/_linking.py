@@ -216,7 +216,8 @@ def _outcome(linker: "Linker", found: dict[str, Any], scores: dict[str, float] |
         what = f"{counted(found['n_entities'], 'entity')} among {counted(sizes[0], 'record')}"
     else:
         what = f"{counted(found['n_links'], 'link')} between {sizes[0]:,} and {sizes[1]:,} records"
-    labels = f", with {counted(info['n_pairs'], 'labelled pair')}" if info["n_pairs"] else ""
+    labels = f", with {counted(info['n_pairs'], 'labelled pair')} ({info['n_matches']:,} the same)"
+    labels *= info["n_pairs"] > 0
     lines += [f"Found {what}{labels}, at a threshold of {found['threshold']:.3g}."]
     if scores is not None:
         names = {"precision": "precision", "recall": "recall", "f1": "F1"}

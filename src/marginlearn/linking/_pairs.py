@@ -50,6 +50,8 @@ def read_pairs(given: Any, tables: list[Records], options: ReadOptions) -> Pairs
     labelled, unanswered, places = Labelled.none(), Labelled.none().ends, []
     for each in given if is_list else [] if given is None else [given]:
         if (table := _table_of(each, tables, options)) is None:
+            if isinstance(each, str | PathLike):
+                warnings.warn(f"{each} holds no pairs yet.", stacklevel=3)
             continue
         if _lists_entities(table, tables):
             raise InputError(

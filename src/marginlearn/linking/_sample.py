@@ -13,7 +13,7 @@ from marginlearn.linking._graph import Graph
 from marginlearn.linking._jobs import Jobs
 from marginlearn.linking._overlap import cosines
 
-_MOST_CELLS, _MOST_PAIRS = 40_000_000, 300_000
+_MOST_CELLS, _MOST_PAIRS = 60_000_000, 600_000
 _MOST_LABELLED = 20_000
 
 
@@ -43,7 +43,7 @@ class Sample:
     def draw(cls, corpus: Corpus, candidates: Graph, labelled: Labelled, jobs: Jobs) -> Self:
         random = np.random.default_rng(0)
         room = min(_MOST_PAIRS, _MOST_CELLS // len(feature_names(corpus)))
-        room //= 4 if candidates.is_one_table else 1  # It needs no rivals, and has more matches.
+        room //= 6 if candidates.is_one_table else 1  # It needs no rivals, and has more matches.
         is_drawn, is_kept = np.ones(candidates.n_records, bool), np.ones(len(candidates), bool)
         known = labelled.ends[:, random.permutation(len(labelled.same))[:_MOST_LABELLED]]
         if len(candidates) > room:

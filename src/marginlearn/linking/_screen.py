@@ -10,8 +10,8 @@ import numpy as np
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.linking._corpus import Corpus
 
-_RELEVANT = -4  # log odds. A pair below them is no link, and no rival to one.
-_MISSED, _MARGIN = 0.001, 0.5
+_RELEVANT = -2.5  # log odds. A pair below them is no link, and a weak rival to one.
+_MISSED = 0.003  # the share of the relevant pairs, nearly all weak ones, that may be ruled out
 
 
 class Screen(NamedTuple):
@@ -25,8 +25,8 @@ class Screen(NamedTuple):
         weights = np.linalg.solve(X.T @ X + 1e-3 * np.eye(X.shape[1]), X.T @ own[1:].T)
         # Where matches are rare, the sample may hold none, so its highest pairs count as well.
         highest = np.maximum(own[1], logits)
-        is_relevant = highest >= min(_RELEVANT, np.quantile(highest, 0.98))
-        return cls(weights, float(np.quantile(X[is_relevant] @ weights[:, 0], _MISSED)) - _MARGIN)
+        is_relevant = highest >= min(_RELEVANT, np.quantile(highest, 0.995))
+        return cls(weights, float(np.quantile(X[is_relevant] @ weights[:, 0], _MISSED)))
 
     def estimates(self, corpus: Corpus, ends: Ints, cosines: Floats) -> Floats:
         """Return the cosines and both log odds, as rows."""

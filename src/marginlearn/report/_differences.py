@@ -6,6 +6,11 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 _MOST_CHARACTERS = 400
+_MISTYPED = 0.65  # the least similarity
+# All but spaces and ASCII's punctuation, so that a script's marks stay with their letters.
+_LETTERS = r"[^\s!-/:-@\[-`{-~]+"
+_JOINT = re.compile("[./-]")
+_WORD = re.compile(f"({_LETTERS}(?:{_JOINT.pattern}{_LETTERS})*)")
 
 
 class Span(NamedTuple):
@@ -23,14 +28,15 @@ def marked(text: str, other: str) -> list[Span]:
     ['o', 'Leeds']
     """
     text = text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
-    others, spans = dict.fromkeys(_parts(other.lower())[1::2]), []
-    for number, part in enumerate(_parts(text)):
+    words = _WORD.findall(other.lower())
+    known, spans = {part for each in words for part in [_bare(each), *_JOINT.split(each)]}, []
+    for number, part in enumerate(_WORD.split(text)):
         word = part.lower()
-        if number % 2 == 0 or word in others or not others:
+        if number % 2 == 0 or not words or _bare(word) in known or {*_JOINT.split(word)} <= known:
             spans.append(Span(part, False))
             continue
-        nearest = max(others, key=lambda each: Indel.normalized_similarity(word, each))
-        if len(word) != len(part) or Indel.normalized_similarity(word, nearest) < 0.65:
+        nearest = max(words, key=lambda each: Indel.normalized_similarity(word, each))
+        if len(word) != len(part) or Indel.normalized_similarity(word, nearest) < _MISTYPED:
             spans.append(Span(part, True))
             continue
         edits = Indel.opcodes(word, nearest)
@@ -38,6 +44,6 @@ def marked(text: str, other: str) -> list[Span]:
     return [span for span in spans if span.text]
 
 
-def _parts(text: str) -> list[str]:
-    """Split a text into gaps and words, in turn. A script's marks stay with their letters."""
-    return re.split(r"([^\s!-/:-@\[-`{-~]+)", text)
+def _bare(word: str) -> str:
+    """Drop the punctuation from a code, but not from a short number, in which it counts."""
+    return word if len(word) <= 6 and word[0].isdigit() else _JOINT.sub("", word)

@@ -41,4 +41,5 @@ class LinkFindings:
 
 def write_links_page(findings: LinkFindings, path: Path) -> None:
     plot = findings.curve and precision_against_recall(*findings.curve[:3])
-    render("links.html", path, **vars(findings), plot=plot, marked=marked)
+    sources = [Path(each["source"]).name for each in findings.summary["tables"]]
+    render("links.html", path, **vars(findings), sources=sources, plot=plot, marked=marked)
