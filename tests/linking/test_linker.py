@@ -408,7 +408,7 @@ def test_a_linker_fitted_where_all_records_match_invents_no_links_where_none_do(
     assert len(linker.link(*catalogues(300, 0, seed=1)[:2])) <= 2
 
 
-def test_a_sample_of_the_candidates_and_any_threads_give_the_same_links(monkeypatch):
+def test_a_sample_of_the_candidates_and_any_threads_give_the_same_links(monkeypatch, tmp_path):
     monkeypatch.setattr(_sample, "_MOST_PAIRS", 700)
     monkeypatch.setattr("marginlearn.linking._scores.BLOCK_PAIRS", 300)
     monkeypatch.setattr("marginlearn.linking._graph._BLOCK_RECORDS", 50)
@@ -416,7 +416,12 @@ def test_a_sample_of_the_candidates_and_any_threads_give_the_same_links(monkeypa
     one, two = (Linker().fit(SHOP, SUPPLIER, pairs, id="sku", jobs=n).link() for n in (1, 2))
     assert one.equals(two)
     assert f1_of(link_set(one), MATCHES) > 0.98
-    assert adjusted_rand_score(PERSON, Linker().fit(PEOPLE).link()["entity"]) > 0.98
+    monkeypatch.setattr(_sample, "_MOST_PAIRS", 6000)
+    (screened := Linker().fit(PEOPLE)).save(tmp_path / "f")
+    assert (screened._state.scores(None).probabilities == 0).mean() > 0.5
+    assert adjusted_rand_score(PERSON, screened.link()["entity"]) > 0.98
+    assert (screened.score_pairs([(0, n) for n in range(1, 150)]) > 0).all()
+    assert Linker.load(tmp_path / "f").link().equals(screened.link())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from marginlearn._base.errors import counted
 from marginlearn._base.files import atomic_write
@@ -39,9 +39,13 @@ def write_page(findings: Findings, path: Path) -> None:
 def render(template: str, path: Path, /, **values: Any) -> None:
     """Fill in one of this package's templates, and write the page."""
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(_source),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    page = environment.from_string(_source(template)).render(
+    page = environment.get_template(template).render(
         **values, style=_source("page.css"), counted=counted
     )
     with atomic_write(path) as file:

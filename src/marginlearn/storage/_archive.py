@@ -68,7 +68,7 @@ def read_archive(path: FilePath, format: Format) -> Contents:
         try:
             reader = _Reader(file)
             manifest = reader.json(_MANIFEST)
-            if (name := manifest["format"]) not in _NAMES:
+            if (name := manifest["format"]) not in (format.name, *_NAMES):
                 raise ValueError("another program's manifest")
             if name == format.name and (version := manifest["format_version"]) <= format.version:
                 has_checksums = reader.check_unedited("has_checksums" in manifest)
