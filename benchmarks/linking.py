@@ -28,7 +28,7 @@ THREADS = 2
 TWO_TABLES = ["abt-buy", "amazon-google", "dblp-acm"]
 SPLITS = ["train", "valid", "test"]
 N_QUESTIONS = 100
-PATIENCE = 300  # seconds, for a peer
+PATIENCE = 120  # seconds, for a peer
 
 Rows = Iterator[list[str]]
 
@@ -135,9 +135,11 @@ def overlap(data: Path, scratch: Path) -> Rows:
         yield [name, figures[0], f"{len(links)}", f"{len(left):,} × {len(right):,}"]
 
 
-def timed(command: list[Any], output: Path, truth: pd.DataFrame) -> Run | None:
+def timed(
+    command: list[Any], output: Path, truth: pd.DataFrame, is_peer: bool = False
+) -> Run | None:
     start, environment = time.perf_counter(), os.environ | thread_limits(THREADS)
-    limited = ["timeout", str(PATIENCE), *map(str, command)]
+    limited = ["timeout", str(PATIENCE), *map(str, command)] if is_peer else [*map(str, command)]
     process = subprocess.Popen(limited, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
@@ -153,7 +155,9 @@ def ours(folder: Path, scratch: Path, *flags: Any) -> Run | None:
 
 def peer(name: str, folder: Path, scratch: Path, *flags: Any) -> Run | None:
     script, output = Path(__file__).with_name("link_peers.py"), scratch / "theirs.csv"
-    return timed([python_of(name), script, name, folder, output, *flags], output, truth_of(folder))
+    return timed(
+        [python_of(name), script, name, folder, output, *flags], output, truth_of(folder), True
+    )
 
 
 def people(n_records: int, scratch: Path) -> Path:

@@ -22,7 +22,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from samples import draw_shapes, signal_among_noise, tickets
+from samples import catalogues, customers, draw_shapes, signal_among_noise, tickets
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -165,6 +165,14 @@ def write_texts_and_images():
     Path("photo-pairs.csv").write_text("left,right\nparty/0.png,party/1.png\n")
 
 
+def write_records():
+    shop, supplier, matches = catalogues(45)
+    tables = {"shop": shop, "supplier": supplier, "january": shop[:5]}
+    tables |= {"customers": customers(30, 10)[0], "known": pd.DataFrame(sorted(matches)[:5])}
+    for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
 def test_commands_run(page, run):
     for seed, name in enumerate(["train.csv", "test.csv"]):
@@ -172,6 +180,8 @@ def test_commands_run(page, run):
         pd.DataFrame(X).assign(letter=["ABC"[code] for code in y]).to_csv(name, index=False)
     if page.name == "walkthroughs.md":
         write_texts_and_images()
+    if page.name == "linking.md":
+        write_records()
     for command in commands(page):
         outcome = run(*command)
         assert (outcome.status, outcome.err) == (0, "")
