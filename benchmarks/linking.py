@@ -205,7 +205,9 @@ def main() -> None:
     parts = {each.__name__: each for each in (labelled, asking, overlap, splink, dedupe, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds matching/")
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    # dedupe can fill many gigabytes while it learns to block, so it runs only on request.
+    usual = [name for name in parts if name != "dedupe"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=usual)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only:
