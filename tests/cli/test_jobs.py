@@ -62,7 +62,7 @@ def folder(tmp_path_factory):
         ("fit broken -o x", "image broken/ring/0-1.png is damaged"),
         ("fit shapes --test broken -o x", "image broken/ring/0-1.png is damaged"),
         ("fit huge -o x", "huge/bar/big.png has more than .* pixels"),
-        ("fit shapes/bar -o x", "has no subfolders"),
+        ("fit shapes/bar --open-set -o x", "has no subfolders"),
         ("fit split -o x", "look like parts of a data set"),
         ("fit paths.csv --label kind --image file -o x", "no.png, in row 3 of paths.csv, does not"),
         ("fit shapes --prompt a -o x", "--prompt is for a pretrained text encoder"),
@@ -73,7 +73,7 @@ def folder(tmp_path_factory):
         (f"fit plain.csv {TEXT} --report x", "name one file"),
         (f"fit plain.csv {TEXT} --items items.csv", "--items holds what the ids"),
         ("fit bad.jsonl --label a -o x", "Line 3 of bad.jsonl is not JSON"),
-        ("fit x.npy -o x", "pass --label with a file"),
+        ("fit x.npy --method svm -o x", "pass --label with a file"),
         (
             f"fit unknown.csv {PAIRS}",
             "id 't99' in row 3 of unknown.csv .* is not among .* items.csv",

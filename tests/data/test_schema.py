@@ -43,10 +43,11 @@ def test_one_warning_names_every_column_that_is_left_out_and_its_options():
 def test_one_refusal_names_every_fault():
     table = fruit().astype(str).assign(day="2024-01-31")
     table.loc[[3, 9], "weight"], table.loc[5, "acidity"] = ["heavy", "?!"], "sour"
-    table.loc[[1, 2], "kind"], table.loc[7, "day"] = "", "2024-02-30"
+    table["id"] = [*map(str, range(len(table)))]
+    table.loc[[1, 2], "id"], table.loc[7, "day"] = "", "2024-02-30"
     faults = "rows 1, 2 .*'heavy' in row 3 .*'.!' in row 9.*'sour' in row 5 .*'2024-02-30' in row 7"
     with pytest.raises(InputError, match=faults):
-        features(table, "kind")
+        features(table, "kind", id="id")
     with pytest.raises(InputError, match=r"no column 'wieght'.*no column 'sikn'"):
         features(table, "kind", ignore=["wieght", "sikn"])
 

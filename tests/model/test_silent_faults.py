@@ -92,7 +92,7 @@ def test_a_shuffled_frame_keeps_its_index_on_request_and_otherwise_warns(command
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Model().fit(fruit()), "pass label= with one of"),
+        (lambda: Model("lmnn").fit(fruit()), "pass label= with one of"),
         (lambda: Model().fit(fruit(), "kind", dimensions=9), "dimensions=9 is more"),
         (lambda: Model(time_budget=-1).fit(fruit(), "kind"), "time_budget must be"),
         (lambda: Model().fit(fruit(), "kind", score_by="roc-auc"), "score_by='roc-auc' is for two"),

@@ -7,6 +7,8 @@ from typer.core import TyperCommand
 
 import marginlearn
 from marginlearn._base.errors import InputError
+from marginlearn.cli import _auditing as auditing
+from marginlearn.cli import _clustering as clustering
 from marginlearn.cli import _learning as learning
 from marginlearn.cli import _linking as linking
 from marginlearn.cli import _using as using
@@ -56,7 +58,8 @@ def _program(
 
 _PANELS: dict[str, list[Any]] = {
     "Learn": [learning.demo, learning.fit, learning.evaluate, learning.report, learning.info],
-    "Use": [using.predict, using.search, using.verify, using.cluster, using.embed],
+    "Use": [using.predict, using.search, using.verify, using.embed],
+    "Explore": [clustering.cluster, auditing.audit],
     "Match records": [linking.link],
     "Edit the gallery": [using.add, using.remove],
 }

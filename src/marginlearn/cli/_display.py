@@ -59,15 +59,27 @@ def print_fit(info: Mapping[str, Any]) -> None:
     rows = info["examples"]
     is_sparse = "sparse" in info["features"].values()
     features = counted(info["n_features"], "sparse column" if is_sparse else "feature")
-    if info["predicts"] == "numbers":
+    if info["predicts"] == "numbers" or info["learned_from"] == "none":
         rows += f" and {features}"
     elif info["classes"]:
         rows += f", {features} and {counted(len(info['classes']), 'class')}"
     else:
         rows += f" of {counted(info['n_items'], 'item')}"
-    print(f"Fitted on {rows}: {_method_with_choices(info)}.")
+    if info["learned_from"] == "none":
+        print(
+            f"Stored {rows} with no supervision, so the model searches, clusters and audits. "
+            "To predict, fit with --label or --target."
+        )
+    else:
+        print(f"Fitted on {rows}: {_method_with_choices(info)}.")
+    if info["n_unlabelled"]:
+        print(f"Stored {counted(info['n_unlabelled'], 'more row')} with no label, for search.")
     if encoders := _encoders(info):
         print(f"Encoded by {printable(encoders)}.")
+    if info["learned_from"] in ("none", "relevant"):  # Nobody had to name them.
+        for kind, plural in [("text", "texts"), ("image", "images")]:
+            if names := [name for name, each in info["features"].items() if each == kind]:
+                print(f"Taken as {plural}: {listed(names)}.")
     if categories := [name for name, kind in info["features"].items() if kind == "category"]:
         print(f"Taken as categories: {listed(categories)}.")
     _print_outcome(info)
@@ -80,6 +92,7 @@ def print_info(info: Mapping[str, Any]) -> None:
         "Settings": ", ".join(f"{name}={value}" for name, value in info["settings"].items()),
         "Encoder": _encoders(info),
         "Rows": f"{info['n_items']:,}",
+        "Unlabelled": info["n_unlabelled"] and f"{info['n_unlabelled']:,} of them",
         "Edits": (info["n_added"] or info["n_removed"])
         and f"{info['n_added']:,} added and {info['n_removed']:,} removed since the scores below",
         "Label": info["label"] and quoted(info["label"]),
@@ -91,6 +104,7 @@ def print_info(info: Mapping[str, Any]) -> None:
             for kind, plural in _PLURAL_KINDS.items()
         },
         "Sparse columns": "sparse" in features.values() and f"{info['n_features']:,}",
+        "Stored columns": listed(info["columns"], most=30),
         "Dimensions": f"{info['dimensions']:,}",
     }
     table = Table.grid(padding=(0, 2))
@@ -119,11 +133,11 @@ def print_scores(scores: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
 def _print_outcome(info: Mapping[str, Any]) -> None:
     for sentence in info["choice"]:
         print(printable(sentence))
-    if info["test"] is None:
-        print("No examples could be held out, so the model has no score; pass --test.")
-    else:
+    if info["test"] is not None:
         print()
         print_scores(info["test"], info)
+    elif info["learned_from"] != "none":
+        print("No examples could be held out, so the model has no score; pass --test.")
 
 
 def _encoders(info: Mapping[str, Any]) -> str:

@@ -77,6 +77,10 @@ def fit(
     ignore: Annotated[
         list[str] | None, option("Columns", "COL", "Not a feature. May be repeated.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        option("Columns", "COL", "Store it for search's --show and --where. May be repeated."),
+    ] = None,
     kind: Annotated[
         list[str] | None,
         option("Columns", "COL=KIND", "number, category, day-first-date or month-first-date."),
@@ -172,6 +176,7 @@ def fit(
         time=time,
         score_by=score_by,
         ignore=ignore,
+        keep=keep,
         kind=parse_kinds(kind or []),
         dimensions=dimensions,
         set=settings,

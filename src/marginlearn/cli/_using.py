@@ -52,7 +52,7 @@ def predict(
     """Write each row's id, and its class with a confidence or its number with an interval."""
     settings = {"reject": reject, "probabilities": probabilities, **reading}
     settings |= {"coverage": coverage, "explain": explain}
-    _answer(model, [data], output, lambda loaded: loaded.iter_predict(data, **settings))
+    write_answer(model, [data], output, lambda loaded: loaded.iter_predict(data, **settings))
 
 
 @reads_tables
@@ -79,7 +79,7 @@ def search(
             yield part
 
     notes: dict[str, float] = {}
-    _answer(model, [data], output, ask)
+    write_answer(model, [data], output, ask)
     if approximate:
         print(f"Recall on a sample: {notes['recall']:.1%}.", file=sys.stderr)
 
@@ -103,21 +103,7 @@ def verify(
 ) -> None:
     """Write each pair's distance, and whether its two items are the same."""
     settings = {"pair": pair, "items": items, "false_accept": false_accept, **reading}
-    _answer(model, [pairs, items], output, lambda loaded: [loaded.verify(pairs, **settings)])
-
-
-@reads_tables
-def cluster(
-    model: ModelFile,
-    data: DataFile,
-    n_clusters: Annotated[
-        int | None, typer.Option(metavar="N", help="By default, it finds how many there are.")
-    ] = None,
-    output: TableOutput = None,
-    **reading: Any,
-) -> None:
-    """Write each row's id and cluster."""
-    _answer(model, [data], output, lambda loaded: [loaded.cluster(data, n_clusters, **reading)])
+    write_answer(model, [pairs, items], output, lambda loaded: [loaded.verify(pairs, **settings)])
 
 
 @reads_tables
@@ -164,7 +150,7 @@ def remove(
     _edit(model, lambda loaded: loaded.remove(ids))
 
 
-def _answer(
+def write_answer(
     model: Path,
     inputs: list[Path | None],
     output: Path | None,

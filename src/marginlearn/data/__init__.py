@@ -1,8 +1,10 @@
 """Read users' files into items and supervision, encode items, and write results. Private."""
 
+from marginlearn.data.columns.cells import category_text
 from marginlearn.data.columns.loose import LooseColumn, read_loosely
 from marginlearn.data.dataset.items import IdReader, ItemReader, read_items
 from marginlearn.data.dataset.labels import (
+    are_blank,
     as_given,
     as_table,
     as_text,
@@ -10,6 +12,7 @@ from marginlearn.data.dataset.labels import (
     check_known,
     check_unique_ids,
     filled_column,
+    given_column,
     is_name,
     positions_of,
     read_groups,
@@ -61,9 +64,11 @@ __all__ = [
     "TableEncoder",
     "Tfidf",
     "all_of",
+    "are_blank",
     "as_given",
     "as_table",
     "as_text",
+    "category_text",
     "check_classes",
     "check_known",
     "check_unique_ids",
@@ -73,6 +78,7 @@ __all__ = [
     "filled_column",
     "fold",
     "from_file",
+    "given_column",
     "inline_items",
     "is_name",
     "member_columns",

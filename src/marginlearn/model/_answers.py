@@ -1,19 +1,18 @@
 """What a fitted model answers, as the tables that the commands write."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Labels
-from marginlearn._base.errors import InputError, counted, option, option_name
-from marginlearn.compute._threads import row_blocks, start_workers
+from marginlearn._base.errors import InputError, option, option_name
+from marginlearn.compute._threads import start_workers
 from marginlearn.data import Table, as_given, as_text
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._editing import calibrated
-from marginlearn.model._queries import Rows
+from marginlearn.model._queries import Rows, in_blocks
 from marginlearn.model._spaces import apply
 from marginlearn.model.calibration.intervals import USUAL_COVERAGE, Intervals
 from marginlearn.model.calibration.probabilities import Probabilities
@@ -24,12 +23,6 @@ from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.supervision import KINDS
 from marginlearn.model.supervision.members import pair_columns, read_members
 from marginlearn.model.supervision.reading import Items, Training
-from marginlearn.neighbors._linkage import cluster_into, cluster_within
-
-Part = TypeVar("Part")
-
-_BLOCK_ANSWERS = 2**17
-_BLOCK_CELLS = 2**23
 
 
 def require_head(
@@ -37,10 +30,11 @@ def require_head(
 ) -> None:
     """Refuse a model without a head, or whose head lacks what the option ``asked`` is about."""
     if fitted.pipeline.predictor is None:
+        kind = KINDS[fitted.task.kind]
         raise InputError(
-            f"This model learned from pairs or triplets, so it has no {predicts or CLASSES}; "
-            f"use search, verify or cluster, or fit one with {option('label')} or "
-            f"{option('target')}."
+            f"This model learned from {kind.learned_from}, so it has no {predicts or CLASSES}; "
+            f"use search, {'verify' if kind.has_threshold else 'audit'} or cluster, or fit one "
+            f"with {option('label')} or {option('target')}."
         )
     if predicts not in (None, own := fitted.pipeline.predicts):
         raise InputError(f"This model predicts {own}, and {asked} is for {predicts}; {remedy}.")
@@ -67,11 +61,11 @@ def predict(
     explainer = Explainer(fitted.pipeline) if explain else None
     if (intervals := predictor.intervals) is not None:
         reach = intervals.reach(USUAL_COVERAGE if coverage is None else coverage)
-        return _in_blocks(fitted, chunks, partial(_numbers, fitted, intervals, reach, explainer), 2)
+        return in_blocks(fitted, chunks, partial(_numbers, fitted, intervals, reach, explainer), 2)
     with start_workers(None):
         threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
     answer = partial(_predictions, fitted, threshold, probabilities, explainer)
-    return _in_blocks(fitted, chunks, answer, 2 + probabilities * len(fitted.classes) // 8)
+    return in_blocks(fitted, chunks, answer, 2 + probabilities * len(fitted.classes) // 8)
 
 
 def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
@@ -81,24 +75,21 @@ def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
     def answer(items: pd.DataFrame, ids: Labels) -> pd.DataFrame:
         return _by_class(fitted, pipeline.predict(pipeline.encoder.transform(items))[1])
 
-    return pd.concat(_in_blocks(fitted, chunks, answer), ignore_index=True)
-
-
-def search(
-    fitted: FittedModel, chunks: Iterable[Rows], k: int, approximate: bool
-) -> Iterator[pd.DataFrame]:
-    n_found = min(k, len(fitted.pipeline.gallery))
-    return _in_blocks(fitted, chunks, partial(_neighbors, fitted, k, approximate), n_found)
+    return pd.concat(in_blocks(fitted, chunks, answer), ignore_index=True)
 
 
 def embed(fitted: FittedModel, chunks: Iterable[Rows]) -> Iterator[Floats]:
-    return _in_blocks(fitted, chunks, lambda items, ids: fitted.pipeline.embed(items))
+    return in_blocks(fitted, chunks, lambda items, ids: fitted.pipeline.embed(items))
 
 
 def verify(
     fitted: FittedModel, table: Table, pair: Any, items: Table | None, false_accept: float | None
 ) -> pd.DataFrame:
-    _require_threshold(fitted, "use search or embed for distances")
+    if not (kind := KINDS[fitted.task.kind]).has_threshold:
+        raise InputError(
+            f"A model fitted with {kind.usage()} cannot tell same from different; "
+            "use search or embed for distances."
+        )
     pipeline, columns = fitted.pipeline, pair_columns(table, pair, Training.of(fitted))
     threshold = _calibration(fitted).same_threshold(false_accept)
     read, rows = read_members(table, columns, items, Training.of(fitted))
@@ -106,40 +97,6 @@ def verify(
     distances = distances_between(apply(pipeline.metric, vectors), rows)
     a, b = (as_given(pd.Series(read.ids[each])) for each in rows.T)
     return pd.DataFrame({"a": a, "b": b, "distance": distances, "same": distances <= threshold})
-
-
-def cluster(fitted: FittedModel, chunks: Iterable[Rows], count: int | None) -> pd.DataFrame:
-    if count is None:
-        _require_threshold(fitted, f"pass {option('n_clusters')}")
-    threshold = _calibration(fitted).cluster_threshold() if count is None else np.nan
-    parts = _in_blocks(fitted, chunks, lambda items, ids: (fitted.pipeline.embed(items), ids))
-    embeddings, ids = map(np.concatenate, zip(*parts, strict=True))
-    if count is None:
-        clusters = cluster_within(embeddings, threshold)
-    elif count > len(ids):
-        raise InputError(
-            f"{counted(len(ids), 'row')} cannot make {count:,} clusters; ask for fewer."
-        )
-    else:
-        clusters = cluster_into(embeddings, count)
-    return pd.DataFrame({"id": ids, "cluster": clusters})
-
-
-def _in_blocks(
-    fitted: FittedModel,
-    chunks: Iterable[Rows],
-    answer: Callable[[pd.DataFrame, Labels], Part],
-    answers_per_row: int = 1,
-) -> Iterator[Part]:
-    """Answer so few rows at a time that neither their vectors nor the answers take much memory."""
-    width = fitted.pipeline.dense_width
-    most_rows = max(1, min(_BLOCK_ANSWERS // answers_per_row, _BLOCK_CELLS // width))
-    for items, ids in chunks:
-        for block in row_blocks(len(items), most_rows):
-            # Not around the yield: the pool's hold on BLAS would last while the caller runs.
-            with start_workers(None):
-                part = answer(items.iloc[block], ids[block])
-            yield part
 
 
 def _numbers(
@@ -192,35 +149,6 @@ def _by_class(fitted: FittedModel, probabilities: Probabilities) -> pd.DataFrame
     """Give each class a column. Numbers go in their own order, as in scikit-learn."""
     values, order = probabilities.dense(len(fitted.classes)), fitted.classes.argsort()
     return pd.DataFrame(values[:, order], columns=fitted.classes[order])
-
-
-def _neighbors(
-    fitted: FittedModel, k: int, approximate: bool, items: pd.DataFrame, names: Labels
-) -> pd.DataFrame:
-    pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
-    index = pipeline.approximate_index if approximate else pipeline.index
-    distances, rows = index.search(pipeline.embed(items, as_queries=True), k)
-    found, k = rows.ravel(), rows.shape[1]
-    known = {"label": fitted.classes[gallery.codes[found]] if len(fitted.classes) else None}
-    frame = pd.DataFrame(
-        {
-            "query": np.repeat(names, k),
-            "rank": np.tile(np.arange(1, k + 1), len(names)),
-            "id": gallery.ids[found],
-            **(known if gallery.numbers is None else {"target": gallery.numbers[found]}),
-            "distance": distances.ravel(),
-        }
-    )
-    if approximate:
-        frame.attrs["recall"] = index.recall_
-    return frame
-
-
-def _require_threshold(fitted: FittedModel, remedy: str) -> None:
-    if not (kind := KINDS[fitted.task.kind]).has_threshold:
-        raise InputError(
-            f"A model fitted with {kind.usage()} cannot tell same from different; {remedy}."
-        )
 
 
 def _calibration(fitted: FittedModel) -> Calibration:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from marginlearn._base.arrays import Ints, Labels
 from marginlearn._base.errors import InputError, listed, option, quoted
 from marginlearn.data import (
     Table,
+    all_of,
     as_text,
     check_unique_ids,
     from_file,
@@ -22,6 +24,7 @@ from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery, join
 from marginlearn.model.state.pipeline import Pipeline
 from marginlearn.model.supervision import KINDS
+from marginlearn.model.supervision.protocol import Dataset
 from marginlearn.model.supervision.reading import Items
 
 
@@ -34,54 +37,56 @@ def with_rows(fitted: FittedModel, table: Table, given: dict[str, Any], id: Any)
             raise InputError(
                 f"This model has no {KINDS[name].predicts}, and takes no {option(name)}{remedy}."
             )
-    schema, pipeline, old = fitted.schema, fitted.pipeline, fitted.pipeline.gallery
-    items, known = kind.read_added(fitted, table, from_file(table, given.get(kind.name)), id)
+    schema, encoder = fitted.schema, fitted.pipeline.encoder
+    read = kind.read_added(fitted, table, from_file(table, given.get(kind.name)), id)
+    all_of(partial(table.require, name) for name in schema.kept)
+    known = read if isinstance(read, Dataset) else None
+    parts: list[Any] = [known.items, known.unlabelled] if known else [read, None]
     if not _has_ids(fitted, table, id):
-        items = replace(items, ids=_new_ids(fitted, items))
-    check_unique_ids(table, items.ids)
-    if (is_taken := positions_of(items.ids, old.ids) >= 0).any():
-        first = int(is_taken.argmax())
-        raise InputError(
-            f"The model already has the id {quoted(items.ids[first])} of {table.place(first)}; "
-            "give the new rows other ids, or remove the old ones first."
-        )
-    pipeline.encoder.table.warn_of_new_categories(items.frame)
-    stored = (None, None) if known is None else (known.labels, known.numbers)
-    added = items.encoded(schema, pipeline.encoder, *stored)
-    pipeline = _with_gallery(fitted, old.joined(added), np.arange(len(old)))
-    classes, is_new = fitted.classes, ~pd.Index(added.classes).isin(old.classes)
-    if known is not None and pipeline.predictor is not None and is_new.any():
-        warn_of_spellings(pipeline.gallery.classes)
-        order = np.append(old.classes, added.classes[is_new]).argsort()
-        classes = join(classes, known.given_classes[is_new])[order]
-        names = sorted({*pipeline.predictor.added_classes, *added.classes[is_new]})
-        pipeline = replace(pipeline, predictor=replace(pipeline.predictor, added_classes=names))
-    return replace(fitted, pipeline=pipeline, classes=classes, n_added=fitted.n_added + len(added))
+        parts = [part and replace(part, ids=_new_ids(fitted, part)) for part in parts]
+    items, blank = parts
+    # A stored row that had no label gives way to one that has.
+    fitted = _with_unlabelled(fitted, _without(fitted.unlabelled, items.ids))
+    _check_new_ids(fitted, table, [*filter(None, parts)])
+    encoder.table.warn_of_new_categories(pd.concat([each.frame for each in filter(None, parts)]))
+    fitted = replace(fitted, n_added=fitted.n_added + len(table.frame))
+    if blank is not None:
+        added, old = blank.encoded(schema, encoder), fitted.unlabelled
+        fitted = _with_unlabelled(fitted, added if old is None else old.joined(added))
+    if not len(items.ids):
+        return fitted
+    added = (items if known is None else replace(known, items=items)).encoded(schema, encoder)
+    return _with_added(fitted, added, known)
 
 
 def without_rows(fitted: FittedModel, ids: list[Any]) -> FittedModel:
-    old = fitted.pipeline.gallery
+    old, stored = fitted.pipeline.gallery, fitted.stored.gallery
     if not ids:
         return fitted
-    positions = positions_of(np.array(ids, dtype=object), old.ids)
-    if unknown := [id for id, position in zip(ids, positions, strict=True) if position < 0]:
-        raise InputError(
-            f"The model has no item with the id {listed(unknown)}; "
-            f"its ids look like {listed(old.ids[:3])}."
-        )
-    kept = np.delete(np.arange(len(old)), positions)
+    rows = stored_rows(stored, ids)
+    fitted = _with_unlabelled(fitted, _without(fitted.unlabelled, stored.ids[rows]))
+    fitted = replace(fitted, n_removed=fitted.n_removed + len(np.unique(rows)))
+    if len(kept := np.delete(np.arange(len(old)), rows[rows < len(old)])) == len(old):
+        return fitted
     gallery = old.take(kept)
     if not len(gallery) or len(gallery.classes) == 1:
         raise InputError(
             f"That would leave the model {'one class' if len(gallery) else 'empty'}; "
             "add others first."
         )
-    return replace(
-        fitted,
-        pipeline=_with_gallery(fitted, gallery, kept),
-        classes=fitted.classes[pd.Index(old.classes).isin(gallery.classes)],
-        n_removed=fitted.n_removed + len(old) - len(kept),
-    )
+    classes = fitted.classes[pd.Index(old.classes).isin(gallery.classes)]
+    return replace(fitted, pipeline=_with_gallery(fitted, gallery, kept), classes=classes)
+
+
+def stored_rows(gallery: Gallery, ids: list[Any]) -> Ints:
+    """Find the items with these ids."""
+    rows = positions_of(np.array(ids, dtype=object), gallery.ids)
+    if unknown := [id for id, row in zip(ids, rows, strict=True) if row < 0]:
+        raise InputError(
+            f"The model has no item with the id {listed(unknown)}; "
+            f"its ids look like {listed(gallery.ids[:3])}."
+        )
+    return rows
 
 
 def calibrated(fitted: FittedModel) -> Pipeline:
@@ -92,6 +97,29 @@ def calibrated(fitted: FittedModel) -> Pipeline:
     supervision = KINDS[fitted.task.kind].of_gallery(fitted.task, pipeline.gallery)
     assert supervision is not None
     return calibrate_anew(pipeline, supervision, fitted.seed)
+
+
+def _with_added(fitted: FittedModel, added: Gallery, known: Dataset | None) -> FittedModel:
+    old = fitted.pipeline.gallery
+    pipeline = _with_gallery(fitted, old.joined(added), np.arange(len(old)))
+    classes, is_new = fitted.classes, ~pd.Index(added.classes).isin(old.classes)
+    if known is not None and pipeline.predictor is not None and is_new.any():
+        warn_of_spellings(pipeline.gallery.classes)
+        order = np.append(old.classes, added.classes[is_new]).argsort()
+        classes = join(classes, known.supervision.given_classes[is_new])[order]
+        names = sorted({*pipeline.predictor.added_classes, *added.classes[is_new]})
+        pipeline = replace(pipeline, predictor=replace(pipeline.predictor, added_classes=names))
+    return replace(fitted, pipeline=pipeline, classes=classes)
+
+
+def _with_unlabelled(fitted: FittedModel, gallery: Gallery | None) -> FittedModel:
+    return replace(fitted, unlabelled=gallery if gallery is not None and len(gallery) else None)
+
+
+def _without(gallery: Gallery | None, ids: Labels) -> Gallery | None:
+    if gallery is None:
+        return None
+    return gallery.take(np.flatnonzero(positions_of(gallery.ids, ids) < 0))
 
 
 def _with_gallery(fitted: FittedModel, gallery: Gallery, kept: Ints) -> Pipeline:
@@ -107,12 +135,23 @@ def _has_ids(fitted: FittedModel, table: Table, id: Any) -> bool:
     return id is not None or fitted.schema.id is not None or table.is_listing
 
 
+def _check_new_ids(fitted: FittedModel, table: Table, parts: list[Items]) -> None:
+    order = np.concatenate([each.frame.index for each in parts]).argsort()  # that of the table
+    ids = np.concatenate([each.ids for each in parts])[order]
+    check_unique_ids(table, ids)
+    if (is_taken := positions_of(ids, fitted.stored.gallery.ids) >= 0).any():
+        first = int(is_taken.argmax())
+        raise InputError(
+            f"The model already has the id {quoted(ids[first])} of {table.place(first)}; "
+            "give the new rows other ids, or remove the old ones first."
+        )
+
+
 def _new_ids(fitted: FittedModel, items: Items) -> Labels:
     """Number rows on from the last. A removed one's number is not used again."""
-    gallery, only = fitted.pipeline.gallery, fitted.schema.only_item
+    gallery, only = fitted.stored.gallery, fitted.schema.only_item
     if fitted.task.has_inline_items and only and only[1] == "text":
         return items.frame[only[0]].to_numpy(object)
     numbers = [int(id) for id in as_text(gallery.ids) if re.fullmatch("[0-9]{1,19}", id)]
     largest = max((number for number in numbers if number < 2**62), default=-1)
-    start = max(len(gallery) + fitted.n_removed, largest + 1)
-    return start + np.arange(len(items.ids))
+    return max(len(gallery) + fitted.n_removed, largest + 1) + items.ids  # They count from 0.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, TooLittleDataError, counted, option
@@ -86,7 +87,7 @@ class Fit:
             self.advance("scoring on the test rows")
             evaluation = evaluate(self.schema, pipeline, unlearned, test, self.seed)
             result = summarise(evaluation, "test", self.seed)
-        return self._record(pipeline, dataset.supervision, choice, unlearned, result), evaluation
+        return self._record(pipeline, dataset, choice, unlearned, result), evaluation
 
     def _fit_encoder(self, dataset: Dataset) -> Encoder:
         """Fit the encoder. Items that no example names give no statistics: they may be tests."""
@@ -94,6 +95,8 @@ class Fit:
         assert isinstance(items, Items)
         named = dataset.supervision.take(np.arange(len(dataset.supervision)))[1]
         frame = items.frame if len(named) == len(items.ids) else items.frame.iloc[named]
+        if dataset.unlabelled is not None:
+            frame = pd.concat([frame, dataset.unlabelled.frame])
         return Encoder.fit(frame, self.blocks, standardize=self.schema.array_width is None)
 
     def _encode(self, dataset: Dataset, encoder: Encoder) -> Pipeline:
@@ -118,8 +121,9 @@ class Fit:
                 stacklevel=4,
             )
         train, rows = supervision.take(fold.train)
+        training = replace(dataset, items=dataset.items.take(rows), supervision=train)
         scored = np.append(fold.gallery, fold.query) if fold.is_open else fold.query
-        return _Split(Dataset(dataset.items.take(rows), train), rows, dataset.take(scored))
+        return _Split(training, rows, dataset.take(scored))
 
     def _choose(
         self, encoded: Pipeline, supervision: Supervision, n_refits: int
@@ -136,7 +140,7 @@ class Fit:
         fold = whole.at_most(len(folds[0].train) if folds else 0)
         budget = Budget(self.time_budget, whole, fold, n_refits, supervision.is_independent)
         budget.warn_if_too_small(candidates.first)
-        if not folds and len(supervision) >= _ENOUGH_TO_SPLIT:
+        if not folds and supervision.is_supervised and len(supervision) >= _ENOUGH_TO_SPLIT:
             warnings.warn(
                 f"The {supervision.noun}s cannot be split for validation, since their times, "
                 "groups, classes or items tie them together; no methods are compared, and "
@@ -204,11 +208,12 @@ class Fit:
     def _record(
         self,
         pipeline: Pipeline,
-        supervision: Supervision,
+        dataset: Dataset,
         choice: Choice,
         unlearned: Predictor | None,
         result: Result | None,
     ) -> FittedModel:
+        supervision, blank = dataset.supervision, dataset.unlabelled
         return FittedModel(
             schema=self.schema,
             task=supervision.task,
@@ -222,6 +227,7 @@ class Fit:
             n_train=len(supervision),
             n_validated=len(choice.trial.data.queries) if choice.trial else 0,
             seed=self.seed,
+            unlabelled=None if blank is None else blank.encoded(self.schema, pipeline.encoder),
         )
 
 

@@ -20,7 +20,15 @@ from marginlearn.compute._cluster import connect
 from marginlearn.compute._progress import progress
 from marginlearn.compute._threads import start_workers
 from marginlearn.data import ReadOptions, choose_blocks, encoding_on, from_file, read_table
-from marginlearn.model import _answers, _editing, _evaluating, _reading
+from marginlearn.model import (
+    _answers,
+    _auditing,
+    _clustering,
+    _editing,
+    _evaluating,
+    _reading,
+    _searching,
+)
 from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows
 from marginlearn.model.reporting.info import describe, describe_result
@@ -114,6 +122,7 @@ class Model:
         prompt: str | None = None,
         query_prompt: str | None = None,
         ignore: str | Iterable[str] | None = None,
+        keep: str | Iterable[str] | None = None,
         kind: Mapping[str, str] | None = None,
         score_by: str | None = None,
         dimensions: int | None = None,
@@ -127,11 +136,14 @@ class Model:
     ) -> Self:
         """Choose a method, fit it, and score it on rows that it has not seen; see ``info``.
 
+        With no labels, numbers, pairs or triplets, the items are stored as they are encoded, and
+        the model searches, clusters and audits.
+
         Parameters
         ----------
         label, id, group : str or array
             A column's name, or one value for each row. Rows of one group are never split between
-            training and scoring.
+            training and scoring. A row whose label is blank is stored, and not learned from.
         target : str or array
             In place of ``label``: a number to predict.
         time : str or array
@@ -156,6 +168,9 @@ class Model:
             such as "passage: " and "query: ". By default they are the encoder's own.
         ignore : str or list of str
             Columns that are not features.
+        keep : str or list of str
+            Columns to store as they are, for ``show`` and ``where`` of ``search``. They are not
+            features, unless ``kind`` names them too.
         kind : dict
             What a column holds, where that is not to be inferred: "number", "category", "date",
             "day-first-date" or "month-first-date".
@@ -206,7 +221,9 @@ class Model:
         candidates = Candidates.named(self.method, task, settings, fixed)
         kinds = dict(kind or {}) | dict.fromkeys(_reading.names(text), "text")
         kinds |= dict.fromkeys(_reading.names(image), "image")
-        columns = Columns(keywords[task.kind], id, group, time, _reading.names(ignore), kinds)
+        ignore, keep = _reading.names(ignore), _reading.names(keep)
+        columns = Columns(keywords[task.kind], id, group, time, ignore, kinds, keep)
+        must_learn = candidates.must_learn or group is not None or time is not None
 
         with (
             start_workers(jobs),
@@ -215,7 +232,11 @@ class Model:
             connect(scheduler, jobs) as cluster,
         ):
             advance("reading")
-            schema, train, test = _reading.read_for_fit(task, data, items, test, columns, reading)
+            schema, train, test = _reading.read_for_fit(
+                task, data, items, test, columns, reading, must_learn
+            )
+            if train.supervision.task != task:  # The table has no labels.
+                candidates = Candidates.named(self.method, train.supervision.task, settings, fixed)
             blocks = choose_blocks(schema.features, self.encoder, prompt, query_prompt)
             fit = Fit(schema, blocks, candidates, self.time_budget, seed, cluster, advance)
             fitted, evaluation = fit.run(train, test, report is not None)
@@ -324,13 +345,14 @@ class Model:
 
     def cluster(
         self,
-        data: Any,
+        data: Any = None,
         n_clusters: int | None = None,
         *,
+        linkage: str | None = None,
         keep_index: bool | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
-        """Return each row's ``id`` and ``cluster``, by average linkage.
+        """Return the ``id`` and ``cluster`` of each row, or without ``data`` of each stored item.
 
         Without ``n_clusters``, it is cut at a distance that was calibrated on validation rows.
         ``keep_index`` is as in ``predict``.
@@ -338,9 +360,24 @@ class Model:
         if n_clusters is not None:
             check_integer(option_name("n_clusters"), n_clusters, 1)
         fitted = self._fitted
+        rows = None if data is None else read_rows(fitted, data, reading)
         with start_workers(None):
-            found = _answers.cluster(fitted, read_rows(fitted, data, reading), n_clusters)
+            found = _clustering.cluster(fitted, rows, n_clusters, linkage)
         return _reading.indexed_like(found, data, keep_index)
+
+    def audit(
+        self,
+        data: Any = None,
+        for_: str | None = None,
+        *,
+        label: Any = None,
+        **reading: Unpack[ReadOptions],
+    ) -> pd.DataFrame:
+        """Return ``id``, ``score`` and ``suggestion``, the most suspect row first."""
+        purpose: Any = dict(reading).get("for", for_)  # Python reserves the flag's own name.
+        reading.pop("for", None)  # type: ignore[typeddict-item]
+        with start_workers(None):
+            return _auditing.audit(self._fitted, data, purpose, label, reading)
 
     def embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Floats:
         """Return the rows in the learned space, where Euclidean distance means "similar"."""
@@ -382,8 +419,10 @@ class Model:
         check_integer(option_name("k"), k, 1)
         fitted = self._fitted
         if query is None:
-            return _answers.search(fitted, read_rows(fitted, data, reading), k, approximate)
-        return _answers.search(fitted, read_queries(fitted, _reading.names(query)), k, approximate)
+            return _searching.search(fitted, read_rows(fitted, data, reading), k, approximate)
+        return _searching.search(
+            fitted, read_queries(fitted, _reading.names(query)), k, approximate
+        )
 
     def iter_embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
         """Yield what ``embed`` returns in parts."""

@@ -1,19 +1,24 @@
 """Read the rows that a fitted model is asked about, a chunk at a time."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, counted, listed, option
+from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.data import IdReader, ItemReader, ReadOptions, Table, names_a_file, read_chunks
 from marginlearn.model.state.fitted import FittedModel
 
 Rows = tuple[pd.DataFrame, Labels]
 """Items, and their ids."""
+Part = TypeVar("Part")
+
+_BLOCK_ANSWERS = 2**17
+_BLOCK_CELLS = 2**23
 
 
 def read_rows(fitted: FittedModel, data: Any, reading: ReadOptions) -> Iterator[Rows]:
@@ -34,6 +39,23 @@ def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
     cells = np.array([*map(str, queries)], object)
     table = Table(pd.DataFrame({name: cells}, range(1, len(cells) + 1)), "the queries")
     return ((items, cells) for items, _ in _rows(fitted, [table]))
+
+
+def in_blocks(
+    fitted: FittedModel,
+    chunks: Iterable[Rows],
+    answer: Callable[[pd.DataFrame, Labels], Part],
+    answers_per_row: int = 1,
+) -> Iterator[Part]:
+    """Answer so few rows at a time that neither their vectors nor the answers take much memory."""
+    width = fitted.pipeline.dense_width
+    most_rows = max(1, min(_BLOCK_ANSWERS // answers_per_row, _BLOCK_CELLS // width))
+    for items, ids in chunks:
+        for block in row_blocks(len(items), most_rows):
+            # Not around the yield: the pool's hold on BLAS would last while the caller runs.
+            with start_workers(None):
+                part = answer(items.iloc[block], ids[block])
+            yield part
 
 
 def _rows(fitted: FittedModel, chunks: Iterable[Table]) -> Iterator[Rows]:

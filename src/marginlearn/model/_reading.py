@@ -13,7 +13,7 @@ from marginlearn._base.settings import check_choice
 from marginlearn.data import ReadOptions, Schema, Table, dense_if_narrow, read_table
 from marginlearn.model._answers import require_head
 from marginlearn.model.state.fitted import FittedModel, Task
-from marginlearn.model.supervision import KINDS, task_for
+from marginlearn.model.supervision import KINDS, task_for, task_for_table
 from marginlearn.model.supervision.protocol import Dataset
 from marginlearn.model.supervision.reading import Columns, Training
 
@@ -44,17 +44,27 @@ def score_key(score_by: Any, task: Task) -> str | None:
 
 
 def read_for_fit(
-    task: Task, data: Any, items: Any, test: Any, columns: Columns, reading: ReadOptions
+    task: Task,
+    data: Any,
+    items: Any,
+    test: Any,
+    columns: Columns,
+    reading: ReadOptions,
+    must_learn: bool,
 ) -> tuple[Schema, Dataset, Dataset | None]:
-    """Read and check the training and test examples, before any is encoded."""
-    kind, names_columns = KINDS[task.kind], any(name.isdecimal() for name in columns.names)
+    """Read and check the training and test examples, before any is encoded.
+
+    Unless some option says that the model ``must_learn``, a table may have no labels.
+    """
+    names_columns = any(name.isdecimal() for name in columns.names)
     own = [*task.members, task.column] if items is not None else [*task.members, *columns.names]
     expected = [str(name) for name in own if name is not None]
     table, named = dense_if_narrow(read_table(data, reading, expected), names_columns), None
     if items is not None:
         named = read_table(items, reading, [name for name in columns.names if name not in expected])
         named = dense_if_narrow(named, names_columns)
-    schema, dataset = kind.read(task, table, named, columns)
+    task = task if must_learn else task_for_table(task, table, columns.supervision)
+    schema, dataset = (kind := KINDS[task.kind]).read(task, table, named, columns)
     test, values = test if isinstance(test, tuple) else (test, None)
     if test is None:
         return schema, dataset, None
@@ -80,7 +90,7 @@ def read_for_scoring(
     if (kind := KINDS[task.kind]).predicts:
         remedy = f"pass {KINDS[fitted.task.kind].usage()} instead"
         require_head(fitted, kind.predicts, kind.usage(), remedy)
-    return kind.read_test(task, table, named, keywords[task.kind], Training.of(fitted))
+    return kind.read_test(task, table, named, keywords.get(task.kind), Training.of(fitted))
 
 
 def _examples(schema: Schema, task: Task, data: Any, reading: ReadOptions) -> Table:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Ints, Labels, as_array
+from marginlearn._base.arrays import Bools, Ints, Labels, as_array
 from marginlearn._base.errors import InputError, counted, listed, option
 from marginlearn._base.settings import check_several_classes
 from marginlearn.data.columns.cells import column_text, normalized
@@ -25,21 +25,26 @@ def is_name(given: Any) -> bool:
     return isinstance(given, str) or not np.iterable(given)
 
 
-def filled_column(table: Table, given: Any, role: str) -> pd.Series:
+def given_column(table: Table, given: Any, role: str) -> pd.Series:
     """Return the column that ``given`` names, or ``given`` itself if it has a value a row."""
     if is_name(given):
-        column = table.frame[table.require(given)]
-    elif (shape := np.shape(given := as_array(given))) in [
-        (len(table.frame),),
-        (len(table.frame), 1),
-    ]:
-        column = as_column(np.ravel(given) if shape[1:] and isinstance(given, list) else given)
-    else:
+        return table.frame[table.require(given)]
+    n_rows, shape = len(table.frame), np.shape(given := as_array(given))
+    if shape not in [(n_rows,), (n_rows, 1)]:
         raise InputError(
-            f"{table.source} has {counted(len(table.frame), 'row')}, but {role} has shape "
+            f"{table.source} has {counted(n_rows, 'row')}, but {role} has shape "
             f"{shape}; give a column's name, or one value for each row."
         )
-    if (is_empty := column_text(column).eq("").to_numpy()).any():
+    return as_column(np.ravel(given) if shape[1:] and isinstance(given, list) else given)
+
+
+def are_blank(column: pd.Series) -> Bools:
+    return column_text(column).eq("").to_numpy()
+
+
+def filled_column(table: Table, given: Any, role: str) -> pd.Series:
+    """Return a `given_column` in which no cell is blank."""
+    if (is_empty := are_blank(column := given_column(table, given, role))).any():
         raise InputError(
             f"The {role} is empty in {table.places(is_empty)}; fill it in, or delete the row."
         )
@@ -67,7 +72,9 @@ def as_given(column: pd.Series) -> Labels:
     """Return numbers and booleans in their own type, and everything else as it was typed."""
     values = np.asarray(column.infer_objects())
     # Among floats, a long whole number would lose its last digits.
-    is_rounded = column.dtype == object and values.dtype.kind == "f" and abs(values).max() >= 2**53
+    is_rounded = (
+        column.dtype == object and values.dtype.kind == "f" and (abs(values) >= 2**53).any()
+    )
     return (
         values
         if values.dtype.kind in "biuf" and not is_rounded

@@ -116,6 +116,8 @@ def _file_tables(
         warnings.warn(f"Read each line of {path} as one text.", stacklevel=2)
         records = ([line] for line in split_lines(texts, path))
         frames = frames_of_records(records, path, {"no_header": True}, ())
+        frames = (frame.set_axis(["text"], axis=1) for frame in frames)
+        traits = {"own_item": ("text", "text")}
     else:
         separator = options.get("sep") or detect_separator(start, expected, kind == "csv")
         is_markup = start.lstrip().startswith("<") and not options.get("sep")
@@ -146,7 +148,12 @@ def _is_txt(path: Path) -> bool:
 def _is_list_of_texts(
     start: str, path: Path, options: ReadOptions, expected: dict[str, str]
 ) -> bool:
-    """Tell whether a .txt file is given to a model of one text, and does not name its column."""
+    """Tell whether a .txt file holds a text in each line, and does not name its column.
+
+    It does if it is given to a model of one text, or if it has sentences that nothing separates.
+    """
+    if not expected and " " in start.strip() and detect_separator(start, (), False) is None:
+        expected = {"text": "text"}
     if [*expected.values()] != ["text"] or (name := next(iter(expected))).isdecimal():
         return False
     first = start.lstrip().partition("\n")[0].partition("\r")[0]

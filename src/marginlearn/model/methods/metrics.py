@@ -37,7 +37,7 @@ _ANYTHING = (*_PAIRS, "triplets")
 
 BASELINE = "none"
 METRICS = {
-    BASELINE: Metric(None, cost=costs.nothing, learns_from=_ANYTHING),
+    BASELINE: Metric(None, cost=costs.nothing, learns_from=(*_ANYTHING, "nothing")),
     "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
     "lmnn": Metric(LMNN, cost=costs.lmnn, searched={"n_passes": ()}),
     "adapter": Metric(

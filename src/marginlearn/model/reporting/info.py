@@ -33,7 +33,8 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         "score_by": fitted.task.score_by and fitted.task.score_by.replace("_", "-"),
         "open_set": fitted.task.open_set,
         "n_train": fitted.n_train,
-        "n_items": len(pipeline.gallery),
+        "n_items": len(pipeline.gallery) + len(fitted.unlabelled or ()),
+        "n_unlabelled": len(fitted.unlabelled or ()),
         "n_added": fitted.n_added,
         "n_removed": fitted.n_removed,
         "label": None if pipeline.predicts == NUMBERS else fitted.schema.label,
@@ -42,6 +43,7 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         "id": fitted.schema.id,
         "classes": fitted.classes.tolist(),
         "features": fitted.schema.features,
+        "columns": [*pipeline.gallery.columns],
         "n_features": encoder.width if encoder.is_sparse else len(fitted.schema.features),
         "encoders": {name: block.name for name, block in pipeline.encoder.blocks.items()},
         "prompts": {

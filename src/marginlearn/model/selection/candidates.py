@@ -155,6 +155,13 @@ class Candidates:
         )
 
     @property
+    def must_learn(self) -> bool:
+        """Whether the method or an option makes sense only with supervision."""
+        is_plain = self.is_auto or self.first.name == BASELINE
+        has_settings = self.settings.keys() - NOT_SETTABLE or self.settings["n_components"]
+        return bool(not is_plain or has_settings or self.task.score_by or self.task.open_set)
+
+    @property
     def table(self) -> Mapping[str, Head]:
         """The heads for this kind of supervision, by name."""
         return HEADS_FOR.get(KINDS[self.task.kind].predicts, {})

@@ -20,6 +20,7 @@ def is_consistent(fitted: FittedModel) -> bool:
         and len(gallery.classes) == len(fitted.classes)
         and _is_sound_encoder(encoder)
         and _is_sound_gallery(gallery, encoder.width)
+        and (fitted.unlabelled is None or _is_sound_gallery(fitted.unlabelled, encoder.width))
         and _is_sound_head(fitted.pipeline.predictor, len(gallery.classes))
         and _are_sound_numbers(fitted.pipeline)
     )
@@ -58,7 +59,7 @@ def _is_sound_tfidf(tfidf: Tfidf) -> bool:
 
 
 def _is_sound_gallery(gallery: Gallery, width: int) -> bool:
-    columns = [gallery.ids, *gallery.previews.values()]
+    columns = [gallery.ids, *gallery.previews.values(), *gallery.columns.values()]
     return (
         gallery.vectors.shape == (len(gallery), width)
         and all(map(isfinite, [gallery.vectors.min(), gallery.vectors.max()]))

@@ -96,16 +96,19 @@ _RECORDS = {
         FittedModel,
         "schema task pipeline classes method metric unlearned validation result "
         "n_train n_validated seed n_added n_removed",
+        {"unlabelled": None},
     ),
     "Schema": _record(
         Schema,
         "features label id array_width vector_widths",
-        {"units": {}, "decimal": None, "numbered_from": None, "strict_dates": []},
+        {"units": {}, "decimal": None, "numbered_from": None, "strict_dates": [], "kept": []},
     ),
     "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),
     "Pipeline": _record(Pipeline, "encoder metric gallery predictor calibration"),
-    "Gallery": _record(Gallery, "vectors ids classes codes previews", {"numbers": None}),
+    "Gallery": _record(
+        Gallery, "vectors ids classes codes previews", {"numbers": None, "columns": {}}
+    ),
     "Predictor": _record(
         Predictor,
         "head estimator reads calibrator class_weights nearest_calibrator added_classes",

@@ -2,10 +2,12 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from marginlearn._base.arrays import Labels
 from marginlearn.data import Schema
+from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
 
 
@@ -60,3 +62,12 @@ class FittedModel:
     seed: int
     n_added: int = 0
     n_removed: int = 0
+    unlabelled: Gallery | None = None  # rows whose label was blank, which no head sees
+
+    @cached_property
+    def stored(self) -> Pipeline:
+        """The pipeline that searches. Its gallery has the unlabelled rows too, after the others."""
+        pipeline = self.pipeline
+        if self.unlabelled is None:
+            return pipeline
+        return Pipeline(pipeline.encoder, pipeline.metric, pipeline.gallery.joined(self.unlabelled))

@@ -1,6 +1,6 @@
 """The stored items, among which neighbours are found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ class Gallery:
     codes: Ints  # each item's position in ``classes``, or -1
     previews: dict[str, Labels]  # for the report
     numbers: Floats | None = None  # each item's, if the model predicts one
+    columns: dict[str, Labels] = field(default_factory=dict)  # texts, and others that are kept
 
     @classmethod
     def of(
@@ -30,16 +31,17 @@ class Gallery:
         ids: Labels,
         labels: Labels | None,
         previews: dict[str, Labels],
-        numbers: Floats | None = None,
+        **others: Any,
     ) -> Self:
-        if labels is None:
-            return cls(vectors, ids, np.empty(0, object), np.full(len(ids), -1), previews, numbers)
-        codes, classes = pd.factorize(labels, sort=True)
-        return cls(vectors, ids, np.asarray(classes, dtype=object), codes, previews)
+        """Number the classes. An item whose label is None has none."""
+        codes, classes = np.full(len(ids), -1), np.empty(0, object)
+        if labels is not None:
+            codes, classes = pd.factorize(labels, sort=True)
+        return cls(vectors, ids, np.asarray(classes, dtype=object), codes, previews, **others)
 
     @property
     def labels(self) -> Labels | None:
-        return self.classes[self.codes] if len(self.classes) else None
+        return self._labels if len(self.classes) else None
 
     @property
     def targets(self) -> Any:
@@ -54,23 +56,35 @@ class Gallery:
         return len(self.codes)
 
     def take(self, rows: Ints) -> Self:
-        previews = {kind: each[rows] for kind, each in self.previews.items()}
-        labels = None if self.labels is None else self.labels[rows]
-        numbers = None if self.numbers is None else self.numbers[rows]
-        return self.of(self.vectors[rows], self.ids[rows], labels, previews, numbers)
+        return self.of(
+            self.vectors[rows],
+            self.ids[rows],
+            self._labels[rows],
+            {kind: each[rows] for kind, each in self.previews.items()},
+            numbers=None if self.numbers is None else self.numbers[rows],
+            columns={name: each[rows] for name, each in self.columns.items()},
+        )
 
     def joined(self, other: "Gallery") -> Self:
-        previews = {k: np.append(each, other.previews[k]) for k, each in self.previews.items()}
-        labels = None if self.labels is None else np.append(self.labels, other.labels)  # type: ignore[arg-type]
-        vectors = (vstack if issparse(self.vectors) else np.concatenate)(
-            [self.vectors, other.vectors]
+        stack = vstack if issparse(self.vectors) else np.concatenate
+        return self.of(
+            stack([self.vectors, other.vectors]),
+            join(self.ids, other.ids),
+            np.append(self._labels, other._labels),
+            {kind: np.append(each, other.previews[kind]) for kind, each in self.previews.items()},
+            numbers=None if self.numbers is None else np.append(self.numbers, other.targets),
+            columns={name: join(each, other.columns[name]) for name, each in self.columns.items()},
         )
-        numbers = None if self.numbers is None else np.append(self.numbers, other.targets)
-        return self.of(vectors, join(self.ids, other.ids), labels, previews, numbers)
+
+    @property
+    def _labels(self) -> Labels:
+        return np.append(self.classes, np.array([None]))[self.codes]
 
 
 def join(first: Labels, second: Labels) -> Any:
     """Join two arrays. Values of two types all become text, as in one mixed column."""
+    if not (len(first) and len(second)):
+        return first if len(first) else second
     if first.dtype.kind == second.dtype.kind:
         return np.append(first, second)
     return np.append(as_text(first), as_text(second))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.errors import InputError, option
+from marginlearn.data import Table
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.supervision.classes import Classes
 from marginlearn.model.supervision.graded_pairs import GradedPairs
@@ -14,8 +15,9 @@ from marginlearn.model.supervision.numbers import Numbers
 from marginlearn.model.supervision.pairs import Pairs
 from marginlearn.model.supervision.protocol import Supervision
 from marginlearn.model.supervision.triplets import Triplets
+from marginlearn.model.supervision.unsupervised import Unsupervised
 
-_KINDS: list[type[Supervision]] = [Classes, Numbers, Pairs, GradedPairs, Triplets]
+_KINDS: list[type[Supervision]] = [Classes, Numbers, Pairs, GradedPairs, Triplets, Unsupervised]
 KINDS = {kind.name: kind for kind in _KINDS}
 
 
@@ -36,8 +38,14 @@ def task_for(keywords: Mapping[str, Any], by_id: bool, fitted: Task | None = Non
             score_by = usual.score_by if kind.name == usual.kind else None
             named = replace(usual, members=[*map(str, members)], column=column, by_id=by_id)
             return replace(named, kind=kind.name, score_by=score_by)
-    *others, last = (kind.usage() for kind in KINDS.values())
+    *others, last = (kind.usage() for kind in KINDS.values() if kind.is_supervised)
     raise InputError(
         f"A model learns from {'; '.join(others)}; or {last}. Pass only one of these, whole, "
         f"and not {' with '.join(map(option, given))}."
     )
+
+
+def task_for_table(task: Task, table: Table, given: Any) -> Task:
+    """Do without supervision, if none is ``given`` and the table has no labels of its own."""
+    lacks_labels = task.kind == Classes.name and given is None and table.own_label is None
+    return Task(Unsupervised.name) if lacks_labels else task

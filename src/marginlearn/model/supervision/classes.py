@@ -9,19 +9,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn._base.errors import InputError, listed, option
+from marginlearn._base.arrays import Bools, Floats, Ints, Labels
+from marginlearn._base.errors import InputError, counted, listed, option
 from marginlearn.data import (
     Schema,
     Table,
     all_of,
+    are_blank,
     as_given,
     as_text,
     check_classes,
     check_known,
     check_unique_ids,
-    filled_column,
     from_file,
+    given_column,
     read_items,
     respelled,
 )
@@ -42,7 +43,7 @@ from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.supervision.class_scores import calibrate_head, evaluate_classes
 from marginlearn.model.supervision.folds import HELD_OUT_ROWS, Fold, count_folds, time_folds
 from marginlearn.model.supervision.protocol import CalibratedHead, Dataset, Evaluation, Supervision
-from marginlearn.model.supervision.reading import Columns, Items, Training, refuse_items
+from marginlearn.model.supervision.reading import Columns, Items, Training, read_kept, refuse_items
 
 FEWEST_OPEN_CLASSES = _CLASS_FOLDS = 4
 # Ranking takes time in proportion to a class's size, so larger ones are sampled for validation.
@@ -112,53 +113,79 @@ class Classes(Supervision):
         label = table.own_label if columns.supervision is None else columns.supervision
         label, id = (from_file(table, each) for each in (label, columns.id))
         if label is None:
-            table.check_several_columns()
-            raise InputError(_lack_of_labels(table))
+            raise InputError(lack_of_labels(table))
         schema = columns.schema_of_rows(table, label, id)
-        read, classes = cls._read(task, schema, table, label, id)
+        read, classes, is_labelled = cls._read(task, schema, table, label, id)
         check_unique_ids(table, read.ids)
+        if not is_labelled.any():
+            raise InputError(
+                f"The label is empty in every row of {table.source}; fill some in, or leave out "
+                f"{option('label')} for a model that only searches, clusters and audits."
+            )
         names, sizes = np.unique(classes.texts, return_counts=True)
         # Subfolders are classes, however few images each has.
         check_classes(names, None if table.is_listing else sizes)
         _check_task(task, len(names))
         groups, times = columns.groups_and_times(table)
-        return schema, Dataset(read, replace(classes, groups=groups, times=times))
+        classes = replace(
+            classes,
+            groups=None if groups is None else pd.factorize(groups[is_labelled])[0],
+            times=None if times is None else times[is_labelled],
+        )
+        return schema, _dataset(read, classes, is_labelled)
 
     @classmethod
     def read_test(
         cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
     ) -> Dataset:
-        read, classes = cls._read(task, training.schema, table, from_file(table, values), None)
+        read, classes, is_labelled = cls._read(
+            task, training.schema, table, from_file(table, values), None
+        )
+        if not is_labelled.any():
+            raise InputError(
+                f"The label is empty in every row of {table.source}, so there is nothing to score; "
+                "fill it in, or use predict."
+            )
+        if not is_labelled.all():
+            warnings.warn(
+                f"Left {counted(int((~is_labelled).sum()), 'row')} out of the scores, since the "
+                f"label is empty in {table.places(~is_labelled)}.",
+                stacklevel=2,
+            )
         texts = respelled(classes.texts, training.classes)
         # In an open set, a table whose classes are all new is no mistake.
         if not task.open_set or pd.Index(training.classes).isin(texts).any():
             check_known(texts, training.classes, table.source)
-        return Dataset(read, replace(classes, texts=texts))
+        return _dataset(read, replace(classes, texts=texts), is_labelled)
 
     @classmethod
-    def read_added(
-        cls, fitted: FittedModel, table: Table, label: Any, id: Any
-    ) -> tuple[Items, Self]:
+    def read_added(cls, fitted: FittedModel, table: Table, label: Any, id: Any) -> Dataset:
+        task, schema = fitted.task, fitted.schema
         if not table.is_listing or table.own_label is not None:
-            read, classes = cls._read(fitted.task, fitted.schema, table, label, id)
+            read, classes, is_labelled = cls._read(task, schema, table, label, id)
             # Texts are kept as typed, as in a fit. But a number or a boolean has no one spelling.
             is_loose = classes.given.dtype != object or fitted.classes.dtype != object
             texts = respelled(classes.texts, fitted.pipeline.gallery.classes, is_loose)
-            return read, replace(classes, texts=texts)
+            return _dataset(read, replace(classes, texts=texts), is_labelled)
         if label is None:
             raise InputError(
                 f"{table.source} has no subfolders; name its class with {option('label')}."
             )
         values = np.broadcast_to(label, len(table.frame))
-        read, classes = cls._read(fitted.task, fitted.schema, table, values, None)
+        read, classes, is_labelled = cls._read(task, schema, table, values, None)
         # Files without subfolders get the ids that they would have in the class's own.
-        return replace(read, ids=classes.texts + "/" + read.ids), classes
+        ids = read.ids.copy()
+        ids[is_labelled] = classes.texts + "/" + ids[is_labelled]
+        return _dataset(replace(read, ids=ids), classes, is_labelled)
 
     @classmethod
     def _read(
         cls, task: Task, schema: Schema, table: Table, label: Any, id: Any
-    ) -> tuple[Items, Self]:
-        """Read rows. Without ``label``, the classes are the table's own, or in the fit's column."""
+    ) -> tuple[Items, Self, Bools]:
+        """Return all the rows, the classes of those that have one, and which those are.
+
+        Without ``label``, the classes are the table's own, or in the fit's column.
+        """
         if label is None and table.is_listing and table.own_label is None:
             raise InputError(f"{table.source} has no subfolders; put each class's files in one.")
         if label is None and (label := schema.label_in(table)) is None:
@@ -168,12 +195,14 @@ class Classes(Supervision):
             )
         column, ids, items = all_of(
             [
-                lambda: filled_column(table, label, "label"),
+                lambda: given_column(table, label, "label"),
                 lambda: schema.read_ids(table, id),
                 lambda: read_items(schema, table),
             ]
         )
-        return Items(items, ids), cls(task, as_text(column), as_given(column))
+        column = column[is_labelled := ~are_blank(column)]
+        classes = cls(task, as_text(column), as_given(column))
+        return Items(items, ids, read_kept(schema, table)), classes, is_labelled
 
     @classmethod
     def of_gallery(cls, task: Task, gallery: Gallery) -> Self:
@@ -271,6 +300,13 @@ class Classes(Supervision):
         return folds
 
 
+def _dataset(items: Items, classes: Classes, is_labelled: Bools) -> Dataset:
+    if is_labelled.all():
+        return Dataset(items, classes)
+    labelled, others = (items.take(np.flatnonzero(each)) for each in (is_labelled, ~is_labelled))
+    return Dataset(labelled, classes, others)
+
+
 def _check_task(task: Task, n_classes: int) -> None:
     if task.score_by == "roc_auc" and n_classes > 2:
         raise InputError(
@@ -285,7 +321,9 @@ def _check_task(task: Task, n_classes: int) -> None:
         )
 
 
-def _lack_of_labels(table: Table) -> str:
+def lack_of_labels(table: Table) -> str:
+    """Say how this table's classes would be named."""
+    table.check_several_columns()
     if table.is_listing:
         return f"{table.source} has no subfolders; put the files of each class in one of their own."
     if table.is_array:

@@ -17,7 +17,6 @@ from marginlearn.data import (
     member_columns,
     members_are_ids,
     positions_of,
-    read_items,
     rows_by_id,
 )
 from marginlearn.model.state.gallery import Gallery
@@ -29,23 +28,22 @@ def read_training_members(
 ) -> tuple[Schema, Items, Ints]:
     """Return the items' schema, the items, and each cell's row among them."""
     if items is None:
-        if columns.id is not None:
-            raise InputError(
-                f"With pairs or triplets, {option('id')} names a column of {option('items')}; "
-                "pass both."
-            )
+        for name, is_given in [("id", columns.id is not None), ("keep", columns.keep)]:
+            if is_given:
+                raise InputError(
+                    f"With pairs or triplets, {option(name)} names a column of {option('items')}; "
+                    "pass both."
+                )
         items, rows, ids = inline_items(table, members, columns.kinds)
-        schema = Schema.infer(
-            items,
-        )
+        schema = Schema.infer(items)
     else:
         id = items.find("id") if columns.id is None else from_file(items, columns.id)
         # A kind that is given for the time speaks of the pairs' table.
         kinds = {name: kind for name, kind in columns.kinds.items() if name != str(columns.time)}
-        schema = Schema.infer(items, id=id, ignore=columns.ignore, kinds=kinds)
+        schema = Schema.infer(items, id=id, ignore=columns.ignore, kinds=kinds, keep=columns.keep)
         check_unique_ids(items, ids := schema.read_ids(items, id))
         rows = rows_by_id(table, members, ids, items.source)
-    return schema, Items(read_items(schema, items), ids), rows
+    return schema, Items.read(schema, items, ids), rows
 
 
 def read_members(
@@ -58,7 +56,7 @@ def read_members(
     schema = training.schema
     if items is None and (kind := _inline_kind(table, member_columns(table, members), training)):
         own, rows, ids = inline_items(table, members, {members[0]: kind})
-        return Items(read_items(schema, own), ids), rows
+        return Items.read(schema, own, ids), rows
     if items is None:
         ids, source = training.items.ids, training.source
     else:
@@ -68,7 +66,7 @@ def read_members(
     rows = rows.reshape(len(table.frame), -1)
     if items is None:
         return training.items.take(used), rows
-    return Items(read_items(schema, replace(items, frame=items.frame.iloc[used])), ids[used]), rows
+    return Items.read(schema, replace(items, frame=items.frame.iloc[used]), ids[used]), rows
 
 
 def pair_columns(table: Table, pair: Any, training: Training) -> list[str]:

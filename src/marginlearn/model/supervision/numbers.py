@@ -35,7 +35,7 @@ from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.supervision.folds import Fold, count_folds, time_folds
 from marginlearn.model.supervision.protocol import CalibratedHead, Dataset, Evaluation, Supervision
-from marginlearn.model.supervision.reading import Columns, Items, Training, refuse_items
+from marginlearn.model.supervision.reading import Columns, Items, Training, read_kept, refuse_items
 
 _ROWS_PER_BIN, _MOST_BINS = 20, 10
 
@@ -117,10 +117,8 @@ class Numbers(Supervision):
         return Dataset(*cls._read(task, training.schema, table, from_file(table, values), None))
 
     @classmethod
-    def read_added(
-        cls, fitted: FittedModel, table: Table, label: Any, id: Any
-    ) -> tuple[Items, Self]:
-        return cls._read(fitted.task, fitted.schema, table, label, id)
+    def read_added(cls, fitted: FittedModel, table: Table, label: Any, id: Any) -> Dataset:
+        return Dataset(*cls._read(fitted.task, fitted.schema, table, label, id))
 
     @classmethod
     def _read(
@@ -139,7 +137,7 @@ class Numbers(Supervision):
                 lambda: read_items(schema, table),
             ]
         )
-        return Items(items, ids), cls(task, values)
+        return Items(items, ids, read_kept(schema, table)), cls(task, values)
 
     @classmethod
     def of_gallery(cls, task: Task, gallery: Gallery) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import option
-from marginlearn.data import Encoder, Schema, Table, read_items
+from marginlearn.data import Encoder, Schema, Table
 from marginlearn.evaluation._scores import Score
 from marginlearn.model.calibration.probabilities import Calibrator
 from marginlearn.model.calibration.thresholds import Sample
@@ -26,18 +26,18 @@ RARITY = 4
 class Dataset:
     items: Items | Gallery  # a gallery if the examples name items that a model holds
     supervision: "Supervision"
+    unlabelled: Items | None = None  # further rows, which are stored and not learned from
 
     def take(self, examples: Ints) -> "Dataset":
         """Return these examples, with the items that they speak of."""
         supervision, rows = self.supervision.take(examples)
-        return Dataset(self.items.take(rows), supervision)
+        return Dataset(self.items.take(rows), supervision, self.unlabelled)
 
     def encoded(self, schema: Schema, encoder: Encoder) -> Gallery:
         if isinstance(self.items, Gallery):
             return self.items
-        return self.items.encoded(
-            schema, encoder, self.supervision.labels, self.supervision.numbers
-        )
+        known = self.supervision
+        return self.items.encoded(schema, encoder, known.labels, numbers=known.numbers)
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,8 @@ class Supervision(Protocol):
     reference_head: ClassVar[str] = ""  # the unlearned one beside which a named method is scored
     sparse_heads: ClassVar[tuple[str, ...]] = ()  # those of "auto" for wide sparse rows
     has_threshold: ClassVar[bool] = True  # between same and different
+    is_supervised: ClassVar[bool] = True
+    learned_from: ClassVar[str] = "pairs or triplets"  # for messages about a model with no head
 
     @property
     def task(self) -> Task: ...
@@ -148,11 +150,9 @@ class Supervision(Protocol):
         """Read examples to score on. ``values``, if given, replace the task's column."""
 
     @classmethod
-    def read_added(
-        cls, fitted: FittedModel, table: Table, label: Any, id: Any
-    ) -> "tuple[Items, Supervision | None]":
+    def read_added(cls, fitted: FittedModel, table: Table, label: Any, id: Any) -> Dataset | Items:
         """Read items for the gallery, and what it stores of them, which ``label`` may give."""
-        return Items(read_items(fitted.schema, table), fitted.schema.read_ids(table, id)), None
+        return Items.read(fitted.schema, table, fitted.schema.read_ids(table, id))
 
     @classmethod
     def of_gallery(cls, task: Task, gallery: Gallery) -> Self | None:

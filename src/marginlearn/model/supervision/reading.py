@@ -1,9 +1,10 @@
 """What every kind of supervision needs to read its examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
@@ -12,10 +13,12 @@ from marginlearn.data import (
     Encoder,
     Schema,
     Table,
+    as_given,
     from_file,
     is_name,
     previews,
     read_groups,
+    read_items,
     read_times,
 )
 from marginlearn.model.state.fitted import FittedModel, Task
@@ -29,19 +32,29 @@ class Items:
 
     frame: pd.DataFrame
     ids: Labels
+    kept: dict[str, Labels] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, schema: Schema, table: Table, ids: Labels) -> Self:
+        return cls(read_items(schema, table), ids, read_kept(schema, table))
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(self.frame.iloc[rows], self.ids[rows])
+        kept = {name: each[rows] for name, each in self.kept.items()}
+        return type(self)(self.frame.iloc[rows], self.ids[rows], kept)
 
     def encoded(
-        self,
-        schema: Schema,
-        encoder: Encoder,
-        labels: Labels | None = None,
-        numbers: Floats | None = None,
+        self, schema: Schema, encoder: Encoder, labels: Labels | None = None, **known: Any
     ) -> Gallery:
-        shown = previews(schema.features, self.frame)
-        return Gallery.of(encoder.transform(self.frame), self.ids, labels, shown, numbers)
+        texts = {name: self.frame[name].to_numpy(object) for name in schema.texts}
+        vectors, shown = encoder.transform(self.frame), previews(schema.features, self.frame)
+        return Gallery.of(vectors, self.ids, labels, shown, columns=texts | self.kept, **known)
+
+
+def read_kept(schema: Schema, table: Table) -> dict[str, Labels]:
+    """Read the columns that are stored as they are. Rows that are only scored may lack them."""
+    blank = np.full(len(table.frame), "", object)
+    found = {name: table.find(name) for name in schema.kept}
+    return {name: as_given(table.frame[own]) if own else blank for name, own in found.items()}
 
 
 @dataclass(frozen=True)
@@ -54,18 +67,21 @@ class Columns:
     time: Any
     ignore: list[str]
     kinds: Mapping[str, str]
+    keep: list[str]
 
     @property
     def names(self) -> list[str]:
         """The names of columns among these."""
         given = [self.supervision, self.id, self.group, self.time, *self.ignore, *self.kinds]
-        return [str(each) for each in given if isinstance(each, str | int)]
+        return [str(each) for each in given + self.keep if isinstance(each, str | int)]
 
     def schema_of_rows(self, table: Table, label: Any, id: Any) -> Schema:
         """Find the features of a table in which each row is an item, with ``label`` known of it."""
         group, time = (from_file(table, each) for each in (self.group, self.time))
         ignore = self.ignore if time is None or not is_name(time) else [*self.ignore, time]
-        return Schema.infer(table, label=label, id=id, group=group, ignore=ignore, kinds=self.kinds)
+        return Schema.infer(
+            table, label=label, id=id, group=group, ignore=ignore, kinds=self.kinds, keep=self.keep
+        )
 
     def groups_and_times(self, table: Table) -> tuple[Ints | None, Floats | None]:
         group, time = (from_file(table, each) for each in (self.group, self.time))
@@ -90,7 +106,7 @@ class Training:
 
     @classmethod
     def of(cls, fitted: FittedModel) -> Self:
-        gallery = fitted.pipeline.gallery
+        gallery = fitted.stored.gallery
         return cls(fitted.schema, fitted.task, gallery, gallery.classes, "the model's items")
 
 
