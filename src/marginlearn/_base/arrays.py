@@ -45,6 +45,13 @@ def as_array(value: Any, *, keep_sparse: bool = False) -> Any:
     return value
 
 
+def as_list(given: Any) -> list[Any]:
+    """Return one value, several or none as a list."""
+    if np.iterable(given) and not isinstance(given, str):
+        return list(as_array(given))
+    return [] if given is None else [given]
+
+
 def detached(items: Any) -> Any:
     """Return the items for a caller's own function, with any tensors such that NumPy reads them.
 

@@ -15,7 +15,7 @@ from marginlearn.cli import _using as using
 
 # A second one of these would silently replace the first.
 _INPUTS = {
-    *("items", "test", "encoder", "sheet", "model"),
+    *("items", "test", "relevant", "encoder", "sheet", "model"),
     *("label", "target", "id", "group", "time", "pair", "same", "score", "triplet"),
 }
 
@@ -27,7 +27,8 @@ class _Command(TyperCommand):
         names = [each.name for each in self.make_parser(ctx).parse_args(list(args))[2]]
         for name in sorted(_INPUTS):
             if names.count(name) > 1:
-                remedy = "join the tables into one" if name in ("items", "test") else "give it once"
+                is_table = name in ("items", "test", "relevant")
+                remedy = "join the tables into one" if is_table else "give it once"
                 if name == "items":
                     remedy += ", or to match the records of two, run marginlearn link LEFT RIGHT"
                 raise InputError(f"--{name} is given more than once, but takes one; {remedy}.")

@@ -64,7 +64,8 @@ def print_fit(info: Mapping[str, Any]) -> None:
     elif info["classes"]:
         rows += f", {features} and {counted(len(info['classes']), 'class')}"
     else:
-        rows += f" of {counted(info['n_items'], 'item')}"
+        joint = "and" if info["learned_from"] == "relevant" else "of"
+        rows += f" {joint} {counted(info['n_items'], 'item')}"
     if info["learned_from"] == "none":
         print(
             f"Stored {rows} with no supervision, so the model searches, clusters and audits. "

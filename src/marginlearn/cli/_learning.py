@@ -61,6 +61,12 @@ def fit(
     score: Score = None,
     triplet: Triplet = None,
     items: Items = None,
+    relevant: Annotated[
+        Path | None,
+        option(
+            "Supervision", "TABLE", "A query, the id of an item that answers it, and any grade."
+        ),
+    ] = None,
     text: Annotated[
         list[str] | None, option("Columns", "COL", "Free text. May be repeated.")
     ] = None,
@@ -95,7 +101,7 @@ def fit(
             "neural contrastive, ddml, triplet, magnet, supcon, cosent. "
             "Heads: metric-kernel, "
             "knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. "
-            "For --target: knn, svm, linear-svm, ridge.",
+            "For --target: knn, svm, linear-svm, ridge. For --relevant: none, query-adapter.",
         ),
     ] = "auto",
     encoder: Annotated[
@@ -150,9 +156,9 @@ def fit(
 ) -> None:
     """Learn from labels, numbers, pairs or triplets, and score the model beside unlearned ones."""
     check_writable(output)
-    check_not_an_input(output, data, test, items)
+    check_not_an_input(output, data, test, items, relevant)
     if report is not None:
-        check_not_an_input(report, data, test, items, flag="--report")
+        check_not_an_input(report, data, test, items, relevant, flag="--report")
         if report.resolve() == output.resolve():
             raise InputError("--report and -o name one file; give each its own.")
     settings = parse_settings(set or [])
@@ -165,6 +171,7 @@ def fit(
         score=score,
         triplet=triplet,
         items=items,
+        relevant=relevant,
         test=test,
         report=report,
         text=text,

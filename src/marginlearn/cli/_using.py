@@ -63,6 +63,20 @@ def search(
         list[str] | None,
         typer.Option(metavar="TEXT", help="In place of DATA: a text, or an image's path."),
     ] = None,
+    like: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="In place of DATA: a stored item, which is left out."),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL=VALUE", help="Only among such items. May be repeated."),
+    ] = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COL", help="Add a text, a kept column or 'passage'. May be repeated."
+        ),
+    ] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="Neighbours of each query.")] = 5,
     approximate: Annotated[
         bool,
@@ -74,7 +88,8 @@ def search(
     """Write the stored items that are nearest to each query."""
 
     def ask(loaded: "Model") -> Iterator[Any]:
-        for part in loaded.iter_search(data, k, query=query, approximate=approximate, **reading):
+        options: dict[str, Any] = {"query": query, "like": like, "where": where, "show": show}
+        for part in loaded.iter_search(data, k, approximate=approximate, **options, **reading):
             notes.update(part.attrs)
             yield part
 

@@ -119,6 +119,12 @@ def offer(
         distance = squared_distance(queries, query, points, row, metric.scale)
     else:
         distance = _other_distance(queries, query, points, row, metric.scale, metric.p)
+    return keep(distances, rows, query, distance, row)
+
+
+@compiled(_nrt=False, inline="always")
+def keep(distances: Floats, rows: Ints, query: int, distance: float, row: int) -> bool:
+    """Put a measured row in place of the query's farthest, and return whether it is nearer."""
     if not _precedes(distance, row, distances[query, 0], rows[query, 0]):
         return False
     _sift(distances, rows, query, rows.shape[1], distance, row)

@@ -2,6 +2,7 @@
 
 from marginlearn.data.columns.cells import category_text
 from marginlearn.data.columns.loose import LooseColumn, read_loosely
+from marginlearn.data.dataset.clicks import QUERY, click_columns, id_column_of, read_clicks
 from marginlearn.data.dataset.items import IdReader, ItemReader, read_items
 from marginlearn.data.dataset.labels import (
     are_blank,
@@ -37,18 +38,20 @@ from marginlearn.data.dataset.reading import from_file, names_a_file, read_chunk
 from marginlearn.data.dataset.schema import Schema
 from marginlearn.data.dataset.targets import read_targets
 from marginlearn.data.dataset.times import read_times
+from marginlearn.data.encoders.documents import as_document
 from marginlearn.data.encoders.encoder import Block, Encoder, ReadyMade, choose_blocks, previews
 from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained, encoding_on
 from marginlearn.data.encoders.sparse import Sparse
 from marginlearn.data.encoders.table import TableEncoder
-from marginlearn.data.encoders.tfidf import Tfidf, fold
+from marginlearn.data.encoders.tfidf import Tfidf
 from marginlearn.data.faults import all_of
 from marginlearn.data.formats.options import ReadOptions
 from marginlearn.data.formats.table import Table
 
 __all__ = [
     "PAIR_COLUMNS",
+    "QUERY",
     "Block",
     "Encoder",
     "IdReader",
@@ -65,6 +68,7 @@ __all__ = [
     "Tfidf",
     "all_of",
     "are_blank",
+    "as_document",
     "as_given",
     "as_table",
     "as_text",
@@ -73,12 +77,13 @@ __all__ = [
     "check_known",
     "check_unique_ids",
     "choose_blocks",
+    "click_columns",
     "dense_if_narrow",
     "encoding_on",
     "filled_column",
-    "fold",
     "from_file",
     "given_column",
+    "id_column_of",
     "inline_items",
     "is_name",
     "member_columns",
@@ -88,6 +93,7 @@ __all__ = [
     "positions_of",
     "previews",
     "read_chunks",
+    "read_clicks",
     "read_grades",
     "read_groups",
     "read_items",

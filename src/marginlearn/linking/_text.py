@@ -1,8 +1,5 @@
 """Fold texts to one spelling, and cut them into words and character 3-grams, in any script."""
 
-import re
-import unicodedata
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,8 +7,8 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array, vstack
 
 from marginlearn._base.arrays import Ints
+from marginlearn._base.text import ANY_UNSPACED, cut_unspaced, fold_fully
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data import fold
 
 # Arrow's expressions, which unlike Python's keep marks inside their words.
 _GAP = r"[^\p{L}\p{M}\p{N}\x{2024}\x{2044}\x{ff0b}\x{ff03}]+"
@@ -24,18 +21,6 @@ _MEANINGFUL = [
     (r"^(\pL{1,2})\+\+?$", "\\1\uff0b"),
     (r"^(\pL)#$", "\\1\uff03"),
 ]
-# Scripts in which spaces are absent or optional, and how many characters serve as a word in each.
-_UNSPACED = {
-    "\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff": 2,  # Han and Hangul
-    "\u3041-\u30ff": 3,  # kana
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff": 4,  # Thai, Lao, Burmese and Khmer
-}
-_ANY_UNSPACED = f"[{''.join(_UNSPACED)}]"
-_RUN = re.compile("|".join(f"([{each}]+)" for each in _UNSPACED))
-# Letters that Unicode does not decompose, Persian forms, and characters that only shape a word.
-_PLAIN = str.maketrans(
-    "øłđħı\u06cc\u06a9", "oldhi\u064a\u0643", "\u00ad\u0640\u200b\u200c\u200d\ufeff"
-)
 _GRAM_BITS = 20
 _GRAM_ROWS = 2**15
 
@@ -50,7 +35,7 @@ def folded(texts: pd.Series) -> pd.Series:
     """
     is_ascii = texts.str.isascii()
     if not is_ascii.all():
-        texts = texts.where(is_ascii, texts[~is_ascii].map(_without_accents).astype("str"))
+        texts = texts.where(is_ascii, texts[~is_ascii].map(fold_fully).astype("str"))
     cells = pc.utf8_lower(_as_arrow(texts))
     parts = pc.utf8_split_whitespace(pc.replace_substring_regex(cells, r"[;|()]|, ", " "))
     encoded = parts.flatten().dictionary_encode()
@@ -66,7 +51,7 @@ def folded(texts: pd.Series) -> pd.Series:
     cells = pc.binary_join(parts, pa.scalar(" ", pa.large_string()))
     cells = pc.utf8_trim(pc.replace_substring_regex(cells, "  +", " "), " ")
     for _ in range(0 if is_ascii.all() else 2):
-        cells = pc.replace_substring_regex(cells, f"({_ANY_UNSPACED}) ({_ANY_UNSPACED})", r"\1\2")
+        cells = pc.replace_substring_regex(cells, f"({ANY_UNSPACED}) ({ANY_UNSPACED})", r"\1\2")
     return pd.Series(pd.array(cells, "str"))
 
 
@@ -78,31 +63,15 @@ def without_spaces(texts: pd.Series, is_code: bool) -> pd.Series:
     return texts.mask(texts.str.len() > 8, texts.str.replace("[\u2024\u2044]", "", regex=True))
 
 
-def _without_accents(text: str) -> str:
-    text = fold(text).casefold().translate(_PLAIN)
-    return unicodedata.normalize("NFC", re.sub(r"\d", lambda digit: str(int(digit[0])), text))
-
-
 def words_in(texts: pd.Series) -> tuple[Ints, Ints, pd.Series]:
     """Return where each folded text's words start, their numbers in order, and the vocabulary."""
-    if (is_unspaced := texts.str.contains(_ANY_UNSPACED)).any():
-        texts = texts.mask(is_unspaced, texts[is_unspaced].map(_cut_up).astype("str"))
+    if (is_unspaced := texts.str.contains(ANY_UNSPACED)).any():
+        texts = texts.mask(is_unspaced, texts[is_unspaced].map(cut_unspaced).astype("str"))
     cells = _as_arrow(texts)
     parts = pc.split_pattern(pc.if_else(pc.equal(cells, ""), None, cells), " ")
     encoded = parts.flatten().dictionary_encode()
     starts = np.append(0, np.cumsum(pc.list_value_length(parts).fill_null(0)))
     return starts, encoded.indices.to_numpy(), pd.Series(pd.array(encoded.dictionary, "str"))
-
-
-def _cut_up(text: str) -> str:
-    """Cut what is written without spaces into overlapping pieces, which stand for its words."""
-
-    def pieces(run: re.Match[str]) -> str:
-        size = [*_UNSPACED.values()][(run.lastindex or 0) - 1]
-        starts = range(max(1, len(run[0]) - size + 1))
-        return f" {' '.join(run[0][start : start + size] for start in starts)} "
-
-    return " ".join(_RUN.sub(pieces, text).split())
 
 
 def grams_in(texts: pd.Series) -> csr_array:

@@ -27,9 +27,10 @@ def evaluate(
     is_held_out: bool = False,
 ) -> Evaluation:
     """Encode and score examples. New categories are pointed out, if the user gave them."""
-    if not is_held_out and isinstance(test.items, Items):
+    is_stored = test.supervision.ranks_items
+    if not (is_held_out or is_stored) and isinstance(test.items, Items):
         pipeline.encoder.table.warn_of_new_categories(test.items.frame)
-    items = test.encoded(schema, pipeline.encoder)
+    items = pipeline.gallery if is_stored else test.encoded(schema, pipeline.encoder)
     found = test.supervision.evaluate(replace(pipeline), unlearned, items, seed, is_held_out)
     return replace(found, pipeline=replace(found.pipeline))  # Copies drop what is cached.
 

@@ -62,9 +62,12 @@ class Fit:
         assert isinstance(dataset.items, Items)
         encoder.check(dataset.items.frame)
         self._check_dimensions(encoder)
+        shared = self._encode(dataset, encoder) if dataset.supervision.ranks_items else None
+        if shared is not None:
+            dataset = replace(dataset, supervision=dataset.supervision.prepared(shared))
         split = self._hold_out(dataset) if test is None else None
         train = split.train if split else dataset
-        encoded = self._encode(train, self._fit_encoder(train) if split else encoder)
+        encoded = shared or self._encode(train, self._fit_encoder(train) if split else encoder)
 
         self.advance("choosing on validation rows")
         choice, folds, budget = self._choose(encoded, train.supervision, n_refits=2 if split else 1)
@@ -78,7 +81,7 @@ class Fit:
                 result = summarise(evaluation, "held-out", self.seed)
             evaluation, rows = evaluation if for_report else None, split.rows
             del encoded, train, split  # Each holds a copy of most rows.
-            encoded = self._encode(dataset, encoder)
+            encoded = shared or self._encode(dataset, encoder)
             folds = self._for_all_rows(chosen, folds, rows, encoded, dataset.supervision, budget)
 
         self.advance(f"fitting {chosen.name} on all rows")
@@ -97,7 +100,9 @@ class Fit:
         frame = items.frame if len(named) == len(items.ids) else items.frame.iloc[named]
         if dataset.unlabelled is not None:
             frame = pd.concat([frame, dataset.unlabelled.frame])
-        return Encoder.fit(frame, self.blocks, standardize=self.schema.array_width is None)
+        document = self.schema.texts if dataset.supervision.ranks_items else []
+        is_table = self.schema.array_width is None
+        return Encoder.fit(frame, self.blocks, standardize=is_table, document=document)
 
     def _encode(self, dataset: Dataset, encoder: Encoder) -> Pipeline:
         return Pipeline(encoder, None, dataset.encoded(self.schema, encoder))
@@ -165,6 +170,8 @@ class Fit:
         budget: Budget,
     ) -> OutOfFold | None:
         """Carry the training part's folds over to the whole gallery, or replace small ones."""
+        if not (supervision.predicts or supervision.has_threshold):
+            return None  # There is nothing to calibrate.
         is_left_out = folds and folds.for_distances.data.leaves_one_out(chosen)  # by the last fit
         if len(rows) >= _FEW_ROWS or is_left_out or not budget.allows_again(chosen):
             return folds and replace(folds, rows=rows[folds.rows])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Floats, as_list
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn._base.settings import check_flag, check_integer, check_n_jobs, check_number
@@ -27,10 +27,11 @@ from marginlearn.model import (
     _editing,
     _evaluating,
     _reading,
-    _searching,
 )
+from marginlearn.model._filtering import Conditions
 from marginlearn.model._fitting import Fit
-from marginlearn.model._queries import read_queries, read_rows
+from marginlearn.model._queries import read_queries, read_rows, read_searched
+from marginlearn.model._searching import Search
 from marginlearn.model.reporting.info import describe, describe_result
 from marginlearn.model.selection.candidates import Candidates
 from marginlearn.model.serialization.file import read_model, write_model
@@ -57,11 +58,11 @@ class Model:
     ----------
     method : str, default="auto"
         A metric ("none", "covariance", "lmnn", "adapter", "rfm", "mmc", "nca", "itml", "lfda",
-        "pair-metric", "triplet-metric", "kernel-lmnn", or the neural "contrastive", "ddml",
-        "triplet", "magnet", "supcon", "cosent"), a head ("metric-kernel", "knn", "energy",
-        "multi-metric", "clusters", "svm", "linear-svm", "logistic", "blend"), both as in
-        "lmnn+svm", or "auto" for the best of several on validation rows. The heads for a number are
-        "knn", "svm", "linear-svm" and "ridge".
+        "pair-metric", "triplet-metric", "kernel-lmnn", "query-adapter", or the neural
+        "contrastive", "ddml", "triplet", "magnet", "supcon", "cosent"), a head ("metric-kernel",
+        "knn", "energy", "multi-metric", "clusters", "svm", "linear-svm", "logistic", "blend"), both
+        as in "lmnn+svm", or "auto" for the best of several on validation rows. The heads for a
+        number are "knn", "svm", "linear-svm" and "ridge".
     encoder : str, optional
         For texts or images: a model's name on the Hugging Face Hub or its folder, or "tfidf" or
         "pixels", which need no download. For both, as in "text=tfidf,image=pixels".
@@ -112,6 +113,7 @@ class Model:
         score: Any = None,
         triplet: Sequence[str] | None = None,
         items: Any = None,
+        relevant: Any = None,
         test: Any = None,
         report: FilePath | None = None,
         id: Any = None,
@@ -156,6 +158,9 @@ class Model:
         items : data
             What the ids stand for. ``id``, ``text``, ``image``, ``ignore`` and ``kind`` then
             speak of its columns.
+        relevant : data
+            In place of ``label``: a table of a ``query``, the ``id`` of an item of ``data`` that
+            answers it, and optionally a ``grade``. ``test`` then has the same form.
         test : data, or a tuple of data and labels or targets
             Rows to score on. Without them a part of ``data`` is held out, and the model is then
             fitted again on everything.
@@ -209,7 +214,7 @@ class Model:
                 f"Rows are held out by {option('time')} or by {option('open_set', True)}; pass one."
             )
         keywords = {"label": label, "target": target, "pair": pair, "same": same}
-        keywords |= {"score": score, "triplet": triplet}
+        keywords |= {"score": score, "triplet": triplet, "relevant": relevant}
         task, settings = task_for(keywords, by_id=items is not None), set or {}
         task = replace(
             task,
@@ -219,9 +224,9 @@ class Model:
         )
         fixed = {"n_components": dimensions, "random_state": seed, "device": device}
         candidates = Candidates.named(self.method, task, settings, fixed)
-        kinds = dict(kind or {}) | dict.fromkeys(_reading.names(text), "text")
-        kinds |= dict.fromkeys(_reading.names(image), "image")
-        ignore, keep = _reading.names(ignore), _reading.names(keep)
+        kinds = dict(kind or {}) | dict.fromkeys(as_list(text), "text")
+        kinds |= dict.fromkeys(as_list(image), "image")
+        ignore, keep = as_list(ignore), as_list(keep)
         columns = Columns(keywords[task.kind], id, group, time, ignore, kinds, keep)
         must_learn = candidates.must_learn or group is not None or time is not None
 
@@ -304,17 +309,27 @@ class Model:
         k: int = 5,
         *,
         query: str | Iterable[str] | None = None,
+        like: Any = None,
+        where: Conditions | None = None,
+        show: str | Iterable[str] | None = None,
         approximate: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return ``query``, ``rank``, ``id``, ``label`` and ``distance`` of each row's k nearest.
 
-        In place of ``data``, ``query`` is a text or an image's path, or a list of them. With
-        ``approximate``, it searches as such an ``Index`` does, and the result's ``attrs["recall"]``
-        is the share of the true neighbours that were found for a sample. A model of numbers gives
-        ``target`` in place of ``label``.
+        In place of ``data``, ``query`` is a text or an image's path, or a list of them. Or ``like``
+        is the id of a stored item, or a list of them, which is left out of its own results. A model
+        of numbers gives ``target`` in place of ``label``.
+
+        ``where``, such as ``{"language": ["en", "de"]}``, keeps to the items that have one of the
+        values in each column. ``show`` adds columns. Both name the texts, or what ``keep`` stored.
+        For documents, ``show="passage"`` adds the part that matched.
+
+        With ``approximate``, it searches as such an ``Index`` does, and the result's
+        ``attrs["recall"]`` is the share of the true neighbours that were found for a sample.
         """
-        parts = self.iter_search(data, k, query=query, approximate=approximate, **reading)
+        options = {"query": query, "like": like, "where": where, "show": show}
+        parts = self.iter_search(data, k, approximate=approximate, **options, **reading)
         return pd.concat(parts, ignore_index=True)
 
     def verify(
@@ -337,7 +352,7 @@ class Model:
         if false_accept is not None:
             check_number(option_name("false_accept"), false_accept, 0, 1)
         fitted = self._fitted
-        table = read_table(data, reading, [*map(str, _reading.names(pair) or fitted.task.members)])
+        table = read_table(data, reading, [*map(str, as_list(pair) or fitted.task.members)])
         named = _reading.read_items_table(fitted.schema, items, reading)
         with start_workers(None):
             found = _answers.verify(fitted, table, pair, named, false_accept)
@@ -408,21 +423,25 @@ class Model:
         k: int = 5,
         *,
         query: str | Iterable[str] | None = None,
+        like: Any = None,
+        where: Conditions | None = None,
+        show: str | Iterable[str] | None = None,
         approximate: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Iterator[pd.DataFrame]:
         """Yield what ``search`` returns in parts."""
-        if (data is None) == (query is None):
+        if sum(each is not None for each in (data, query, like)) != 1:
             raise InputError(
-                f"Give something to search for: either a table of rows, or {option('query')}."
+                f"Give something to search for: either a table of rows, or {option('query')}, "
+                f"or {option('like')}."
             )
         check_integer(option_name("k"), k, 1)
-        fitted = self._fitted
+        search = Search.of(fitted := self._fitted, k, approximate, where, show)
+        if like is not None:
+            return iter([search.like(as_list(like))])
         if query is None:
-            return _searching.search(fitted, read_rows(fitted, data, reading), k, approximate)
-        return _searching.search(
-            fitted, read_queries(fitted, _reading.names(query)), k, approximate
-        )
+            return search.for_rows(read_searched(fitted, data, reading))
+        return search.for_rows(read_queries(fitted, as_list(query)))
 
     def iter_embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
         """Yield what ``embed`` returns in parts."""
@@ -495,13 +514,13 @@ class Model:
         """
         table = read_table(data, reading, self._fitted.schema.features)
         given, id = {"label": label, "target": target}, from_file(table, id)
-        with self._lock, start_workers(None):
+        with self._lock, start_workers(None), encoding_on("auto"):
             self._state, self._is_edited = _editing.with_rows(self._fitted, table, given, id), True
         return self
 
     def remove(self, ids: Any) -> Self:
         """Take the items with this id, or these ids, out of the gallery; see ``add``."""
-        ids = _reading.names(ids)
+        ids = as_list(ids)
         with self._lock, start_workers(None):
             self._state, self._is_edited = _editing.without_rows(self._fitted, ids), True
         return self

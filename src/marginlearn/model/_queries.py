@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,17 @@ import pandas as pd
 from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, counted, listed, option
 from marginlearn.compute._threads import row_blocks, start_workers
-from marginlearn.data import IdReader, ItemReader, ReadOptions, Table, names_a_file, read_chunks
+from marginlearn.data import (
+    QUERY,
+    IdReader,
+    ItemReader,
+    ReadOptions,
+    Schema,
+    Table,
+    names_a_file,
+    read_chunks,
+    read_items,
+)
 from marginlearn.model.state.fitted import FittedModel
 
 Rows = tuple[pd.DataFrame, Labels]
@@ -28,9 +39,32 @@ def read_rows(fitted: FittedModel, data: Any, reading: ReadOptions) -> Iterator[
     return _rows(fitted, read_chunks(data, reading, fitted.schema.features))
 
 
+def read_searched(fitted: FittedModel, data: Any, reading: ReadOptions) -> Iterator[Rows]:
+    """Read what to search for. Documents are searched for by a text, whatever columns they have."""
+    if not (document := fitted.pipeline.encoder.document):
+        return read_rows(fitted, data, reading)
+    data = [data] if isinstance(data, str) and not names_a_file(data) else data
+    first = next(chunks := read_chunks(data, reading, [QUERY, *fitted.schema.features]))
+    chunks, schema = chain([first], chunks), fitted.schema
+    if QUERY not in map(str.lower, schema.features) and (column := first.find(QUERY)):
+        return (_texts(fitted, each, {column: document[0]}, None) for each in chunks)
+    if all(map(first.find, schema.features)) and not fitted.pipeline.encoder.reads_only_document:
+        return _rows(fitted, chunks)
+    columns = {found: name for name in document if (found := first.find(name))}
+    others = first.frame.columns.drop(first.find(schema.id or ""), errors="ignore")
+    if not columns and (len(others) != 1 or first.holds_vectors):
+        raise InputError(
+            f"{first.source} has the columns {listed(first.frame.columns)}; "
+            f"name the one to search for {QUERY}."
+        )
+    ids = IdReader(schema)
+    return (_texts(fitted, each, columns or {others[0]: document[0]}, ids) for each in chunks)
+
+
 def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
     """Read texts or images' paths, each of which is its own id."""
-    name, kind = fitted.schema.only_item or ("", "")
+    document = fitted.pipeline.encoder.document
+    name, kind = (document[0], "text") if document else fitted.schema.only_item or ("", "")
     if kind not in ("text", "image"):
         raise InputError(
             f"{option('query')} is for a model of one text or image, and this one reads "
@@ -38,7 +72,8 @@ def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
         )
     cells = np.array([*map(str, queries)], object)
     table = Table(pd.DataFrame({name: cells}, range(1, len(cells) + 1)), "the queries")
-    return ((items, cells) for items, _ in _rows(fitted, [table]))
+    chunks = [_texts(fitted, table, {name: name}, None)] if document else _rows(fitted, [table])
+    return ((items, cells) for items, _ in chunks)
 
 
 def in_blocks(
@@ -78,3 +113,17 @@ def _rows(fitted: FittedModel, chunks: Iterable[Table]) -> Iterator[Rows]:
                 stacklevel=2,
             )
         yield items, ids.read(table)
+
+
+def _texts(
+    fitted: FittedModel, table: Table, columns: dict[str, str], ids: IdReader | None
+) -> Rows:
+    """Read some columns as those of the document. Without ``ids``, a text is its own."""
+    items = read_items(Schema(dict.fromkeys(columns, "text")), table).rename(columns=columns)
+    texts = np.array(fitted.pipeline.encoder.documents(items), object)
+    if (is_empty := texts == "").any():
+        warnings.warn(
+            f"The query is empty in {table.places(is_empty)}, so nothing is found for it.",
+            stacklevel=2,
+        )
+    return items, texts if ids is None else ids.read(table)

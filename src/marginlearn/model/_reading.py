@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import as_array
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn._base.settings import check_choice
 from marginlearn.data import ReadOptions, Schema, Table, dense_if_narrow, read_table
@@ -15,14 +14,7 @@ from marginlearn.model._answers import require_head
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.supervision import KINDS, task_for, task_for_table
 from marginlearn.model.supervision.protocol import Dataset
-from marginlearn.model.supervision.reading import Columns, Training
-
-
-def names(given: Any) -> list[Any]:
-    """Return one value, several or none as a list."""
-    if np.iterable(given) and not isinstance(given, str):
-        return list(as_array(given))
-    return [] if given is None else [given]
+from marginlearn.model.supervision.reading import Columns, Training, refuse_items
 
 
 def read_items_table(schema: Schema, data: Any, reading: ReadOptions) -> Table | None:
@@ -56,6 +48,9 @@ def read_for_fit(
 
     Unless some option says that the model ``must_learn``, a table may have no labels.
     """
+    if KINDS[task.kind].is_table:
+        refuse_items(items)
+        data, items = columns.supervision, data
     names_columns = any(name.isdecimal() for name in columns.names)
     own = [*task.members, task.column] if items is not None else [*task.members, *columns.names]
     expected = [str(name) for name in own if name is not None]

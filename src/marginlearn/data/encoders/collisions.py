@@ -9,8 +9,8 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import option, quoted
+from marginlearn._base.text import fold
 from marginlearn.data.columns.images import Picture
-from marginlearn.data.encoders.tfidf import fold
 
 _SAMPLE = 500
 _LEAST_COUNT, _LEAST_SHARE = 5, 0.2

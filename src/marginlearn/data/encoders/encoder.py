@@ -1,7 +1,7 @@
 """Turn items into vectors: a table's plain features, and a block for each text, image or vector."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
@@ -11,6 +11,7 @@ import pandas as pd
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import InputError, option, option_name, quoted
 from marginlearn.data.encoders.collisions import warn_if_alike
+from marginlearn.data.encoders.documents import all_passages, as_document, mean_of_passages
 from marginlearn.data.encoders.pixels import Pixels
 from marginlearn.data.encoders.pretrained import Pretrained
 from marginlearn.data.encoders.sparse import Sparse
@@ -92,6 +93,8 @@ class Encoder:
 
     A blank never reaches its block, and becomes the mean vector. If training had blanks there, a
     missing indicator follows, and puts a blank as far from an item as two items typically are.
+
+    The columns of a ``document`` are joined into one text, whose block has the first one's name.
     """
 
     table: TableEncoder
@@ -100,10 +103,20 @@ class Encoder:
     weights: dict[str, float]
     means: dict[str, Floats]  # An older model has none, and takes the origin.
     indicators: dict[str, float]  # the value that marks a blank, for the blocks that have one
+    document: list[str] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, items: pd.DataFrame, blocks: Mapping[str, Block], *, standardize: bool) -> Self:
+    def fit(
+        cls,
+        items: pd.DataFrame,
+        blocks: Mapping[str, Block],
+        *,
+        standardize: bool,
+        document: Sequence[str] = (),
+    ) -> Self:
         table = TableEncoder.fit(items.drop(columns=list(blocks)), standardize=standardize)
+        blocks = {name: block for name, block in blocks.items() if name not in document[1:]}
+        items = _with_document(items, document)
         if isinstance(sparse := blocks.get(name := items.columns[0]), Sparse):
             sparse = sparse.fit(items[name])
             return cls(table, {name: sparse}, {name: len(sparse.indices)}, {name: 1.0}, {}, {})
@@ -114,15 +127,16 @@ class Encoder:
         for name, block in blocks.items():
             vectors: Floats = np.empty((1, 0))
             if cells := _filled(items[name]):
-                fitted[name] = block.fit(cells)
-                vectors = fitted[name].transform(cells[:: 1 + len(cells) // _SPREAD_SAMPLE])
+                fitted[name] = block.fit(all_passages(cells) if name in document else cells)
+                some = cells[:: 1 + len(cells) // _SPREAD_SAMPLE]
+                vectors = _encode(fitted[name], some, name in document)
             vectors, dtype = vectors.astype(np.float64), vectors.dtype
             variance = vectors.var(axis=0).sum() if np.ptp(vectors, 0).any() else 0
             widths[name], means[name] = vectors.shape[1], vectors.mean(axis=0).astype(dtype)
             weights[name] = float(np.sqrt(wanted / variance)) if is_mixed and variance else 1.0
             if len(cells) < len(items):
                 indicators[name] = float(np.sqrt(variance)) or 1.0
-        return cls(table, fitted, widths, weights, means, indicators)
+        return cls(table, fitted, widths, weights, means, indicators, [*document])
 
     @property
     def width(self) -> int:
@@ -140,11 +154,32 @@ class Encoder:
             return not self.table.width and [*map(type, self.blocks.values())] == [ReadyMade]
         return not self.table.is_centred
 
+    @property
+    def reads_only_document(self) -> bool:
+        return bool(self.document) and len(self.blocks) == 1 and not self.table.width
+
+    def is_document(self, items: pd.DataFrame) -> bool:
+        """Say whether these items have columns of the document, and no others."""
+        return set(items.columns) <= set(self.document)
+
+    def documents(self, items: pd.DataFrame) -> list[str]:
+        return _documents(items, self.document)
+
+    def encode_documents(self, texts: list[str], are_passages: bool = False) -> Floats:
+        """Return unit vectors, which no weight scales. A blank points away from all the others."""
+        name, filled = self.document[0], [*filter(None, texts)]
+        away = -self.means[name] / (np.linalg.norm(self.means[name]) or 1)
+        vectors = np.tile(away, (len(texts), 1))
+        if filled:
+            vectors[[*map(bool, texts)]] = _encode(self.blocks[name], filled, not are_passages)
+        return vectors
+
     def spans(self) -> dict[str, slice]:
         """Return where each feature lies in a vector."""
         sizes = self.table.widths | {
             name: width + (name in self.indicators) for name, width in self.widths.items()
         }
+        sizes |= dict.fromkeys(self.document[1:], 0)
         stops = np.cumsum(list(sizes.values())).tolist()
         return {
             name: slice(stop - sizes[name], stop) for name, stop in zip(sizes, stops, strict=True)
@@ -161,12 +196,14 @@ class Encoder:
 
     def transform(self, items: pd.DataFrame) -> Floats:
         """Encode items, in float32 if they come so, which halves a stored gallery."""
+        items = _with_document(items, self.document)
         parts = [self.table.transform(items)] if self.table.width else []
         parts += [self._block_vectors(name, items[name]) for name in self.blocks]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def blank_rows(self, items: pd.DataFrame) -> Ints:
         """Find the items in which every feature is missing."""
+        items = _with_document(items, self.document)
         rows = self.table.blank_rows(items)
         for name in self.blocks:
             rows = rows[:0] if self.is_sparse else rows[_are_blank(items[name].iloc[rows])]
@@ -174,6 +211,7 @@ class Encoder:
 
     def check(self, items: pd.DataFrame) -> None:
         """Refuse a block with no items, and warn of one that cannot tell its items apart."""
+        items = _with_document(items, self.document)
         for name, block in self.blocks.items():
             if not self.widths[name]:
                 raise InputError(
@@ -182,6 +220,7 @@ class Encoder:
                 )
             if not isinstance(block, ReadyMade | Sparse):
                 cells = _filled(items[name])
+                cells = all_passages(cells) if name in self.document else cells
                 # The warning about a text's unknown letters has named the cause already.
                 if not (isinstance(block, Pretrained) and block.misreads(cells)):
                     warn_if_alike(name, cells, block.name, block.transform)
@@ -191,18 +230,35 @@ class Encoder:
             return block.transform(column)
         is_blank, width = _are_blank(column), self.widths[name]
         if width and not is_blank.any():
-            vectors = block.transform(column.tolist())
+            vectors = _encode(block, column.tolist(), name in self.document)
         else:
             mean = self.means.get(name, np.zeros(width, np.float32))
             vectors = np.tile(mean, (len(column), 1))
             if width and not is_blank.all():
-                found = block.transform(column[~is_blank].tolist())
+                found = _encode(block, column[~is_blank].tolist(), name in self.document)
                 vectors = vectors.astype(found.dtype, copy=False)
                 vectors[~is_blank] = found
         if name in self.indicators:
             marks = (is_blank * self.indicators[name]).astype(vectors.dtype)
             vectors = np.column_stack([vectors, marks])
         return vectors * self.weights[name]
+
+
+def _encode(block: Block, cells: list[Any], are_documents: bool) -> Floats:
+    return mean_of_passages(block.transform, cells) if are_documents else block.transform(cells)
+
+
+def _documents(items: pd.DataFrame, document: Sequence[str]) -> list[str]:
+    columns = [items[name].tolist() for name in document if name in items]
+    return [*map(as_document, zip(*columns, strict=True))]
+
+
+def _with_document(items: pd.DataFrame, document: Sequence[str]) -> pd.DataFrame:
+    if len(document) < 2:
+        return items
+    joined = items.copy(deep=False)
+    joined[document[0]] = _documents(items, document)
+    return joined
 
 
 def _filled(column: pd.Series) -> list[Any]:

@@ -4,8 +4,6 @@ Each n-gram is hashed to one column, with a sign. Unlike a vocabulary or its SVD
 names and words that training never saw, which are what identifies duplicates and new classes.
 """
 
-import re
-import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -13,25 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.text import fold, with_plain_marks
 from marginlearn.compute._threads import row_blocks
 
 # Stored models depend on these.
 _BUCKETS, _WIDTH, _LETTERS = 2**21, 1024, (3, 5)
-_TO_ASCII = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # quotes and dashes
-# Marks that writers often leave out. In Japanese, Thai or Hindi a mark makes another word.
-_OPTIONAL_MARKS = re.compile(
-    r"(?<=[\x00-\u02ff\u0370-\u03ff\u0435])[\u0300-\u036f]+"  # on Latin, Greek and Russian's yo
-    r"|[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]"  # Hebrew and Arabic vowels
-)
 _BLOCK_TEXTS = 10_000
-
-
-def fold(text: str) -> str:
-    """Remove case, accents and typographic forms from a text."""
-    if text.isascii():
-        return text.lower()
-    plain = unicodedata.normalize("NFKD", text.translate(_TO_ASCII)).lower()
-    return _OPTIONAL_MARKS.sub("", plain)
 
 
 @dataclass(frozen=True)
@@ -79,4 +64,4 @@ class Tfidf:
             preprocessor=fold if self.version > 1 else None,  # It replaces ``strip_accents``.
             alternate_sign=False,
             norm=None,
-        ).transform([text.translate(_TO_ASCII) for text in texts])
+        ).transform([with_plain_marks(text) for text in texts])

@@ -9,6 +9,7 @@ import numpy as np
 from marginlearn._base.arrays import Floats
 from marginlearn.mahalanobis._cosine_losses import MOST_ROWS
 from marginlearn.model._spaces import dense
+from marginlearn.retrieval._adapter import MOST_QUERIES
 
 # For a covariance or an adapter. More rows would cost several copies of them, and change nothing.
 ENOUGH_ROWS = 100_000
@@ -21,13 +22,14 @@ class Shape:
     n_classes: int
     equal_share: float  # of the pairs of rows
     error: float = 0.0  # of a vote of neighbours, once it is known
+    n_items: int = 0
 
     @classmethod
     def of(cls, vectors: Floats, n_examples: int, n_classes: int) -> Self:
         sample = dense(vectors[:: 1 + vectors.shape[0] // 1000])
         counts = np.array([*Counter(row.tobytes() for row in sample).values()])
         equal_share = float(counts @ (counts - 1)) / len(sample) ** 2
-        return cls(n_examples, sample.shape[1], n_classes, equal_share)
+        return cls(n_examples, sample.shape[1], n_classes, equal_share, n_items=vectors.shape[0])
 
     def at_most(self, n: int) -> Self:
         return replace(self, n=min(n, self.n))
@@ -60,6 +62,12 @@ def adapter(shape: Shape) -> float:
     d = min(shape.d, n)
     loss = n * (min(n, 1024) * (4e-11 * d + 4e-9) if shape.n_classes else 5e-9 * d)
     return 15 * (4e-11 * n * d * d + 1e-7 * d * d + loss) + 2e-10 * shape.d**2 * d
+
+
+def query_adapter(shape: Shape) -> float:
+    n, d = min(shape.n, MOST_QUERIES), shape.d
+    step = n * (6e-11 * d * d + min(shape.n_items, 5 * n, 1300) * (6e-11 * d + 6e-9)) + 1e-7 * d * d
+    return 0.1 + 15 * step + 1.5 * n * shape.n_items * (2e-11 * d + 3e-9)
 
 
 def recursive_features(shape: Shape) -> float:

@@ -20,6 +20,7 @@ from marginlearn.mahalanobis import (
 from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model.methods import costs
 from marginlearn.model.methods.method import Method
+from marginlearn.retrieval._adapter import QueryAdapter
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ _ANYTHING = (*_PAIRS, "triplets")
 
 BASELINE = "none"
 METRICS = {
-    BASELINE: Metric(None, cost=costs.nothing, learns_from=(*_ANYTHING, "nothing")),
+    BASELINE: Metric(None, cost=costs.nothing, learns_from=(*_ANYTHING, "clicks", "nothing")),
     "covariance": Metric(Covariance, {"within_class": True, "shrinkage": "auto"}, costs.covariance),
     "lmnn": Metric(LMNN, cost=costs.lmnn, searched={"n_passes": ()}),
     "adapter": Metric(
@@ -49,6 +50,12 @@ METRICS = {
             "temperature": (0.1, 0.2),
         },
         for_open_set={"adapter_loss": "nca"},
+    ),
+    "query-adapter": Metric(
+        QueryAdapter,
+        cost=costs.query_adapter,
+        learns_from=("clicks",),
+        searched={"query_penalty": (10.0, 30.0, 300.0)},
     ),
     "rfm": Metric(RecursiveFeatureMachine, cost=costs.recursive_features),
     "mmc": Metric(MMC, cost=costs.constrained, learns_from=_PAIRS),

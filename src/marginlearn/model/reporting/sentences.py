@@ -114,10 +114,13 @@ def verdict(fitted: FittedModel, result: Result) -> list[str]:
     sentences, pipeline = [], fitted.pipeline
     own_head = pipeline.predictor and pipeline.predictor.head
     for gain in (each for each in gains(result) if each.model):
-        name, rival = gain.name[0].upper() + gain.name[1:], gain.rival_name
+        name, rival = gain.name, gain.rival_name
+        name = name[0].upper() + name[1:] if name.split()[0].islower() else name  # not nDCG
         rival = (
             f"the {rival}"
             if rival in ("baseline", "commonest class", "mean")
+            else rival
+            if rival == "BM25"
             else f"unlearned {rival}"
         )
         if gain.judgement == _EQUAL:

@@ -48,7 +48,8 @@ class Folds:
     def training_sample(self, number: int) -> Ints:
         """Return some of a fold's training items, on which a metric's scale is measured."""
         train = self.folds[number].train
-        return self.supervision.take(train[:: 1 + len(train) // 2000])[1]
+        items = self.supervision.take(train[:: 1 + len(train) // 2000])[1]
+        return items[:: 1 + len(items) // 6001]
 
     def variance(self, number: int, metric: Any) -> float:
         """Return the total variance of a fold's `training_sample` under a metric."""
@@ -68,7 +69,7 @@ class Folds:
             metric = self.supervision.fit_metric(metric, self.vectors, fold.train)
         # On one scale, so that the folds' distances can be pooled.
         scale = 1 if metric is None else self.variance(number, metric) ** -0.5
-        values = self.supervision.validate(self.embedding(metric, scale), fold)
+        values = self.supervision.validate(metric, self.embedding(metric, scale), fold)
         result = FoldResult(metric, values, None)
         is_done = candidate.head is None or self.leaves_one_out(candidate)
         return result if is_done else self.fit_head(candidate, number, result)

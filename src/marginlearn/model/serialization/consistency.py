@@ -22,6 +22,7 @@ def is_consistent(fitted: FittedModel) -> bool:
         and _is_sound_gallery(gallery, encoder.width)
         and (fitted.unlabelled is None or _is_sound_gallery(fitted.unlabelled, encoder.width))
         and _is_sound_head(fitted.pipeline.predictor, len(gallery.classes))
+        and _are_sound_passages(gallery, encoder)
         and _are_sound_numbers(fitted.pipeline)
     )
 
@@ -65,6 +66,19 @@ def _is_sound_gallery(gallery: Gallery, width: int) -> bool:
         and all(map(isfinite, [gallery.vectors.min(), gallery.vectors.max()]))
         and all(len(each) == len(gallery) for each in columns)
         and np.unique(gallery.codes).tolist() == (list(range(len(gallery.classes))) or [-1])
+    )
+
+
+def _are_sound_passages(gallery: Gallery, encoder: Encoder) -> bool:
+    if (passages := gallery.passages) is None or not encoder.document:
+        return passages is None and not encoder.document
+    sizes, terms, width = passages.sizes, passages.terms, encoder.widths.get(encoder.document[0])
+    return (
+        sizes.shape == passages.has_vectors.shape == (len(gallery),)
+        and bool(sizes.min() > 0 and (passages.has_vectors | (sizes == 1)).all())
+        and terms.counts.shape == (sizes.sum(), len(terms.vocabulary))
+        and passages.vectors.shape == (sizes @ passages.has_vectors, width)
+        and set(encoder.document) <= gallery.columns.keys()
     )
 
 

@@ -30,7 +30,9 @@ from marginlearn.model.methods.heads import CLASSES, HEADS_FOR
 from marginlearn.model.methods.metrics import METRICS
 from marginlearn.model.state.fitted import FittedModel, Result, Task
 from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.passages import Passages
 from marginlearn.model.state.pipeline import Pipeline, Predictor
+from marginlearn.retrieval._terms import TermCounts
 from marginlearn.storage._tree import Record, map_records
 
 OWN_NETWORK = "OwnNetwork"  # stands for a user's module, of which only the weights are stored
@@ -107,8 +109,12 @@ _RECORDS = {
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),
     "Pipeline": _record(Pipeline, "encoder metric gallery predictor calibration"),
     "Gallery": _record(
-        Gallery, "vectors ids classes codes previews", {"numbers": None, "columns": {}}
+        Gallery,
+        "vectors ids classes codes previews",
+        {"numbers": None, "columns": {}, "passages": None},
     ),
+    "Passages": _record(Passages, "sizes terms has_vectors vectors"),
+    "TermCounts": _record(TermCounts, "vocabulary counts"),
     "Predictor": _record(
         Predictor,
         "head estimator reads calibrator class_weights nearest_calibrator added_classes",
@@ -120,7 +126,9 @@ _RECORDS = {
         Calibration, "distances criterion baseline_threshold predictions nearest"
     ),
     "Sample": _record(Sample, "rows values"),
-    "Encoder": _record(Encoder, "table blocks widths weights", {"means": {}, "indicators": {}}),
+    "Encoder": _record(
+        Encoder, "table blocks widths weights", {"means": {}, "indicators": {}, "document": []}
+    ),
     "TableEncoder": _record(
         TableEncoder, "numeric means scales categories is_centred", {"indicators": {}, "pooled": {}}
     ),

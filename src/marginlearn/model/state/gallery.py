@@ -10,6 +10,7 @@ from scipy.sparse import issparse, vstack
 
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn.data import as_text
+from marginlearn.model.state.passages import Passages
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Gallery:
     previews: dict[str, Labels]  # for the report
     numbers: Floats | None = None  # each item's, if the model predicts one
     columns: dict[str, Labels] = field(default_factory=dict)  # texts, and others that are kept
+    passages: Passages | None = None  # if the items are documents
 
     @classmethod
     def of(
@@ -63,6 +65,7 @@ class Gallery:
             {kind: each[rows] for kind, each in self.previews.items()},
             numbers=None if self.numbers is None else self.numbers[rows],
             columns={name: each[rows] for name, each in self.columns.items()},
+            passages=self.passages and self.passages.take(rows),
         )
 
     def joined(self, other: "Gallery") -> Self:
@@ -74,6 +77,7 @@ class Gallery:
             {kind: np.append(each, other.previews[kind]) for kind, each in self.previews.items()},
             numbers=None if self.numbers is None else np.append(self.numbers, other.targets),
             columns={name: join(each, other.columns[name]) for name, each in self.columns.items()},
+            passages=self.passages and other.passages and self.passages.joined(other.passages),
         )
 
     @property

@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data import Encoder
-from marginlearn.model._spaces import HASHED_WIDTH, Spaces, apply, head_input
+from marginlearn.data import Encoder, as_document
+from marginlearn.model._spaces import HASHED_WIDTH, Spaces, apply, dense, head_input
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
 from marginlearn.model.calibration.thresholds import Calibration
@@ -22,6 +22,7 @@ from marginlearn.model.methods.heads.prediction import Prediction, joined
 from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.neighbors import Index
+from marginlearn.retrieval._index import HybridIndex, Queries
 
 # A class that `add` brings with fewer rows can hardly win a vote or move a boundary.
 _FEW_ROWS = 5
@@ -66,6 +67,14 @@ class Pipeline:
     def approximate_index(self) -> Index:
         return Index._over(self.spaces.embeddings, approximate=True)
 
+    @cached_property
+    def hybrid_index(self) -> HybridIndex:
+        """The index that `queries` are for. Items other than documents have no words in it."""
+        gallery = self.gallery
+        if gallery.passages is None:
+            return HybridIndex(dense(gallery.vectors), np.ones(len(gallery), np.intp), None)
+        return gallery.passages.index(gallery.vectors)
+
     @property
     def dense_width(self) -> int:
         """How many numbers an item takes on its way to an embedding."""
@@ -108,7 +117,22 @@ class Pipeline:
 
     def embed(self, items: pd.DataFrame, *, as_queries: bool = False) -> Floats:
         encoder = self.encoder.for_queries() if as_queries else self.encoder
-        return apply(self.metric, encoder.transform(items))
+        embedded = apply(self.metric, encoder.transform(items))
+        if as_queries and hasattr(self.metric, "transform_queries") and not encoder.document:
+            return self.metric.transform_queries(embedded)
+        return embedded
+
+    def queries(self, items: pd.DataFrame) -> Queries:
+        """Encode what is searched for, and leave it to the caller to apply the metric."""
+        encoder = self.encoder.for_queries()
+        if not encoder.document:
+            return self.hybrid_index.queries(dense(encoder.transform(items)))
+        texts = encoder.documents(items)
+        return self.hybrid_index.queries(encoder.encode_documents(texts), texts, self.document)
+
+    def document(self, row: int) -> str:
+        """Return all of a stored document's text."""
+        return as_document(self.gallery.columns[name][row] for name in self.encoder.document)
 
     def nearest_distances(self, vectors: Floats) -> Floats:
         """Measure to the nearest stored item, which is what ``reject`` decides by."""

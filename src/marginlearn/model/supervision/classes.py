@@ -234,7 +234,7 @@ class Classes(Supervision):
             metric.set_params(open_set=bool(n_classes >= FEWEST_OPEN_CLASSES))
         return metric.fit(dense(vectors if len(rows) == len(self) else vectors[rows]), y[rows])
 
-    def validate(self, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
+    def validate(self, metric: Any, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
         codes = self.codes[fold.gallery]
         most = len(codes) * _RANKED_CLASSMATES // np.bincount(codes).max()
         rows = fold.gallery[some_of_each_class(codes, most)]

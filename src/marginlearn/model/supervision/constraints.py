@@ -109,7 +109,7 @@ class Constraints(Supervision):
         part, items = self.take(np.arange(len(self)) if examples is None else examples)
         return part.fit_on(metric, dense(vectors[items]))
 
-    def validate(self, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
+    def validate(self, metric: Any, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
         part, items = self.take(fold.query)
         return part.measure(embed(items))
 

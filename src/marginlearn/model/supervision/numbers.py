@@ -26,7 +26,6 @@ from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.mahalanobis import Covariance
 from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model._spaces import dense
-from marginlearn.model.calibration.thresholds import Sample
 from marginlearn.model.methods.costs import ENOUGH_ROWS
 from marginlearn.model.methods.heads import DEFAULT_HEAD, NUMBERS, REGRESSORS
 from marginlearn.model.methods.method import flat_settings
@@ -168,7 +167,7 @@ class Numbers(Supervision):
             warnings.simplefilter("ignore", SmallClassWarning)  # The user knows of no bins.
             return metric.fit(dense(vectors[rows]), self.codes[rows])
 
-    def validate(self, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
+    def validate(self, metric: Any, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
         knn = REGRESSORS[DEFAULT_HEAD].method.build({})
         return knn.fit(embed(fold.gallery), self.values[fold.gallery]).predict(embed(fold.query))
 
@@ -179,11 +178,6 @@ class Numbers(Supervision):
         scores = regression_scores(prediction, self.values[queries])
         explained = np.nan_to_num(value_of(scores["r2"], len(queries)))
         return CalibratedHead(scores, 1 - max(float(explained), 0))
-
-    def distances(
-        self, embed: Callable[[Ints], Floats], examples: Ints, random: np.random.Generator
-    ) -> Sample:
-        return Sample(examples[:0], {})
 
     def evaluate(
         self,

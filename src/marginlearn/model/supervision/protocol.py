@@ -66,7 +66,7 @@ class Evaluation:
 
 
 class Supervision(Protocol):
-    """What is known of some items. An *example* is one labelled row, pair or triplet."""
+    """What is known of some items. An *example* is one labelled row, pair, triplet or query."""
 
     name: ClassVar[str]  # its keyword and flag
     member_keywords: ClassVar[tuple[str, ...]] = ()  # one, if columns name an example's items
@@ -82,6 +82,8 @@ class Supervision(Protocol):
     sparse_heads: ClassVar[tuple[str, ...]] = ()  # those of "auto" for wide sparse rows
     has_threshold: ClassVar[bool] = True  # between same and different
     is_supervised: ClassVar[bool] = True
+    ranks_items: ClassVar[bool] = False  # Then texts are documents, and any split keeps all items.
+    is_table: ClassVar[bool] = False  # whether its keyword gives the examples, and data the items
     learned_from: ClassVar[str] = "pairs or triplets"  # for messages about a model with no head
 
     @property
@@ -159,6 +161,10 @@ class Supervision(Protocol):
         """Return what a gallery itself knows of its items, by which an edit is calibrated."""
         return None
 
+    def prepared(self, pipeline: Pipeline) -> Self:
+        """Encode what the examples hold besides items, so that a metric can be fitted."""
+        return self
+
     def take(self, examples: Ints) -> tuple[Self, Ints]:
         """Return these examples, and the rows of their items, by which they are now numbered."""
 
@@ -172,7 +178,7 @@ class Supervision(Protocol):
     def fit_metric(self, metric: Any, vectors: Floats, examples: Ints | None = None) -> Any:
         """Fit a metric on some of the examples, or on all, and return it."""
 
-    def validate(self, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
+    def validate(self, metric: Any, embed: Callable[[Ints], Floats], fold: Fold) -> Floats:
         """Return a value for each query, from which `quality` follows. ``embed`` takes items."""
 
     def quality(self, values: Floats, queries: Ints) -> Score:
@@ -191,6 +197,7 @@ class Supervision(Protocol):
         self, embed: Callable[[Ints], Floats], examples: Ints, random: np.random.Generator
     ) -> Sample:
         """Measure pairs of the same and of different items, for that threshold."""
+        return Sample(examples[:0], {})
 
     def labelled_pairs(self) -> tuple[Ints, Bools] | None:
         """Return pairs of items and whether each is the same, if the examples say so."""

@@ -1,7 +1,7 @@
 """What every kind of supervision needs to read its examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from marginlearn.data import (
     Schema,
     Table,
     as_given,
+    check_unique_ids,
     from_file,
     is_name,
     previews,
@@ -23,6 +24,7 @@ from marginlearn.data import (
 )
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.passages import Passages
 from marginlearn.model.supervision.folds import time_folds
 
 
@@ -47,6 +49,7 @@ class Items:
     ) -> Gallery:
         texts = {name: self.frame[name].to_numpy(object) for name in schema.texts}
         vectors, shown = encoder.transform(self.frame), previews(schema.features, self.frame)
+        known["passages"] = Passages.of(encoder, self.frame) if encoder.document else None
         return Gallery.of(vectors, self.ids, labels, shown, columns=texts | self.kept, **known)
 
 
@@ -110,9 +113,32 @@ class Training:
         return cls(fitted.schema, fitted.task, gallery, gallery.classes, "the model's items")
 
 
-def refuse_items(items: Table | None) -> None:
+def refuse_items(items: Any) -> None:
     if items is not None:
         raise InputError(
             f"{option('items')} holds what the ids of {option('pair')} or {option('triplet')} "
             "stand for; pass one."
         )
+
+
+def read_collection(table: Table, columns: Columns) -> tuple[Schema, Items]:
+    """Read items that have no labels. Free text, images and a column named id need no flag."""
+    id = from_file(table, columns.id)
+    if id is None and not table.holds_vectors and table.frame.shape[1] > 1:
+        named = {table.require(name) for name in [*columns.ignore, *columns.kinds]}
+        id = found if (found := table.find("id")) not in named else None
+    schema = Schema.infer(
+        table,
+        id=id,
+        ignore=columns.ignore,
+        kinds=columns.kinds,
+        keep=columns.keep,
+        finds_items=True,
+    )
+    if schema.texts:  # Beside texts they take little room, and are what results are filtered by.
+        plain = [
+            n for n, kind in schema.features.items() if kind not in ("text", "image", "vector")
+        ]
+        schema = replace(schema, kept=list(dict.fromkeys([*schema.kept, *plain])))
+    check_unique_ids(table, ids := schema.read_ids(table, id), "make the ids unique")
+    return schema, Items.read(schema, table, ids)

@@ -1,27 +1,31 @@
 """No supervision: items that are stored, to be searched, clustered and audited."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Ints
 from marginlearn._base.errors import InputError
-from marginlearn.data import Schema, Table, check_unique_ids, from_file
-from marginlearn.model.calibration.thresholds import Sample
+from marginlearn.data import QUERY, Schema, Table
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.supervision.classes import lack_of_labels
 from marginlearn.model.supervision.folds import Fold
 from marginlearn.model.supervision.protocol import Dataset, Supervision
-from marginlearn.model.supervision.reading import Columns, Items, Training, refuse_items
+from marginlearn.model.supervision.reading import (
+    Columns,
+    Training,
+    read_collection,
+    refuse_items,
+)
+from marginlearn.model.supervision.relevance import Relevance
 
 
 @dataclass(frozen=True)
 class Unsupervised(Supervision):
     name, noun, gives, learned_from = "none", "row", "nothing", "no labels"
     auto_metrics = ("none",)
-    has_threshold = is_supervised = False
+    has_threshold, is_supervised, ranks_items = False, False, True
 
     # With no folds, nothing is fitted or validated. A test is read as another kind.
     quality_name = fit_metric = validate = quality = evaluate = cast(Any, None)
@@ -56,38 +60,14 @@ class Unsupervised(Supervision):
     def read_test(
         cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
     ) -> Dataset:
-        raise InputError(lack_of_labels(table))
+        """Read queries and their answers. Rows like the stored ones call for labels."""
+        has_features = table.holds_vectors or all(map(table.find, training.schema.features))
+        if (has_features or table.is_listing) and not table.find(QUERY):
+            raise InputError(lack_of_labels(table))
+        return Relevance.read_test(Task(Relevance.name), table, items, values, training)
 
     def take(self, examples: Ints) -> tuple[Self, Ints]:
         return replace(self, n_rows=len(examples)), examples
 
     def split(self, seed: int, open_set: bool) -> list[Fold]:
         return []
-
-    def distances(
-        self, embed: Callable[[Ints], Floats], examples: Ints, random: np.random.Generator
-    ) -> Sample:
-        return Sample(examples[:0], {})
-
-
-def read_collection(table: Table, columns: Columns) -> tuple[Schema, Items]:
-    """Read items that have no labels. Free text, images and a column named id need no flag."""
-    id = from_file(table, columns.id)
-    if id is None and not table.holds_vectors and table.frame.shape[1] > 1:
-        named = {table.require(name) for name in [*columns.ignore, *columns.kinds]}
-        id = found if (found := table.find("id")) not in named else None
-    schema = Schema.infer(
-        table,
-        id=id,
-        ignore=columns.ignore,
-        kinds=columns.kinds,
-        keep=columns.keep,
-        finds_items=True,
-    )
-    if schema.texts:  # Beside texts they take little room, and are what results are filtered by.
-        plain = [
-            n for n, kind in schema.features.items() if kind not in ("text", "image", "vector")
-        ]
-        schema = replace(schema, kept=list(dict.fromkeys([*schema.kept, *plain])))
-    check_unique_ids(table, ids := schema.read_ids(table, id), "make the ids unique")
-    return schema, Items.read(schema, table, ids)
