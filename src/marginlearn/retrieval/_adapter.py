@@ -37,7 +37,7 @@ class QueryAdapter(BaseEstimator):
 
     def __init__(
         self,
-        query_penalty: float = 30.0,
+        query_penalty: float = 10.0,
         *,
         word_weight: float | None = None,
         max_iter: int = 15,

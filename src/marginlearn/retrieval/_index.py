@@ -167,15 +167,18 @@ def _rank(
         for entry in range(discounts.starts[query], discounts.starts[query + 1]):
             left[discounts.places[entry]] = 1 - discounts.values[entry]
         for item in items:
-            best, nearest = np.inf, -1
+            best = np.inf
+            nearest = -1
             for passage in range(starts[item], starts[item + 1]):
                 unmatched = weight * (1 - matches[passage])
                 least = (own + norms[passage]) * (1 - _ROUNDING) - 2 * products[row, passage]
-                if np.inf > (least + unmatched) * left[passage] > distances[query, 0]:
+                if np.isfinite(least) & ((least + unmatched) * left[passage] > distances[query, 0]):
                     continue
                 square = squared_distance(queries, query, vectors, passage, 1.0)
-                if (distance := (square + unmatched) * left[passage]) < best or nearest < 0:
-                    best, nearest = distance, passage
+                distance = (square + unmatched) * left[passage]
+                if (distance < best) | (nearest < 0):
+                    best = distance
+                    nearest = passage
             if nearest >= 0:
                 keep(distances, passages, query, best, nearest)
         for entry in range(discounts.starts[query], discounts.starts[query + 1]):

@@ -55,7 +55,7 @@ METRICS = {
         QueryAdapter,
         cost=costs.query_adapter,
         learns_from=("clicks",),
-        searched={"query_penalty": (10.0, 30.0, 300.0)},
+        searched={"query_penalty": (3.0, 10.0, 100.0)},
     ),
     "rfm": Metric(RecursiveFeatureMachine, cost=costs.recursive_features),
     "mmc": Metric(MMC, cost=costs.constrained, learns_from=_PAIRS),
