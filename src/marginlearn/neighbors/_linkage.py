@@ -22,13 +22,13 @@ _CUTS_TRIED = 60
 def cluster_within(points: Floats, threshold: float) -> Ints:
     """Merge clusters for as long as their mean distance is at most ``threshold``."""
     if len(points) <= _LINKED_AT_ONCE:
-        return _in_order(_cut(points, threshold))
+        return in_order(_cut(points, threshold))
     # Two clusters merge only if some two of their rows are that close, so components stay apart.
     components, clusters = _components(points, threshold), np.empty(len(points), np.intp)
     _check_size(int(np.bincount(components).max()), "rows lie in one chain of near neighbours")
     for rows in members_of(components):
         clusters[rows] = rows[0] * len(points) + _cut(points[rows], threshold)
-    return _in_order(clusters)
+    return in_order(clusters)
 
 
 def cluster_into(points: Floats, n_clusters: int) -> Ints:
@@ -41,7 +41,7 @@ def cluster_into(points: Floats, n_clusters: int) -> Ints:
     for node, children in enumerate(merges, len(points)):
         for child in children:
             clusters.merge(node, int(child))
-    return _in_order(np.array([clusters[row] for row in range(len(points))]))
+    return in_order(np.array([clusters[row] for row in range(len(points))]))
 
 
 def best_cut(points: Floats, classes: Ints) -> float:
@@ -132,7 +132,13 @@ def _parts(edges: Ints, n_nodes: int) -> Ints:
     return connected_components(graph, directed=False)[1]
 
 
-def _in_order(clusters: Ints) -> Ints:
+def in_order(clusters: Ints) -> Ints:
     """Number clusters from 0, as they first occur."""
     _, firsts, codes = np.unique(clusters, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[codes]
+
+
+def after_merges(merges: Ints, n_clusters: int) -> Ints:
+    """Return the clusters after all but the last merges. Each names one point of either side."""
+    n_points = len(merges) + 1
+    return _parts(merges[: n_points - n_clusters].T, n_points).astype(np.intp)
