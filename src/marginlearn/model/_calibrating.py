@@ -54,7 +54,7 @@ def calibrate(
         if predictor.predicts == NUMBERS and folds.left_out is not None:
             every = Sample(np.arange(len(supervision)), {"prediction": folds.left_out})
             predictions = [every.subsample(MOST_OBSERVED, np.random.default_rng(seed))]
-    return _finish(pipeline, supervision, distances, predictions, seed)
+    return _finish(pipeline, supervision, distances, predictions, seed, 2)
 
 
 def calibrate_anew(pipeline: Pipeline, supervision: Supervision, seed: int) -> Pipeline:
@@ -70,7 +70,7 @@ def calibrate_anew(pipeline: Pipeline, supervision: Supervision, seed: int) -> P
             folds.append(fold)
     observed = pipeline, Folds(vectors, supervision, folds), results, np.arange(len(supervision))
     distances, predictions = _observe_distances(*observed, seed), _observe_predictions(*observed)
-    return _finish(pipeline, supervision, distances, predictions, seed)
+    return _finish(pipeline, supervision, distances, predictions, seed, 1)
 
 
 def recalibrate(
@@ -175,6 +175,7 @@ def _finish(
     distances: list[Sample],
     predictions: list[Sample],
     seed: int,
+    version: int,
 ) -> Pipeline:
     # The encoder has learned nothing of the examples, so all of them can serve for the baseline.
     vectors, random = pipeline.gallery.vectors, np.random.default_rng(seed)
@@ -182,7 +183,8 @@ def _finish(
     plain = supervision.distances(lambda rows: apply(None, vectors[rows]), everything, random)
     baseline = Calibration(plain, supervision.criterion).threshold
     observed = plain if pipeline.metric is None else Sample.joined(distances)
-    pipeline = pipeline.having(calibration=Calibration(observed, supervision.criterion, baseline))
+    calibration = Calibration(observed, supervision.criterion, baseline, version=version)
+    pipeline = pipeline.having(calibration=calibration)
     return _with_confidence(pipeline, Sample.joined(predictions), supervision)
 
 

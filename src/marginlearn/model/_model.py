@@ -354,8 +354,13 @@ class Model:
     ) -> pd.DataFrame:
         """Return the ``id`` and ``cluster`` of each row, or without ``data`` of each stored item.
 
-        Without ``n_clusters``, it is cut at a distance that was calibrated on validation rows.
-        ``keep_index`` is as in ``predict``.
+        Without ``n_clusters``, a model that tells same from different cuts at its calibrated
+        distance, and any other chooses the number. ``linkage`` is "smoothed", "ward" or "average";
+        only the last cuts at a distance. ``keep_index`` is as in ``predict``.
+
+        The frame's ``attrs["clusters"]`` lists each cluster's ``size``, the id of its most
+        ``typical`` item and, for texts, that item's ``text`` and the telling ``words``.
+        ``attrs["chosen_by"]`` says what set their number: "n_clusters", "distance" or "silhouette".
         """
         if n_clusters is not None:
             check_integer(option_name("n_clusters"), n_clusters, 1)

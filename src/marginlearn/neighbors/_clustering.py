@@ -33,7 +33,7 @@ def find_clusters(points: Floats, n_clusters: int | None = None, *, smooth: bool
     """Return each point's cluster, numbered from 0 as they first occur.
 
     Without ``n_clusters`` it chooses how many. Without ``smooth`` they are Ward's own clusters.
-    Equal points share a cluster, unless the clusters outnumber the distinct points.
+    Equal points share a cluster, so there are no more clusters than distinct points.
     """
     keys = np.fromiter((hash((row + 0.0).tobytes()) for row in points), np.int64, len(points))
     copies = pd.factorize(keys)[0]
@@ -41,9 +41,7 @@ def find_clusters(points: Floats, n_clusters: int | None = None, *, smooth: bool
     if n_clusters is None and (len(firsts) ** 2 <= len(points) or len(firsts) < 3):
         return copies  # So few distinct points are the clusters themselves.
     if n_clusters is not None and n_clusters >= len(firsts):
-        spare = np.delete(np.arange(len(points)), firsts)[: n_clusters - len(firsts)]
-        copies[spare] = np.arange(len(firsts), n_clusters)
-        return in_order(copies)
+        return copies
     with start_workers(None) as workers:
         size = max(_SAMPLED, _SAMPLED_PER_CLUSTER * (n_clusters or 0))
         sample = _Sample.draw(points, firsts, counts, size, workers)

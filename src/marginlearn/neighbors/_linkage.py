@@ -24,7 +24,7 @@ def cluster_within(points: Floats, threshold: float) -> Ints:
     if len(points) <= _LINKED_AT_ONCE:
         return in_order(_cut(points, threshold))
     # Two clusters merge only if some two of their rows are that close, so components stay apart.
-    components, clusters = _components(points, threshold), np.empty(len(points), np.intp)
+    components, clusters = components_within(points, threshold), np.empty(len(points), np.intp)
     _check_size(int(np.bincount(components).max()), "rows lie in one chain of near neighbours")
     for rows in members_of(components):
         clusters[rows] = rows[0] * len(points) + _cut(points[rows], threshold)
@@ -108,7 +108,7 @@ def _tree(points: Floats) -> Floats:
     return linkage(distances, "average")
 
 
-def _components(points: Floats, threshold: float) -> Ints:
+def components_within(points: Floats, threshold: float) -> Ints:
     """Number the connected parts of the graph of all pairs within ``threshold``."""
 
     def links(members: Ints, batches: Iterator[Matches]) -> Ints:

@@ -55,6 +55,7 @@ class Calibration:
     baseline_threshold: float | None = None
     predictions: Sample | None = None
     nearest: Floats | None = None  # sorted distances from new rows of known classes to the gallery
+    version: int = 1  # 1 keeps the first release's way to cluster and to reject
 
     @property
     def threshold(self) -> float | None:
