@@ -25,8 +25,8 @@ _SAMPLED, _SAMPLED_PER_CLUSTER = 10_000, 4
 _MOST_NEIGHBORS = 25
 _FEWEST_AXES = 4
 _MOST_MOVES = 30
+_FEW_DISTINCT = 20
 _BLOCK_VALUES = 2**22
-_PRIOR = 2
 
 
 def find_clusters(points: Floats, n_clusters: int | None = None, *, smooth: bool = True) -> Ints:
@@ -38,7 +38,7 @@ def find_clusters(points: Floats, n_clusters: int | None = None, *, smooth: bool
     keys = np.fromiter((hash((row + 0.0).tobytes()) for row in points), np.int64, len(points))
     copies = pd.factorize(keys)[0]
     firsts, counts = np.unique(copies, return_index=True, return_counts=True)[1:]
-    if n_clusters is None and (len(firsts) ** 2 <= len(points) or len(firsts) < 3):
+    if n_clusters is None and len(firsts) <= np.clip(np.sqrt(len(points)), 2, _FEW_DISTINCT):
         return copies  # So few distinct points are the clusters themselves.
     if n_clusters is not None and n_clusters >= len(firsts):
         return copies
@@ -104,7 +104,7 @@ class _Mixture:
         sizes = np.bincount(clusters, weights)
         centres = csr_array((weights / sizes[clusters], (clusters, range(len(points))))) @ points
         variance = weights @ np.square(points - centres[clusters]).mean(axis=1) / sizes.sum()
-        return cls(centres, np.square(centres).sum(axis=1) - by_size * _PRIOR * variance * np.log(sizes))
+        return cls(centres, np.square(centres).sum(axis=1) - by_size * 2 * variance * np.log(sizes))
 
     def likeliest(self, points: Floats, workers: Workers) -> Ints:
         def assign(block: slice) -> Ints:
@@ -119,7 +119,7 @@ def _choose_count(sample: _Sample, smooth: bool, workers: Workers) -> int:
         points, merged = smoothing.points, smoothing.smoothed
     else:
         points = merged = sample.centred(sample.rows)
-    return best_count(points, ward_merges(merged, sample.weights, workers))
+    return best_count(points, ward_merges(merged, sample.weights, workers), workers)
 
 
 def _fill(clusters: Ints, sample: _Sample, count: int, smooth: bool, workers: Workers) -> None:

@@ -13,6 +13,7 @@ from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.neighbors._linkage import cluster_within, components_within, in_order
 
 _SAMPLED = 10_000  # Their distances take 0.8 GB.
+_TINY = 10  # members in the sample
 _MEASURED = 64  # members of a cluster, on which the mean distance to it is estimated
 
 
@@ -35,7 +36,7 @@ def _round(points: Floats, threshold: float) -> tuple[Ints, list[Ints]]:
     sample, others = np.split(np.random.default_rng(0).permutation(len(points)), [_SAMPLED])
     found = cluster_within(points[sample], threshold)
     # Where clusters are tiny, a sample misses most, and the pairs in reach are few enough to list.
-    if np.bincount(found)[found].mean() < np.sqrt(_SAMPLED) / 10 + 1:
+    if np.bincount(found)[found].mean() < _TINY:
         components = components_within(points, threshold)
         if np.bincount(components).max() < len(points) / 2:
             return components, [each for each in members_of(components) if len(each) > 1]

@@ -15,10 +15,10 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._search import NeighborSearch, Neighbors
 from marginlearn.compute._threads import Workers
 
-_STEPS = 4
-_OWN_SHARE = 0.25  # of a point's place that is not averaged, so that none is lost among others
+_STEPS = 12
+_OWN_SHARE = 0.35  # of a point's place that is not averaged, so that none is lost among others
 _LARGEST_EIGENPROBLEM = 2000
-_FLOOR = 0.5
+_FLOOR = 0.5  # of the usual distance to the last neighbour
 
 
 def signal_axes(points: Floats, fewest: int) -> Floats | None:
