@@ -34,7 +34,9 @@ def cluster(
     n_clusters: Annotated[
         int | None, typer.Option(metavar="N", help="By default, it finds how many there are.")
     ] = None,
-    linkage: Annotated[str | None, typer.Option(metavar="NAME", help="smoothed, ward or average.")] = None,
+    linkage: Annotated[
+        str | None, typer.Option(metavar="NAME", help="smoothed, ward or average.")
+    ] = None,
     summary: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A table of each cluster's typical item and words."),

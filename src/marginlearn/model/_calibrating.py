@@ -18,7 +18,14 @@ from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
 from marginlearn.model._spaces import apply, total_variance
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import row_weights
-from marginlearn.model.calibration.thresholds import MOST_OBSERVED, Calibration, Sample
+from marginlearn.model.calibration.thresholds import (
+    MOST_OBSERVED,
+    Calibration,
+    Sample,
+    excess_by_rank,
+    upper_tail,
+    with_excess,
+)
 from marginlearn.model.methods.heads import NUMBERS
 from marginlearn.model.selection.cross_validation import FoldResult, Folds, Trial
 from marginlearn.model.state.fitted import Task
@@ -26,6 +33,11 @@ from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline
 from marginlearn.model.supervision.folds import Fold, enough_of
 from marginlearn.model.supervision.protocol import Supervision
+from marginlearn.neighbors import Index
+
+# Between categories or counts, many distances are equal. The next neighbours decide among those.
+_TIE_NEIGHBORS, _TIE_WEIGHT = 10, 1e-4
+_SCALED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -112,6 +124,11 @@ def recalibrate(
     return _with_confidence(new.having(calibration=calibration), predictions, supervision)
 
 
+def rejection_distances(pipeline: Pipeline, vectors: Floats) -> Floats:
+    """Measure to the nearest stored item, in the way that the threshold of ``reject`` was."""
+    return _untied(pipeline, apply(pipeline.metric, vectors), 0)
+
+
 @contextmanager
 def quiet_of_small_classes() -> Iterator[None]:
     """Silence the warnings that the last fit gives once, with the classes' true sizes."""
@@ -143,30 +160,60 @@ def _observe_predictions(
         folds = zip(data.folds, results, strict=True)
         return [Sample(rows[fold.query], {"prediction": each.prediction}) for fold, each in folds]
     codes, sizes = supervision.codes, np.bincount(supervision.codes)
-    has_groups = len(np.unique(supervision.units)) < len(supervision)
-    for number, (fold, (metric, _, by_head)) in enumerate(zip(data.folds, results, strict=True)):
+    nearest = []
+    for fold, (metric, _, by_head) in zip(data.folds, results, strict=True):
         assert by_head is not None
         gallery = Gallery(data.vectors[fold.gallery], fold.gallery, sizes, codes[fold.gallery], {})
-        by_nearest, unseen = Pipeline(pipeline.encoder, metric, gallery).nearest_prediction(
+        by_nearest, distances = Pipeline(pipeline.encoder, metric, gallery).nearest_prediction(
             data.vectors[fold.query]
         )
-        seen = unseen = unseen * _scale(pipeline, data, number, metric, rows)
-        if has_groups:
-            seen = _nearest_other(pipeline, rows[fold.query])
-        elif metric is not pipeline.metric:
-            # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
-            gallery = replace(gallery, vectors=pipeline.gallery.vectors[rows[fold.gallery]])
-            final = Pipeline(pipeline.encoder, pipeline.metric, gallery)
-            seen = final.nearest_distances(pipeline.gallery.vectors[rows[fold.query]])
+        nearest.append(distances)
         values = {
             "head_evidence": predictor.calibrator.evidence(by_head, sizes),
             "head_is_right": by_head.answers == codes[fold.query],
             "nearest_evidence": predictor.nearest_calibrator.evidence(by_nearest, sizes),
             "nearest_is_right": by_nearest.answers == codes[fold.query],
-            "excess": unseen - seen,
         }
         samples.append(Sample(rows[fold.query], values))
-    return samples
+    if (sample := Sample.joined(samples)) is None:
+        return []
+    excess = _excess(pipeline, data, [each.metric for each in results], rows, nearest)
+    return [replace(sample, values=sample.values | {"excess": excess})]
+
+
+def _excess(
+    pipeline: Pipeline, data: Folds, metrics: list[Any], rows: Ints, nearest: list[Floats]
+) -> Floats:
+    """Estimate how much farther from the gallery a new row lies than each query now does.
+
+    ``nearest`` has the queries' distances to their fold's gallery, under that fold's metric.
+    """
+    scales = [_scale(pipeline, data, number, metric, rows) for number, metric in enumerate(metrics)]
+    queries = rows[data.queries]
+    if len(np.unique(data.supervision.units)) < len(data.supervision):
+        # A row's nearest is of its own group, which a new row lacks.
+        unseen = [each * scale for each, scale in zip(nearest, scales, strict=True)]
+        return np.concatenate(unseen) - _nearest_other(pipeline, queries)
+    if all(metric is pipeline.metric for metric in metrics):
+        return np.zeros(len(queries))
+    embeddings, unseen, seen = pipeline.spaces.embeddings, [], []
+    for fold, metric, distances, scale in zip(data.folds, metrics, nearest, scales, strict=True):
+        # Among the same rows, so that the excess owes nothing to the fold's smaller gallery.
+        final = embeddings[rows[fold.gallery]]
+        seen.append(Index._over(final).search(embeddings[rows[fold.query]], 1)[0][:, 0])
+        # Two fits with equal variance can differ in their nearest distances, and the reverse.
+        tails = _tail(final), _tail(apply(metric, data.vectors[fold.gallery]))
+        unseen.append(distances * (np.sqrt(scale * tails[0] / tails[1]) if all(tails) else scale))
+    # The final metric has learned from more rows than a fold's, and so overfits a little less.
+    share = np.mean([len(fold.train) for fold in data.folds]) / len(pipeline.gallery)
+    own = _nearest_other(pipeline, queries)
+    return np.sqrt(share) * excess_by_rank(np.concatenate(unseen), np.concatenate(seen), own)
+
+
+def _tail(points: Floats) -> float:
+    """Return how far the more isolated points lie from their nearest."""
+    some = points[:: 1 + len(points) // _SCALED_ROWS]
+    return upper_tail(Index._over(points).search(some, min(2, len(points)))[0][:, -1])
 
 
 def _finish(
@@ -212,12 +259,25 @@ def _with_confidence(
         weights = row_weights(supervision.codes[sample.rows], supervision.task.balanced)
         head = head.refit(values["head_evidence"], values["head_is_right"], weights)
         nearest = nearest.refit(values["nearest_evidence"], values["nearest_is_right"], weights)
-        distances = np.sort((_nearest_other(pipeline, sample.rows) + values["excess"]).clip(0))
+        distances = _new_row_distances(pipeline, sample, supervision)
     return replace(
         pipeline,
         predictor=replace(predictor, calibrator=head, nearest_calibrator=nearest),
         calibration=replace(calibration, predictions=sample, nearest=distances),
     )
+
+
+def _new_row_distances(pipeline: Pipeline, sample: Sample, supervision: Supervision) -> Floats:
+    """Estimate the sorted distances from new rows of known classes to the gallery."""
+    embeddings, n_rows = pipeline.spaces.embeddings, len(pipeline.gallery)
+    own = measured = _untied(pipeline, embeddings[sample.rows], 1)
+    has_groups = len(np.unique(supervision.units)) < len(supervision)
+    if _version(pipeline) > 1 and not has_groups:
+        # The budget may have allowed a single fold, but any row can be measured without a fit.
+        others = np.random.default_rng(0).permutation(np.setdiff1d(range(n_rows), sample.rows))
+        if len(others := others[: max(0, MOST_OBSERVED - len(own))]):
+            measured = np.append(own, _untied(pipeline, embeddings[others], 1))
+    return with_excess(measured, own, sample.values["excess"])
 
 
 def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
@@ -251,3 +311,16 @@ def _scale(pipeline: Pipeline, data: Folds, number: int, metric: Any, rows: Ints
 
 def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:
     return pipeline.index.search(pipeline.spaces.embeddings[rows], 2)[0][:, -1]
+
+
+def _untied(pipeline: Pipeline, points: Floats, skipped: int) -> Floats:
+    """Measure to the nearest stored item after the ``skipped``, and break ties by the next."""
+    if _version(pipeline) == 1:
+        return pipeline.index.search(points, skipped + 1)[0][:, -1]
+    count = max(1, min(_TIE_NEIGHBORS, len(pipeline.gallery) - 1))
+    distances = pipeline.index.search(points, skipped + count)[0][:, -count:]
+    return distances[:, 0] * (1 - _TIE_WEIGHT) + distances.mean(axis=1) * _TIE_WEIGHT
+
+
+def _version(pipeline: Pipeline) -> int:
+    return 1 if pipeline.calibration is None else pipeline.calibration.version

@@ -69,7 +69,9 @@ def _threshold(fitted: FittedModel, linkage: str | None) -> float | None:
     return calibration.cluster_threshold()
 
 
-def _clusters(points: Floats, count: int | None, threshold: float | None, linkage: str | None) -> Ints:
+def _clusters(
+    points: Floats, count: int | None, threshold: float | None, linkage: str | None
+) -> Ints:
     if threshold is not None:
         return (cluster_within if linkage == "average" else cluster_many_within)(points, threshold)
     if linkage == "average" and count is not None:

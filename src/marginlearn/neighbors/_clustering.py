@@ -70,7 +70,10 @@ class _Sample:
             order, n_sure = np.random.default_rng(0).permutation(len(rows)), size // 10
             search = NeighborSearch(points[rows[order[: _SAMPLED // 10]]], workers)
             gaps = np.concatenate(
-                [search.nearest(points[each], 1, workers).distances for each in _blocks(points, rows)]
+                [
+                    search.nearest(points[each], 1, workers).distances
+                    for each in _blocks(points, rows)
+                ]
             )
             sure = np.argsort(-gaps[:, 0] * np.sqrt(counts), kind="stable")[:n_sure]
             drawn, left = np.split(order[~np.isin(order, sure)], [size - n_sure])

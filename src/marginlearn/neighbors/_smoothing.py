@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._search import NeighborSearch, Neighbors
+from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers
 
 _STEPS = 12
@@ -33,7 +33,7 @@ def signal_axes(points: Floats, fewest: int) -> Floats | None:
     is_wide, aspect = points.shape[1] > len(points), min(points.shape) / max(points.shape)
     values, vectors = np.linalg.eigh(points @ points.T if is_wide else points.T @ points)
     noise = np.polyval([0.56, -0.95, 1.82, 1.43], aspect) ** 2 * np.median(values)
-    count = max(fewest, np.count_nonzero(values > noise))
+    count = max(fewest, int(np.count_nonzero(values > noise)))
     kept = np.flatnonzero(values > 1e-20 * values[-1])[-count:]
     return points.T @ vectors[:, kept] / np.sqrt(values[kept]) if is_wide else vectors[:, kept]
 

@@ -28,7 +28,7 @@ def ward_merges(points: Floats, weights: Floats, workers: Workers) -> Ints:
         places = np.arange(len(names))
         first = np.flatnonzero((nearest[nearest] == places) & (places < nearest))
         if not len(first):  # Ties and rounding can leave a ring with no such pair.
-            first = costs.argmin(keepdims=True)
+            first = np.array([costs.argmin()])
         second = nearest[first]
         # Never below its parts, whatever the rounding, so that sorting keeps them before it.
         heights[first] = np.max([costs[first], heights[first], heights[second]], axis=0)
@@ -41,9 +41,8 @@ def ward_merges(points: Floats, weights: Floats, workers: Workers) -> Ints:
         stays = ~np.isin(places, second)
         is_lost = np.isin(nearest, [first, second]) | np.isin(places, first)
         nearest = np.where(is_lost, -1, (stays.cumsum() - 1)[nearest])
-        centres, weights, names, nearest, costs, heights = (
-            each[stays] for each in (centres, weights, names, nearest, costs, heights)
-        )
+        centres, weights, names = centres[stays], weights[stays], names[stays]
+        nearest, costs, heights = nearest[stays], costs[stays], heights[stays]
     return np.vstack(merges)[np.concatenate(merge_heights).argsort(kind="stable")]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, counted, option, option_name
@@ -17,6 +18,7 @@ from marginlearn.neighbors._verifier import choose_threshold
 MOST_OBSERVED = 4000
 _SAME, _DIFFERENT = 8, 48  # partners of each row
 _CLUSTERED_ROWS = 1500
+_SMOOTHED_SHARE = 0.08  # of the ranks, over which an excess is smoothed
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Calibration:
 
     ``distances`` has those to ``same`` and ``different`` rows, padded with NaN, and the best
     ``cut`` for clusters. ``predictions`` has the evidence of the head and of the nearest neighbour,
-    whether each was right, and the ``excess`` by which the nearest row lay farther than it does
-    under the final metric, which has learned the row. For numbers it has only the ``prediction``.
+    whether each was right, and the ``excess`` by which a new row would lie farther from the gallery
+    than this one, which the final metric has learned. For numbers it has only the ``prediction``.
     """
 
     distances: Sample | None
@@ -110,6 +112,32 @@ def class_distances(
     if 1 < len(np.unique(classes)) <= 0.7 * len(classes):
         cut = best_cut(embed(clustered), classes)
     return Sample(queries, values | {"cut": np.full(len(queries), cut)})
+
+
+def upper_tail(distances: Floats) -> float:
+    """Average the quantiles about which the usual rates of rejection lie."""
+    return float(np.quantile(distances, np.linspace(0.9, 0.98, 9)).mean())
+
+
+def excess_by_rank(unseen: Floats, seen: Floats, own: Floats) -> Floats:
+    """Return by how much the quantiles of ``unseen`` exceed ``seen``, at each rank of ``own``.
+
+    A row's own difference is mostly noise, and adding it would widen the distribution.
+    """
+    return _smoothed(np.sort(unseen) - np.sort(seen))[own.argsort(kind="stable").argsort()]
+
+
+def with_excess(measured: Floats, own: Floats, excess: Floats) -> Floats:
+    """Sort distances, and shift their quantiles as ``excess`` shifts those of a part, ``own``."""
+    shifted = np.sort((own + excess).clip(0))
+    if len(measured) == len(own):
+        return shifted
+    shifts = _smoothed(shifted - np.sort(own))[np.arange(len(measured)) * len(own) // len(measured)]
+    return np.sort((np.sort(measured) + shifts).clip(0))
+
+
+def _smoothed(values: Floats) -> Floats:
+    return median_filter(values, 1 + 2 * int(_SMOOTHED_SHARE * len(values) / 2), mode="nearest")
 
 
 def _too_few(purpose: str) -> InputError:
