@@ -10,6 +10,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from marginlearn import Model
+from marginlearn.model.calibration.thresholds import excess_by_rank, with_excess
 
 from samples import blobs, embeddings
 
@@ -67,6 +68,20 @@ def test_a_rejected_row_has_no_prediction_and_the_others_keep_theirs():
     assert not model.predict(rows, reject=0)["rejected"].any()
     with pytest.warns(UserWarning, match="300 validation rows cannot show"):
         model.predict(rows, reject=1e-4)
+
+
+@pytest.mark.slow
+def test_the_rate_holds_where_the_metric_has_learned_its_rows_by_heart():
+    """With 1,000 rows, the quantile's own standard error is 0.7 points, so splits are averaged."""
+    models = [Model("covariance").fit(*overlapping(1000, seed), test=(NEW[:50], TRUTH[:50])) for seed in (2, 3, 4)]
+    assert 0.04 < np.mean([each.predict(NEW, reject=0.05)["rejected"] for each in models]) < 0.065
+
+
+def test_an_excess_shifts_the_quantiles_and_does_not_widen_them():
+    seen, noise = np.random.default_rng(0).normal(10, 1, (2, 20_000))
+    excess = excess_by_rank(noise[:2000] + 3, seen[:2000], seen[:2000])
+    found = np.quantile(with_excess(seen, seen[:2000], excess), [0.5, 0.95])
+    assert found == pytest.approx(stats.norm(13).ppf([0.5, 0.95]), abs=0.1)
 
 
 def test_copies_within_a_group_do_not_make_every_new_row_look_strange():

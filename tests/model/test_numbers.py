@@ -176,7 +176,7 @@ def test_a_target_is_read_as_features_are(spelling, tmp_path):
         (lambda m: m.predict_proba(houses()), "predicts numbers"),
         (lambda m: m.evaluate(houses(), "town"), "label= is for classes; pass target="),
         (lambda m: m.add(houses(), "town"), "takes no label=; pass target="),
-        (lambda m: m.cluster(houses()), "pass n_clusters="),
+        (lambda m: m.cluster(houses(), linkage="average"), "pass n_clusters="),
         (lambda m: m.verify({"a": [0], "b": [1]}), "use search"),
         (lambda m: Model("logistic").fit(houses(), target="price"), "cannot predict numbers"),
         (lambda m: Model("ridge").fit(fruit(), "kind"), "cannot predict classes"),
