@@ -373,7 +373,16 @@ class Model:
         label: Any = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
-        """Return ``id``, ``score`` and ``suggestion``, the most suspect row first."""
+        """Return ``id``, ``score`` and ``suggestion`` of each row, the most suspect first.
+
+        Without ``data``, the rows are the stored items. ``for_`` says what to look for:
+
+        - "labels": wrong classes or numbers, by out-of-fold predictions, which are the suggestions.
+          ``label`` gives those of ``data``, if they are not in the fit's column.
+        - "duplicates": exact and near ones, also of stored items. The suggestion is the id to keep.
+        - "outliers": rows far from the stored items. The suggestion is the id of the nearest.
+        - "next": the unlabelled rows most worth labelling. The suggestion is the prediction.
+        """
         purpose: Any = dict(reading).get("for", for_)  # Python reserves the flag's own name.
         reading.pop("for", None)  # type: ignore[typeddict-item]
         with start_workers(None):

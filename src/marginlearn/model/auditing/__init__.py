@@ -1,0 +1,1 @@
+"""Score items by wrong labels, duplicates, outliers, and the worth of labelling them."""
