@@ -13,7 +13,8 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor, NearestCentroid
 
-from marginlearn import InputError, Model
+from marginlearn import Model
+from marginlearn._base.errors import InputError
 from marginlearn.model.auditing import active_learning, labels, neighbors, out_of_fold
 from marginlearn.model.auditing.copies import copies_in
 from marginlearn.model.auditing.duplicates import find_duplicates
@@ -257,7 +258,7 @@ def test_a_mistake_is_named_with_its_remedy(noisy, arguments, message):
 
 def test_a_model_of_one_unlabelled_item_says_what_it_cannot_do():
     model = Model().fit(np.ones((3, 2)))
-    with pytest.raises(InputError, match="no labels.*fit one with label="):
+    with pytest.raises(InputError, match=r"no labels.*fit one with label="):
         model.audit(for_="labels")
     with pytest.raises(InputError, match="only one distinct item"):
         model.audit(for_="outliers")

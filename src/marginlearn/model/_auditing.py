@@ -52,7 +52,8 @@ class _Request:
         table = read_table(self.data, self.reading, schema.features)
         # As for `add`, a class that the model lacks is no mistake in the reading.
         read = KINDS[fitted.task.kind].read_added(fitted, table, from_file(table, self.label), None)
-        assert isinstance(read, Dataset) and isinstance(read.items, Items)
+        assert isinstance(read, Dataset)
+        assert isinstance(read.items, Items)
         if not len(read.supervision):
             raise InputError(
                 f"The label is empty in every row of {table.source}, so there is none to check; "
@@ -147,7 +148,7 @@ def _next(request: _Request) -> pd.DataFrame:
     rows = fitted.unlabelled if has_labels else fitted.stored.gallery
     if (rows := rows if request.data is None else request.items()) is None:
         raise InputError(
-            "Every stored item has a label; give data to choose from, or add rows with blank labels."
+            "Every stored item has a label; give data to choose from, or add rows without one."
         )
     points, labelled = apply(pipeline.metric, rows.vectors), None
     uncertainty: Floats = np.ones(len(rows))

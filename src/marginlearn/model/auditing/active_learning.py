@@ -14,7 +14,6 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn.model.auditing.neighbors import nearest
 
 CANDIDATES = 4000  # Their similarities take 64 MB.
-_WIDTH = 1.0
 _LEAST_UNCERTAINTY = 1e-3  # so that rows that all seem certain are still varied
 
 
@@ -46,23 +45,23 @@ def rank_for_labelling(
 
 
 def _similarities(points: Floats, labelled: Floats | None) -> tuple[Floats, Floats]:
-    """Return a kernel between the points, and each one's largest value with a labelled row."""
+    """Return a kernel between the points, and each one's largest value with a labelled row.
+
+    It is Gaussian, and as wide as the points are spread.
+    """
     centred = points - points.mean(axis=0, dtype=np.float64)
     spread = np.sqrt(np.square(centred).sum(axis=1).mean()) or 1
     scaled = (centred / spread).astype(np.float32)
-    norms, squares = np.square(scaled).sum(axis=1), scaled @ scaled.T
-    squares *= -2
-    squares += norms
-    squares += norms[:, None]
-    np.fill_diagonal(squares, 0)
-    width = _WIDTH
+    norms, exponents = np.square(scaled).sum(axis=1), scaled @ scaled.T
+    exponents *= 2
+    exponents -= norms
+    exponents -= norms[:, None]
+    np.fill_diagonal(exponents, 0)
     covered = np.zeros(len(points), np.float32)
     if labelled is not None:
-        covered[:] = np.exp(
-            -np.square(nearest(labelled, 1, points).distances[:, 0] / spread) / width
-        )
-    squares /= -width
-    return np.exp(squares.clip(-80, 0, out=squares), out=squares), covered
+        covered[:] = np.exp(-np.square(nearest(labelled, 1, points).distances[:, 0] / spread))
+    # Subnormal numbers would slow every sum.
+    return np.exp(exponents.clip(-50, 0, out=exponents), out=exponents), covered
 
 
 def _greedy_cover(similarities: Floats, weights: Floats, covered: Floats) -> tuple[Ints, Floats]:

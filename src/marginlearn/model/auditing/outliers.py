@@ -45,7 +45,8 @@ def find_outliers(stored: Any, queries: Any = None) -> Outliers:
         usual = around[others].mean(axis=1) ** _LOCAL_SHARE * median ** (1 - _LOCAL_SHARE)
         return own / usual, firsts[others[:, 0]]
 
-    scores, closest = (each[places] for each in scored(own, others))
+    scores, closest = scored(own, others)
+    scores, closest = scores[places], closest[places]
     if queries is None:
         return Outliers(scores, closest)
     copies = copies_in(stored, queries)
