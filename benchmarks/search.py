@@ -157,11 +157,24 @@ def main() -> None:
     parser.add_argument("--encoder", default="tfidf", help="for the speed; MiniLM takes an hour")
     options = parser.parse_args()
     if options.only != "speed":
-        print("| nDCG@10 | bm25s | MiniLM | ours, no clicks | ours, with clicks |", "|---" * 5 + "|", sep="\n")
+        print(
+            "| nDCG@10 | bm25s | MiniLM | ours, no clicks | ours, with clicks |",
+            "|---" * 5 + "|",
+            sep="\n",
+        )
         for name, collection in COLLECTIONS.items():
-            print("|", " | ".join([name, *map("{:.3f}".format, qualities(collection(options.data)))]), "|", flush=True)
+            print(
+                "|",
+                " | ".join([name, *map("{:.3f}".format, qualities(collection(options.data)))]),
+                "|",
+                flush=True,
+            )
     if options.only != "quality":
-        print(f"\n| Among {N_TEXTS:,} texts | ours | bm25s and FAISS | times faster |", "|---" * 4 + "|", sep="\n")
+        print(
+            f"\n| Among {N_TEXTS:,} texts | ours | bm25s and FAISS | times faster |",
+            "|---" * 4 + "|",
+            sep="\n",
+        )
         for row in speeds(options.data, options.encoder):
             print("|", " | ".join(row), "|", flush=True)
 

@@ -73,7 +73,10 @@ def test_a_rejected_row_has_no_prediction_and_the_others_keep_theirs():
 @pytest.mark.slow
 def test_the_rate_holds_where_the_metric_has_learned_its_rows_by_heart():
     """With 1,000 rows, the quantile's own standard error is 0.7 points, so splits are averaged."""
-    models = [Model("covariance").fit(*overlapping(1000, seed), test=(NEW[:50], TRUTH[:50])) for seed in (2, 3, 4)]
+    models = [
+        Model("covariance").fit(*overlapping(1000, seed), test=(NEW[:50], TRUTH[:50]))
+        for seed in (2, 3, 4)
+    ]
     assert 0.04 < np.mean([each.predict(NEW, reject=0.05)["rejected"] for each in models]) < 0.065
 
 

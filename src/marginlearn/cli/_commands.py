@@ -16,7 +16,7 @@ from marginlearn.cli import _using as using
 # A second one of these would silently replace the first.
 _INPUTS = {
     *("items", "test", "relevant", "encoder", "sheet", "model"),
-    *("label", "target", "id", "group", "time", "pair", "same", "score", "triplet"),
+    *("label", "target", "tags", "id", "group", "time", "pair", "same", "score", "triplet"),
 }
 
 

@@ -61,6 +61,8 @@ def print_fit(info: Mapping[str, Any]) -> None:
     features = counted(info["n_features"], "sparse column" if is_sparse else "feature")
     if info["predicts"] == "numbers" or info["learned_from"] == "none":
         rows += f" and {features}"
+    elif info["tags"]:
+        rows += f", {features} and {counted(len(info['tags']), 'tag')}"
     elif info["classes"]:
         rows += f", {features} and {counted(len(info['classes']), 'class')}"
     else:
@@ -100,6 +102,7 @@ def print_info(info: Mapping[str, Any]) -> None:
         "Target": info["target"] and quoted(info["target"]),
         "Id": info["id"] and quoted(info["id"]),
         "Classes": listed(info["classes"], most=30),
+        "Tags": listed(info["tags"], most=30),
         **{
             plural: listed([name for name in features if features[name].endswith(kind)], most=30)
             for kind, plural in _PLURAL_KINDS.items()
@@ -126,7 +129,17 @@ def print_scores(scores: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
             for name, each in classes.items()
         ]
         print()
-        _print_rows([["class", "rows", "precision", "recall"], *rows])
+        _print_rows(
+            [
+                [
+                    "tag" if "micro_f1" in scores["model"] else "class",
+                    "rows",
+                    "precision",
+                    "recall",
+                ],
+                *rows,
+            ]
+        )
     if summary["verdict"]:
         print("", *map(printable, summary["verdict"]), sep="\n")
 

@@ -19,6 +19,7 @@ from marginlearn.cli._options import (
     Pair,
     Same,
     Score,
+    Tags,
     Target,
     Triplet,
     check_not_an_input,
@@ -56,6 +57,7 @@ def fit(
     as_json: AsJson = False,
     label: Label = None,
     target: Target = None,
+    tags: Tags = None,
     pair: Pair = None,
     same: Same = None,
     score: Score = None,
@@ -101,7 +103,8 @@ def fit(
             "neural contrastive, ddml, triplet, magnet, supcon, cosent. "
             "Heads: metric-kernel, "
             "knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. "
-            "For --target: knn, svm, linear-svm, ridge. For --relevant: none, query-adapter.",
+            "For --target: knn, svm, linear-svm, ridge. For --tags: knn, logistic, kernel-ridge. "
+            "For --relevant: none, query-adapter.",
         ),
     ] = "auto",
     encoder: Annotated[
@@ -133,7 +136,7 @@ def fit(
             "Learning",
             "NAME",
             "What choosing and thresholds aim at: accuracy, balanced-accuracy, f1, roc-auc or "
-            "log-loss. For --target: rmse or mae.",
+            "log-loss. For --target: rmse or mae. For --tags: micro-f1 or macro-f1.",
         ),
     ] = None,
     dimensions: Annotated[int | None, option("Learning", "N", "The learned space's size.")] = None,
@@ -154,7 +157,7 @@ def fit(
     ] = None,
     **reading: Any,
 ) -> None:
-    """Learn from labels, numbers, pairs or triplets, and score the model beside unlearned ones."""
+    """Learn from labels, tags, numbers, pairs, triplets or clicks, or only store the items."""
     check_writable(output)
     check_not_an_input(output, data, test, items, relevant)
     if report is not None:
@@ -166,6 +169,7 @@ def fit(
         data,
         label,
         target=target,
+        tags=tags,
         pair=pair,
         same=same,
         score=score,
@@ -210,6 +214,7 @@ def evaluate(
     as_json: AsJson = False,
     label: Label = None,
     target: Target = None,
+    tags: Tags = None,
     pair: Pair = None,
     same: Same = None,
     score: Score = None,
@@ -222,7 +227,14 @@ def evaluate(
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Scoring"):
         found = loaded.evaluate(
-            data, label, target=target, items=items, summary=not as_json, **columns, **reading
+            data,
+            label,
+            target=target,
+            tags=tags,
+            items=items,
+            summary=not as_json,
+            **columns,
+            **reading,
         )
     if as_json:
         display.print_json(found)
@@ -239,6 +251,7 @@ def report(
     ],
     label: Label = None,
     target: Target = None,
+    tags: Tags = None,
     pair: Pair = None,
     same: Same = None,
     score: Score = None,
@@ -251,7 +264,7 @@ def report(
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Drawing"):
         marginlearn.Model.load(model).report(
-            data, output, label, target=target, items=items, **columns, **reading
+            data, output, label, target=target, tags=tags, items=items, **columns, **reading
         )
 
 

@@ -39,6 +39,9 @@ Label = Annotated[
 Target = Annotated[
     str | None, option("Supervision", "COL", "A number to predict. In a LIBSVM file it is 'label'.")
 ]
+Tags = Annotated[
+    str | None, option("Supervision", "COL", "Several labels a row: a list, or parted by ; or |.")
+]
 Pair = Annotated[
     tuple[str, str] | None, option("Supervision", "A B", "Two columns of items, or of their ids.")
 ]

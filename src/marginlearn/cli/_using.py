@@ -17,6 +17,7 @@ from marginlearn.cli._options import (
     ModelFile,
     Pair,
     TableOutput,
+    Tags,
     Target,
     check_not_an_input,
     reads_tables,
@@ -148,13 +149,14 @@ def add(
         typer.Option(metavar="COL", help="The classes, or the one class of a flat folder."),
     ] = None,
     target: Target = None,
+    tags: Tags = None,
     id: Annotated[
         str | None, typer.Option(metavar="COL", help="The ids, if not in fit's column.")
     ] = None,
     **reading: Any,
 ) -> None:
     """Store more items, of known classes or new ones. The metric is not trained again."""
-    _edit(model, lambda loaded: loaded.add(data, label, target=target, id=id, **reading))
+    _edit(model, lambda loaded: loaded.add(data, label, target=target, tags=tags, id=id, **reading))
 
 
 def remove(

@@ -36,6 +36,7 @@ from marginlearn.data.dataset.pairs import (
 )
 from marginlearn.data.dataset.reading import from_file, names_a_file, read_chunks, read_table
 from marginlearn.data.dataset.schema import Schema
+from marginlearn.data.dataset.tags import read_tags, tag_cells, warn_if_tags
 from marginlearn.data.dataset.targets import read_targets
 from marginlearn.data.dataset.times import read_times
 from marginlearn.data.encoders.documents import as_document
@@ -101,9 +102,12 @@ __all__ = [
     "read_pair_table",
     "read_same",
     "read_table",
+    "read_tags",
     "read_targets",
     "read_times",
     "respelled",
     "rows_by_id",
+    "tag_cells",
+    "warn_if_tags",
     "warn_of_spellings",
 ]

@@ -1,12 +1,13 @@
 """What a fitted model answers, as the tables that the commands write."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Floats, Labels
+from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn.compute._threads import start_workers
 from marginlearn.data import Table, as_given, as_text
@@ -17,7 +18,7 @@ from marginlearn.model._spaces import apply
 from marginlearn.model.calibration.intervals import USUAL_COVERAGE, Intervals
 from marginlearn.model.calibration.probabilities import Probabilities
 from marginlearn.model.calibration.thresholds import Calibration
-from marginlearn.model.methods.heads import CLASSES, NUMBERS
+from marginlearn.model.methods.heads import CLASSES, NUMBERS, TAGS
 from marginlearn.model.reporting.explanations import Explainer
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.supervision import KINDS
@@ -50,8 +51,8 @@ def predict(
 ) -> Iterator[pd.DataFrame]:
     require_head(fitted)
     for name, is_given, predicts in [
-        ("reject", reject is not None, CLASSES),
-        ("probabilities", probabilities, CLASSES),
+        ("reject", reject is not None, _kind_of_labels(fitted)),
+        ("probabilities", probabilities, _kind_of_labels(fitted)),
         ("coverage", coverage is not None, NUMBERS),
     ]:
         if is_given:
@@ -65,15 +66,18 @@ def predict(
     with start_workers(None):
         threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
     answer = partial(_predictions, fitted, threshold, probabilities, explainer)
-    return in_blocks(fitted, chunks, answer, 2 + probabilities * len(fitted.classes) // 8)
+    n_tags = len(tags.names) if (tags := fitted.pipeline.gallery.tags) else 0
+    return in_blocks(
+        fitted, chunks, answer, 2 + (probabilities * len(fitted.classes) + n_tags) // 8
+    )
 
 
 def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
-    require_head(fitted, CLASSES, "predict_proba", "use predict")
+    require_head(fitted, _kind_of_labels(fitted), "predict_proba", "use predict")
     pipeline = fitted.pipeline
 
     def answer(items: pd.DataFrame, ids: Labels) -> pd.DataFrame:
-        return _by_class(fitted, pipeline.predict(pipeline.encoder.transform(items))[1])
+        return _labelled(fitted, pipeline.encoder.transform(items)).probabilities()
 
     return pd.concat(in_blocks(fitted, chunks, answer), ignore_index=True)
 
@@ -124,8 +128,8 @@ def _predictions(
     ids: Labels,
 ) -> pd.DataFrame:
     pipeline, vectors = fitted.pipeline, fitted.pipeline.encoder.transform(items)
-    codes, probabilities = pipeline.predict(vectors)
-    classes, confidence = fitted.classes[codes], probabilities.of(codes).round(6)
+    found = _labelled(fitted, vectors)
+    classes, confidence = found.answers, found.confidence.round(6)
     frame = pd.DataFrame({"id": ids, "prediction": classes, "confidence": confidence})
     if threshold is not None:
         rejected = pipeline.nearest_distances(vectors) > threshold
@@ -135,14 +139,36 @@ def _predictions(
             prediction=answers.mask(rejected), confidence=confidence * ~rejected, rejected=rejected
         )
     if explainer:
-        frame = frame.assign(**explainer.of_classes(vectors, codes))
+        frame = frame.assign(**explainer.of_labels(vectors, found.codes))
     if not is_wide:
         return frame
-    columns = _by_class(fitted, probabilities).round(6)
+    columns = found.probabilities().round(6)
     names = [
         f"class {name}" if name in frame else name for name in as_text(columns.columns.to_series())
     ]
     return pd.concat([frame, columns.set_axis(names, axis=1)], axis=1)
+
+
+class _Labelled(NamedTuple):
+    answers: Labels
+    confidence: Floats
+    codes: Ints  # of the class, or of the likeliest tag
+    probabilities: Callable[[], pd.DataFrame]
+
+
+def _labelled(fitted: FittedModel, vectors: Floats) -> _Labelled:
+    if fitted.pipeline.predicts == CLASSES:
+        codes, found = fitted.pipeline.predict(vectors)
+        by_class = partial(_by_class, fitted, found)
+        return _Labelled(fitted.classes[codes], found.of(codes), codes, by_class)
+    tags, chances = fitted.pipeline.predict_tags(vectors)
+    all_right = np.where(tags.marks.toarray(), chances, 1 - chances).prod(axis=1)
+    by_tag = partial(pd.DataFrame, chances, columns=tags.names)
+    return _Labelled(tags.as_text(), all_right, chances.argmax(axis=1), by_tag)
+
+
+def _kind_of_labels(fitted: FittedModel) -> str:
+    return TAGS if fitted.pipeline.predicts == TAGS else CLASSES
 
 
 def _by_class(fitted: FittedModel, probabilities: Probabilities) -> pd.DataFrame:

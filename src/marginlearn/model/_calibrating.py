@@ -26,7 +26,7 @@ from marginlearn.model.calibration.thresholds import (
     upper_tail,
     with_excess,
 )
-from marginlearn.model.methods.heads import NUMBERS
+from marginlearn.model.methods.heads import NUMBERS, TAGS
 from marginlearn.model.selection.cross_validation import FoldResult, Folds, Trial
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.state.gallery import Gallery
@@ -61,6 +61,7 @@ def calibrate(
     if folds is not None and pipeline.predictor is not None and (head := folds.for_head):
         calibrator, weights = head.head.calibrator, head.head.class_weights
         predictor = replace(pipeline.predictor, calibrator=calibrator, class_weights=weights)
+        predictor = replace(predictor, tag_calibrator=head.head.tag_calibrator)
         pipeline = pipeline.having(predictor=predictor)
         predictions = _observe_predictions(pipeline, head.data, head.results, folds.rows)
         if predictor.predicts == NUMBERS and folds.left_out is not None:
@@ -159,8 +160,17 @@ def _observe_predictions(
     if predictor.predicts == NUMBERS:
         folds = zip(data.folds, results, strict=True)
         return [Sample(rows[fold.query], {"prediction": each.prediction}) for fold, each in folds]
+    metrics, nearest = [each.metric for each in results], []
+    if predictor.predicts == TAGS:
+        for fold, metric in zip(data.folds, metrics, strict=True):
+            embed = data.embedding(metric)
+            nearest.append(Index._over(embed(fold.gallery)).search(embed(fold.query), 1)[0][:, 0])
+        if not nearest:
+            return []
+        return [
+            Sample(rows[data.queries], {"excess": _excess(pipeline, data, metrics, rows, nearest)})
+        ]
     codes, sizes = supervision.codes, np.bincount(supervision.codes)
-    nearest = []
     for fold, (metric, _, by_head) in zip(data.folds, results, strict=True):
         assert by_head is not None
         gallery = Gallery(data.vectors[fold.gallery], fold.gallery, sizes, codes[fold.gallery], {})
@@ -177,7 +187,7 @@ def _observe_predictions(
         samples.append(Sample(rows[fold.query], values))
     if (sample := Sample.joined(samples)) is None:
         return []
-    excess = _excess(pipeline, data, [each.metric for each in results], rows, nearest)
+    excess = _excess(pipeline, data, metrics, rows, nearest)
     return [replace(sample, values=sample.values | {"excess": excess})]
 
 
@@ -250,6 +260,9 @@ def _with_confidence(
             predictor=replace(predictor, intervals=intervals),
             calibration=replace(calibration, predictions=sample),
         )
+    if predictor.predicts == TAGS:  # An edit leaves their calibration as it is.
+        own = None if sample is None else _new_row_distances(pipeline, sample, supervision)
+        return replace(pipeline, calibration=replace(calibration, predictions=sample, nearest=own))
     head, nearest = (
         replace(each, weights=None) for each in (predictor.calibrator, predictor.nearest_calibrator)
     )
@@ -294,7 +307,8 @@ def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
 
 
 def _predict_fold(pipeline: Pipeline, fold: Fold) -> Any:
-    gallery = pipeline.gallery
+    if (gallery := pipeline.gallery).tags is not None:
+        return None  # Only their distances are observed again.
     return pipeline.with_gallery(gallery.take(fold.gallery)).head_prediction(
         gallery.vectors[fold.query]
     )

@@ -69,6 +69,10 @@ def without_rows(fitted: FittedModel, ids: list[Any]) -> FittedModel:
     if len(kept := np.delete(np.arange(len(old)), rows[rows < len(old)])) == len(old):
         return fitted
     gallery = old.take(kept)
+    if (tags := gallery.tags) is not None:
+        if not tags.sizes.any():
+            raise InputError("That would leave the model no tags; add others first.")
+        gallery = replace(gallery, tags=tags.among(tags.names[tags.sizes > 0]))
     if not len(gallery) or len(gallery.classes) == 1:
         raise InputError(
             f"That would leave the model {'one class' if len(gallery) else 'empty'}; "

@@ -20,6 +20,8 @@ def known_of(fitted: FittedModel, rows: Ints) -> tuple[str, Any]:
     gallery = fitted.stored.gallery
     if gallery.numbers is not None:
         return "target", gallery.numbers[rows]
+    if gallery.tags is not None:
+        return "tags", gallery.tags.take(rows).as_text()
     if not len(fitted.classes):
         return "label", np.full(len(rows), None)
     labels, is_blank = fitted.classes[gallery.codes[rows]], gallery.codes[rows] < 0
@@ -57,14 +59,15 @@ def matching(fitted: FittedModel, where: Conditions) -> Bools:
         wanted.setdefault(find_column(fitted, str(name), "where"), []).extend(
             [""] if values is None else as_list(values)
         )
-    rows = np.arange(len(fitted.stored.gallery))
+    rows, tags = np.arange(len(fitted.stored.gallery)), fitted.stored.gallery.tags
     is_kept, hints = np.ones(len(rows), bool), []
     for name, values in wanted.items():
-        cells = pd.Series(cells_of(fitted, name, rows))
+        is_tags = tags is not None and _stored_names(fitted)[name] == "known"
+        cells = pd.Series(tags.names if tags and is_tags else cells_of(fitted, name, rows))
         is_match = category_text(cells).isin(category_text(pd.Series(values, dtype=object)))
         if not is_match.any():
             hints.append(f"column {quoted(name)} holds {listed(cells.dropna().unique())}")
-        is_kept &= is_match.to_numpy()
+        is_kept &= tags.marks @ is_match.to_numpy() if tags and is_tags else is_match.to_numpy()
     if not is_kept.any():
         asked = " and ".join(f"{listed(values)} in {quoted(n)}" for n, values in wanted.items())
         warnings.warn(

@@ -102,7 +102,10 @@ class Fit:
             frame = pd.concat([frame, dataset.unlabelled.frame])
         document = self.schema.texts if dataset.supervision.ranks_items else []
         is_table = self.schema.array_width is None
-        return Encoder.fit(frame, self.blocks, standardize=is_table, document=document)
+        spelled = self.schema.texts if dataset.supervision.reads_spelling else []
+        return Encoder.fit(
+            frame, self.blocks, standardize=is_table, document=document, spelled=spelled
+        )
 
     def _encode(self, dataset: Dataset, encoder: Encoder) -> Pipeline:
         return Pipeline(encoder, None, dataset.encoded(self.schema, encoder))
@@ -137,6 +140,7 @@ class Fit:
         vectors = encoded.gallery.vectors
         candidates = self.candidates.suiting(encoded.encoder, len(encoded.gallery.classes))
         whole = Shape.of(vectors, len(supervision), len(encoded.gallery.classes))
+        whole = replace(whole, n_tags=len(supervision.tags.names) if supervision.tags else 0)
         rows = np.arange(len(encoded.gallery))
         if (sample := supervision.sample(_CHOSEN_ON_ROWS)) is not None:
             supervision, rows = supervision.take(sample)
@@ -270,4 +274,5 @@ def _unfitted(trial: Trial | None) -> Predictor | None:
         head.calibrator,
         head.class_weights,
         predicts=candidate.predicts,
+        tag_calibrator=head.tag_calibrator,
     )

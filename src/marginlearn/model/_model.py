@@ -62,7 +62,8 @@ class Model:
         "contrastive", "ddml", "triplet", "magnet", "supcon", "cosent"), a head ("metric-kernel",
         "knn", "energy", "multi-metric", "clusters", "svm", "linear-svm", "logistic", "blend"), both
         as in "lmnn+svm", or "auto" for the best of several on validation rows. The heads for a
-        number are "knn", "svm", "linear-svm" and "ridge".
+        number are "knn", "svm", "linear-svm" and "ridge"; those for tags are "knn", "logistic" and
+        "kernel-ridge".
     encoder : str, optional
         For texts or images: a model's name on the Hugging Face Hub or its folder, or "tfidf" or
         "pixels", which need no download. For both, as in "text=tfidf,image=pixels".
@@ -108,6 +109,7 @@ class Model:
         label: Any = None,
         *,
         target: Any = None,
+        tags: Any = None,
         pair: Sequence[str] | None = None,
         same: Any = None,
         score: Any = None,
@@ -148,6 +150,9 @@ class Model:
             training and scoring. A row whose label is blank is stored, and not learned from.
         target : str or array
             In place of ``label``: a number to predict.
+        tags : str or array
+            In place of ``label``: several a row, as a list, as text parted by ; or |, or as a
+            matrix of 0 and 1.
         time : str or array
             Dates or numbers. Validation and scoring are then on later rows than were trained on.
         pair, triplet : sequence of str
@@ -181,7 +186,7 @@ class Model:
             "day-first-date" or "month-first-date".
         score_by : str
             What choosing and thresholds aim at: "accuracy", "balanced-accuracy", "f1", "roc-auc"
-            or "log-loss"; for a target, "rmse" or "mae".
+            or "log-loss"; for a target, "rmse" or "mae"; for tags, "micro-f1" or "macro-f1".
         dimensions : int
             The size of the learned space.
         set : dict
@@ -213,7 +218,7 @@ class Model:
             raise InputError(
                 f"Rows are held out by {option('time')} or by {option('open_set', True)}; pass one."
             )
-        keywords = {"label": label, "target": target, "pair": pair, "same": same}
+        keywords = {"label": label, "target": target, "tags": tags, "pair": pair, "same": same}
         keywords |= {"score": score, "triplet": triplet, "relevant": relevant}
         task, settings = task_for(keywords, by_id=items is not None), set or {}
         task = replace(
@@ -275,6 +280,9 @@ class Model:
         true in ``rejected``; about that share of the rows of known classes is rejected wrongly.
         ``probabilities`` adds a column for each class.
 
+        For tags, the prediction is those that reach their thresholds, parted by ``;``, and the
+        confidence is the chance that none is wrong or missing.
+
         For a target, ``low`` and ``high`` take the place of ``confidence``. They hold the true
         number for a share ``coverage`` of new rows, by default 0.9.
 
@@ -298,7 +306,7 @@ class Model:
     def predict_proba(
         self, data: Any, *, keep_index: bool = True, **reading: Unpack[ReadOptions]
     ) -> pd.DataFrame:
-        """Return each row's calibrated probabilities, in a column for each class."""
+        """Return each row's calibrated probabilities, in a column for each class or tag."""
         fitted = self._fitted
         found = _answers.predict_proba(fitted, read_rows(fitted, data, reading))
         return _reading.indexed_like(found, data, keep_index)
@@ -468,6 +476,7 @@ class Model:
         label: Any = None,
         *,
         target: Any = None,
+        tags: Any = None,
         pair: Sequence[str] | None = None,
         same: Any = None,
         score: Any = None,
@@ -483,7 +492,7 @@ class Model:
         the fit. ``summary`` adds ``intervals``, ``gains``, ``table`` and ``verdict``, as in
         ``info``.
         """
-        keywords = {"label": label, "target": target, "pair": pair, "same": same}
+        keywords = {"label": label, "target": target, "tags": tags, "pair": pair, "same": same}
         keywords |= {"score": score, "triplet": triplet}
         evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
         if not summary:
@@ -498,6 +507,7 @@ class Model:
         label: Any = None,
         *,
         target: Any = None,
+        tags: Any = None,
         pair: Sequence[str] | None = None,
         same: Any = None,
         score: Any = None,
@@ -507,7 +517,7 @@ class Model:
     ) -> None:
         """Write one HTML page on how the model does on examples that ``evaluate`` would take."""
         check_writable(output)
-        keywords = {"label": label, "target": target, "pair": pair, "same": same}
+        keywords = {"label": label, "target": target, "tags": tags, "pair": pair, "same": same}
         keywords |= {"score": score, "triplet": triplet}
         evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
         result = _evaluating.summarise(evaluation, "test", fitted.seed)
@@ -519,15 +529,16 @@ class Model:
         label: Any = None,
         *,
         target: Any = None,
+        tags: Any = None,
         id: Any = None,
         **reading: Unpack[ReadOptions],
     ) -> Self:
-        """Put rows in the gallery, with numbers, or known or new classes. ``save`` makes it last.
+        """Put rows in the gallery, with numbers, or known or new labels. ``save`` makes it last.
 
         The metric stays as it is. The head, the confidence and the thresholds are fitted again.
         """
         table = read_table(data, reading, self._fitted.schema.features)
-        given, id = {"label": label, "target": target}, from_file(table, id)
+        given, id = {"label": label, "target": target, "tags": tags}, from_file(table, id)
         with self._lock, start_workers(None), encoding_on("auto"):
             self._state, self._is_edited = _editing.with_rows(self._fitted, table, given, id), True
         return self

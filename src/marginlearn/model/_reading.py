@@ -63,7 +63,8 @@ def read_for_fit(
     test, values = test if isinstance(test, tuple) else (test, None)
     if test is None:
         return schema, dataset, None
-    labels = dataset.supervision.labels
+    tags = dataset.supervision.tags
+    labels = tags.names if tags else dataset.supervision.labels
     classes = np.empty(0, object) if labels is None else pd.unique(labels)
     training = Training(schema, task, dataset.items, classes, (named or table).source)
     return (

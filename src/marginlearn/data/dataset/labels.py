@@ -29,7 +29,11 @@ def given_column(table: Table, given: Any, role: str) -> pd.Series:
     """Return the column that ``given`` names, or ``given`` itself if it has a value a row."""
     if is_name(given):
         return table.frame[table.require(given)]
-    n_rows, shape = len(table.frame), np.shape(given := as_array(given))
+    n_rows, given = len(table.frame), as_array(given)
+    try:
+        shape = np.shape(given)
+    except ValueError:  # lists of different lengths
+        shape = (len(given),)
     if shape not in [(n_rows,), (n_rows, 1)]:
         raise InputError(
             f"{table.source} has {counted(n_rows, 'row')}, but {role} has shape "

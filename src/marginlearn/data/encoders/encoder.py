@@ -21,6 +21,7 @@ from marginlearn.data.encoders.tfidf import Tfidf
 DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 _PREVIEW_LETTERS = 240
 _SPREAD_SAMPLE = 2000
+_TFIDF_WEIGHT = 0.7  # Stored models depend on it.
 
 
 class Block(Protocol):
@@ -95,6 +96,7 @@ class Encoder:
     missing indicator follows, and puts a blank as far from an item as two items typically are.
 
     The columns of a ``document`` are joined into one text, whose block has the first one's name.
+    A ``spelled`` text gets TF-IDF after its pretrained vector, in which single words would be lost.
     """
 
     table: TableEncoder
@@ -104,6 +106,7 @@ class Encoder:
     means: dict[str, Floats]  # An older model has none, and takes the origin.
     indicators: dict[str, float]  # the value that marks a blank, for the blocks that have one
     document: list[str] = field(default_factory=list)
+    spelled: dict[str, Tfidf] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -113,6 +116,7 @@ class Encoder:
         *,
         standardize: bool,
         document: Sequence[str] = (),
+        spelled: Sequence[str] = (),
     ) -> Self:
         table = TableEncoder.fit(items.drop(columns=list(blocks)), standardize=standardize)
         blocks = {name: block for name, block in blocks.items() if name not in document[1:]}
@@ -124,19 +128,22 @@ class Encoder:
         sample = items.iloc[:: 1 + len(items) // _SPREAD_SAMPLE] if is_mixed else items.iloc[:1]
         wanted = max(1, table.transform(sample).var(axis=0).sum())
         fitted, widths, weights, means, indicators = dict(blocks), {}, {}, {}, {}
+        tfidfs: dict[str, Tfidf] = {}
         for name, block in blocks.items():
             vectors: Floats = np.empty((1, 0))
             if cells := _filled(items[name]):
                 fitted[name] = block.fit(all_passages(cells) if name in document else cells)
+                if name in spelled and isinstance(block, Pretrained):
+                    tfidfs[name] = Tfidf().fit(cells)
                 some = cells[:: 1 + len(cells) // _SPREAD_SAMPLE]
-                vectors = _encode(fitted[name], some, name in document)
+                vectors = _encode(fitted[name], some, name in document, tfidfs.get(name))
             vectors, dtype = vectors.astype(np.float64), vectors.dtype
             variance = vectors.var(axis=0).sum() if np.ptp(vectors, 0).any() else 0
             widths[name], means[name] = vectors.shape[1], vectors.mean(axis=0).astype(dtype)
             weights[name] = float(np.sqrt(wanted / variance)) if is_mixed and variance else 1.0
             if len(cells) < len(items):
                 indicators[name] = float(np.sqrt(variance)) or 1.0
-        return cls(table, fitted, widths, weights, means, indicators, [*document])
+        return cls(table, fitted, widths, weights, means, indicators, [*document], tfidfs)
 
     @property
     def width(self) -> int:
@@ -229,13 +236,14 @@ class Encoder:
         if isinstance(block := self.blocks[name], Sparse):
             return block.transform(column)
         is_blank, width = _are_blank(column), self.widths[name]
+        how = name in self.document, self.spelled.get(name)
         if width and not is_blank.any():
-            vectors = _encode(block, column.tolist(), name in self.document)
+            vectors = _encode(block, column.tolist(), *how)
         else:
             mean = self.means.get(name, np.zeros(width, np.float32))
             vectors = np.tile(mean, (len(column), 1))
             if width and not is_blank.all():
-                found = _encode(block, column[~is_blank].tolist(), name in self.document)
+                found = _encode(block, column[~is_blank].tolist(), *how)
                 vectors = vectors.astype(found.dtype, copy=False)
                 vectors[~is_blank] = found
         if name in self.indicators:
@@ -244,8 +252,11 @@ class Encoder:
         return vectors * self.weights[name]
 
 
-def _encode(block: Block, cells: list[Any], are_documents: bool) -> Floats:
-    return mean_of_passages(block.transform, cells) if are_documents else block.transform(cells)
+def _encode(
+    block: Block, cells: list[Any], are_documents: bool, tfidf: Tfidf | None = None
+) -> Floats:
+    found = mean_of_passages(block.transform, cells) if are_documents else block.transform(cells)
+    return found if tfidf is None else np.hstack([found, _TFIDF_WEIGHT * tfidf.transform(cells)])
 
 
 def _documents(items: pd.DataFrame, document: Sequence[str]) -> list[str]:

@@ -23,6 +23,7 @@ class Shape:
     equal_share: float  # of the pairs of rows
     error: float = 0.0  # of a vote of neighbours, once it is known
     n_items: int = 0
+    n_tags: int = 0
 
     @classmethod
     def of(cls, vectors: Floats, n_examples: int, n_classes: int) -> Self:
@@ -41,7 +42,7 @@ def nothing(shape: Shape) -> float:
 
 def scoring(shape: Shape) -> float:
     """Estimate a ranking and a vote for one fold's queries."""
-    n_queries = min(shape.n / 4, 4000) if shape.n_classes else 0
+    n_queries = min(shape.n / 4, 4000) if shape.n_classes or shape.n_tags else 0
     return n_queries * (4e-11 * shape.n * (shape.d + 30) + 5e-5)
 
 
@@ -58,9 +59,10 @@ def lmnn(shape: Shape) -> float:
 
 
 def adapter(shape: Shape) -> float:
-    n = min(shape.n, MOST_ROWS) * (1 if shape.n_classes else 2)
+    n = min(shape.n, MOST_ROWS) * (1 if shape.n_classes or shape.n_tags else 2)
     d = min(shape.d, n)
     loss = n * (min(n, 1024) * (4e-11 * d + 4e-9) if shape.n_classes else 5e-9 * d)
+    loss += 5e-9 * d * min(10 * n, MOST_ROWS) * bool(shape.n_tags)
     return 15 * (4e-11 * n * d * d + 1e-7 * d * d + loss) + 2e-10 * shape.d**2 * d
 
 

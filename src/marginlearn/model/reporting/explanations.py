@@ -36,11 +36,15 @@ class Explainer:
     def of_numbers(self, vectors: Any) -> dict[str, Any]:
         return self._explain(vectors, lambda given, rows: self.pipeline.head_prediction(given))
 
-    def of_classes(self, vectors: Any, codes: Ints) -> dict[str, Any]:
-        """Explain the probability of each row's predicted class."""
-        return self._explain(
-            vectors, lambda given, rows: self.pipeline.predict(given)[1].of(codes[rows])
-        )
+    def of_labels(self, vectors: Any, codes: Ints) -> dict[str, Any]:
+        """Explain the probability of one class or tag for each row."""
+
+        def answer(given: Any, rows: Ints) -> Floats:
+            if self.pipeline.gallery.tags is None:
+                return self.pipeline.predict(given)[1].of(codes[rows])
+            return self.pipeline.predict_tags(given)[1][np.arange(len(rows)), codes[rows]]
+
+        return self._explain(vectors, answer)
 
     def _explain(self, vectors: Any, answer: Answer) -> dict[str, Any]:
         ids = self.pipeline.gallery.ids[self._weightiest_rows(vectors)]

@@ -7,7 +7,7 @@ from marginlearn._base.errors import counted
 from marginlearn.data import Pretrained
 from marginlearn.evaluation._scores import NAMES
 from marginlearn.model._spaces import apply
-from marginlearn.model.methods.heads import NUMBERS
+from marginlearn.model.methods.heads import NUMBERS, TAGS
 from marginlearn.model.methods.method import NOT_SETTABLE, flat_settings
 from marginlearn.model.reporting import sentences
 from marginlearn.model.state.fitted import FittedModel, Result
@@ -21,6 +21,9 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         is_taken = name not in NOT_SETTABLE and settings.get(name, value) != value
         settings[f"head_{name}" if is_taken else name] = value
     settings |= {"class_weight": "balanced"} if fitted.task.balanced else {}
+    if getattr(pipeline.metric, "word_weight_", 0):
+        settings["word_weight"] = pipeline.metric.word_weight_
+    tags = pipeline.gallery.tags.names.tolist() if pipeline.gallery.tags else []
     description = {
         "method": fitted.method,
         "metric": fitted.metric,
@@ -37,11 +40,17 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         "n_unlabelled": len(fitted.unlabelled or ()),
         "n_added": fitted.n_added,
         "n_removed": fitted.n_removed,
-        "label": None if pipeline.predicts == NUMBERS else fitted.schema.label,
+        "label": None if pipeline.predicts in (NUMBERS, TAGS) else fitted.schema.label,
         "target": fitted.schema.label if pipeline.predicts == NUMBERS else None,
         "predicts": pipeline.predicts,
         "id": fitted.schema.id,
         "classes": fitted.classes.tolist(),
+        "tags": tags,
+        "thresholds": dict(
+            zip(tags, pipeline.tag_calibrator.thresholds(tags).tolist(), strict=True)
+        )
+        if tags
+        else {},
         "features": fitted.schema.features,
         "columns": [*pipeline.gallery.columns],
         "n_features": encoder.width if encoder.is_sparse else len(fitted.schema.features),

@@ -129,7 +129,7 @@ class _Chooser:
         }
         are_peers = errors.get("vectors", 1) < 2 * errors.get("embeddings", 0) and len(errors) > 1
         blends = [each for each in trials if each.candidate.reads == "both" and are_peers]
-        kernels = [each for each in trials if each.candidate.implementation.has_leave_one_out]
+        kernels = [each for each in trials if each.candidate.implementation.is_usual]
         blends += sorted(kernels, key=self.head_value)[-1:]
         usual, best = [*blends, *trials][0], max(trials, key=self.head_value)
         if not blends and not usual.candidate.is_unlearned:

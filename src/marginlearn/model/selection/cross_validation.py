@@ -84,10 +84,8 @@ class Folds:
         X = self._read(candidate, result.metric, fold.gallery)
         y = self.supervision.targets[fold.gallery]
         predict = head.predictor(head.fit(candidate.build_head(X), X, y), X, y)
-        queries, width = (
-            fold.query,
-            head.values_per_row(self.supervision.codes[fold.gallery].max() + 1),
-        )
+        n_outputs = y.shape[1] if y.ndim > 1 else self.supervision.codes[fold.gallery].max() + 1
+        queries, width = fold.query, head.values_per_row(n_outputs)
         parts = [
             predict(self._read(candidate, result.metric, queries[block]))
             for block in row_blocks(len(queries), max(64, 2**23 // (width + 1)))

@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from marginlearn.data import Encoder, Tfidf
-from marginlearn.model.methods.heads import NUMBERS
+from marginlearn.model.methods.heads import NUMBERS, TAGS
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
@@ -23,6 +23,11 @@ def is_consistent(fitted: FittedModel) -> bool:
         and (fitted.unlabelled is None or _is_sound_gallery(fitted.unlabelled, encoder.width))
         and _is_sound_head(fitted.pipeline.predictor, len(gallery.classes))
         and _are_sound_passages(gallery, encoder)
+        and (
+            gallery.tags is None
+            or gallery.tags.marks.shape == (len(gallery), len(gallery.tags.names))
+        )
+        and (gallery.tags is None) == (fitted.pipeline.predicts != TAGS)
         and _are_sound_numbers(fitted.pipeline)
     )
 

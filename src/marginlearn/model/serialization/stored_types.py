@@ -25,6 +25,7 @@ from marginlearn.kernels._machine import Expert, Machine, Metric
 from marginlearn.kernels._trees import Forest
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import Calibrator
+from marginlearn.model.calibration.tags import TagCalibrator
 from marginlearn.model.calibration.thresholds import Calibration, Sample
 from marginlearn.model.methods.heads import CLASSES, HEADS_FOR
 from marginlearn.model.methods.metrics import METRICS
@@ -32,6 +33,7 @@ from marginlearn.model.state.fitted import FittedModel, Result, Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.passages import Passages
 from marginlearn.model.state.pipeline import Pipeline, Predictor
+from marginlearn.model.state.tag_sets import TagSets
 from marginlearn.retrieval._terms import TermCounts
 from marginlearn.storage._tree import Record, map_records
 
@@ -111,15 +113,17 @@ _RECORDS = {
     "Gallery": _record(
         Gallery,
         "vectors ids classes codes previews",
-        {"numbers": None, "columns": {}, "passages": None},
+        {"numbers": None, "columns": {}, "passages": None, "tags": None},
     ),
     "Passages": _record(Passages, "sizes terms has_vectors vectors"),
     "TermCounts": _record(TermCounts, "vocabulary counts"),
     "Predictor": _record(
         Predictor,
         "head estimator reads calibrator class_weights nearest_calibrator added_classes",
-        {"predicts": CLASSES, "intervals": None},
+        {"predicts": CLASSES, "intervals": None, "tag_calibrator": None},
     ),
+    "TagSets": _record(TagSets, "names marks"),
+    "TagCalibrator": _record(TagCalibrator, "by_tag usual"),
     "Intervals": _record(Intervals, "knots spreads scores"),
     "Calibrator": _record(Calibrator, "rule weights offset sharpness smoothing"),
     "Calibration": _record(
@@ -127,7 +131,9 @@ _RECORDS = {
     ),
     "Sample": _record(Sample, "rows values"),
     "Encoder": _record(
-        Encoder, "table blocks widths weights", {"means": {}, "indicators": {}, "document": []}
+        Encoder,
+        "table blocks widths weights",
+        {"means": {}, "indicators": {}, "document": [], "spelled": {}},
     ),
     "TableEncoder": _record(
         TableEncoder, "numeric means scales categories is_centred", {"indicators": {}, "pooled": {}}

@@ -11,6 +11,7 @@ from scipy.sparse import issparse, vstack
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn.data import as_text
 from marginlearn.model.state.passages import Passages
+from marginlearn.model.state.tag_sets import TagSets
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Gallery:
     numbers: Floats | None = None  # each item's, if the model predicts one
     columns: dict[str, Labels] = field(default_factory=dict)  # texts, and others that are kept
     passages: Passages | None = None  # if the items are documents
+    tags: TagSets | None = None
 
     @classmethod
     def of(
@@ -48,6 +50,8 @@ class Gallery:
     @property
     def targets(self) -> Any:
         """What a head learns to predict."""
+        if self.tags is not None:
+            return self.tags.marks
         return self.codes if self.numbers is None else self.numbers
 
     @cached_property
@@ -66,6 +70,7 @@ class Gallery:
             numbers=None if self.numbers is None else self.numbers[rows],
             columns={name: each[rows] for name, each in self.columns.items()},
             passages=self.passages and self.passages.take(rows),
+            tags=self.tags and self.tags.take(rows),
         )
 
     def joined(self, other: "Gallery") -> Self:
@@ -78,6 +83,7 @@ class Gallery:
             numbers=None if self.numbers is None else np.append(self.numbers, other.targets),
             columns={name: join(each, other.columns[name]) for name, each in self.columns.items()},
             passages=self.passages and other.passages and self.passages.joined(other.passages),
+            tags=self.tags and other.tags and self.tags.joined(other.tags),
         )
 
     @property

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from marginlearn._base.arrays import Floats, Ints
@@ -15,12 +16,14 @@ from marginlearn.data import Encoder, as_document
 from marginlearn.model._spaces import HASHED_WIDTH, Spaces, apply, dense, head_input
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import Calibrator, Probabilities
+from marginlearn.model.calibration.tags import TagCalibrator
 from marginlearn.model.calibration.thresholds import Calibration
 from marginlearn.model.methods.heads import CLASSES, HEADS_FOR
 from marginlearn.model.methods.heads.knn import SCORED_NEIGHBORS, predict_by_nearest
 from marginlearn.model.methods.heads.prediction import Prediction, joined
 from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.tag_sets import TagSets
 from marginlearn.neighbors import Index
 from marginlearn.retrieval._index import HybridIndex, Queries
 
@@ -41,6 +44,7 @@ class Predictor:
     added_classes: list[str] = field(default_factory=list)
     predicts: str = CLASSES
     intervals: Intervals | None = None  # for numbers, once calibrated
+    tag_calibrator: TagCalibrator | None = None
 
     @property
     def implementation(self) -> Head:
@@ -90,7 +94,7 @@ class Pipeline:
 
     @property
     def predicts(self) -> str | None:
-        """What the head predicts, "classes" or "numbers"; None without one."""
+        """What the head predicts, "classes", "numbers" or "tags"; None without one."""
         return None if self.predictor is None else self.predictor.predicts
 
     def read_by(self, head_reads: str) -> Any:
@@ -139,8 +143,9 @@ class Pipeline:
         return self.index.search(apply(self.metric, vectors), 1)[0][:, 0]
 
     def head_prediction(self, vectors: Floats) -> Any:
-        """Return what the head says: a `Prediction` of classes, or an array of numbers."""
-        predictor, n_classes = self._predictor, len(self.gallery.classes)
+        """Return what the head says: a `Prediction` of classes, or else an array."""
+        predictor, tags = self._predictor, self.gallery.tags
+        n_classes = len(tags.names if tags else self.gallery.classes)
         width = max(self.dense_width, predictor.implementation.values_per_row(n_classes), 64)
         parts = [
             self._predict(head_input(self.metric, vectors[block], predictor.reads))
@@ -167,6 +172,17 @@ class Pipeline:
                 values[wins] = getattr(theirs, name)[wins]
             answers = np.where(wins, nearest.answers, answers)
         return answers, found
+
+    def predict_tags(self, vectors: Floats) -> tuple[TagSets, Floats]:
+        """Return the tags that reach their thresholds, and every tag's probability."""
+        assert self.gallery.tags is not None
+        calibrator, names = self.tag_calibrator, self.gallery.tags.names
+        chances = calibrator.probabilities(self.head_prediction(vectors), names)
+        return TagSets(names, csr_array(chances >= calibrator.thresholds(names))), chances
+
+    @property
+    def tag_calibrator(self) -> TagCalibrator:
+        return self._predictor.tag_calibrator or TagCalibrator()
 
     @property
     def _predictor(self) -> Predictor:

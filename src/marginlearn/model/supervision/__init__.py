@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from marginlearn._base.errors import InputError, option
-from marginlearn.data import Table
+from marginlearn.data import Table, is_name
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.supervision.classes import Classes
 from marginlearn.model.supervision.graded_pairs import GradedPairs
@@ -15,12 +15,14 @@ from marginlearn.model.supervision.numbers import Numbers
 from marginlearn.model.supervision.pairs import Pairs
 from marginlearn.model.supervision.protocol import Supervision
 from marginlearn.model.supervision.relevance import Relevance
+from marginlearn.model.supervision.tags import Tags
 from marginlearn.model.supervision.triplets import Triplets
 from marginlearn.model.supervision.unsupervised import Unsupervised
 
 _KINDS: list[type[Supervision]] = [
     Classes,
     Numbers,
+    Tags,
     Pairs,
     GradedPairs,
     Triplets,
@@ -43,7 +45,7 @@ def task_for(keywords: Mapping[str, Any], by_id: bool, fitted: Task | None = Non
         members: Any = next((values[name] for name in kind.member_keywords), [])
         if np.shape(members) == (kind.n_members,):
             value = values[kind.name]
-            column = None if value is None or kind.is_table or np.ndim(value) else str(value)
+            column = None if value is None or kind.is_table or not is_name(value) else str(value)
             score_by = usual.score_by if kind.name == usual.kind else None
             named = replace(usual, members=[*map(str, members)], column=column, by_id=by_id)
             return replace(named, kind=kind.name, score_by=score_by)

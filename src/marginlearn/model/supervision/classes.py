@@ -25,6 +25,7 @@ from marginlearn.data import (
     given_column,
     read_items,
     respelled,
+    warn_if_tags,
 )
 from marginlearn.evaluation._retrieval import scores_by_query
 from marginlearn.evaluation._sampling import some_of_each_class, stratified_sample
@@ -122,6 +123,7 @@ class Classes(Supervision):
                 f"The label is empty in every row of {table.source}; fill some in, or leave out "
                 f"{option('label')} for a model that only searches, clusters and audits."
             )
+        warn_if_tags(given_column(table, label, "label"))
         names, sizes = np.unique(classes.texts, return_counts=True)
         # Subfolders are classes, however few images each has.
         check_classes(names, None if table.is_listing else sizes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn.evaluation._splits import stratified_folds
 
 # A fifth of the examples is held out, but no more than about this many: more would cost time and
 # hardly steady a score.
@@ -32,6 +33,11 @@ def enough_of(folds: list[Fold], most: float) -> list[Fold]:
     """Return the first folds that give a steady score, and at least one."""
     before = np.cumsum([0, *(len(fold.query) for fold in folds)])[:-1]
     return folds[: int(np.clip(most, 1, np.count_nonzero(before < _VALIDATION_ROWS) or 1))]
+
+
+def random_folds(n_examples: int, groups: Ints | None, seed: int) -> list[Fold]:
+    splits = stratified_folds(np.zeros(n_examples, np.intp), groups, count_folds(n_examples), seed)
+    return [Fold(train, train, test) for train, test in splits]
 
 
 def time_folds(times: Floats, groups: Ints | None) -> list[Fold]:

@@ -22,7 +22,6 @@ from marginlearn.data import (
 )
 from marginlearn.evaluation._sampling import stratified_sample
 from marginlearn.evaluation._scores import Score, regression_scores, value_of
-from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.mahalanobis import Covariance
 from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model._spaces import dense
@@ -32,7 +31,7 @@ from marginlearn.model.methods.method import flat_settings
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
-from marginlearn.model.supervision.folds import Fold, count_folds, time_folds
+from marginlearn.model.supervision.folds import Fold, random_folds, time_folds
 from marginlearn.model.supervision.protocol import CalibratedHead, Dataset, Evaluation, Supervision
 from marginlearn.model.supervision.reading import Columns, Items, Training, read_kept, refuse_items
 
@@ -153,8 +152,7 @@ class Numbers(Supervision):
     def split(self, seed: int, open_set: bool) -> list[Fold]:
         if self.times is None:
             # Not by bin: one that lies within a group would never be scored.
-            splits = stratified_folds(0 * self.codes, self.groups, count_folds(len(self)), seed)
-            folds = [Fold(train, train, test) for train, test in splits]
+            folds = random_folds(len(self), self.groups, seed)
         else:
             folds = time_folds(self.times, self.groups)
         return [fold for fold in folds if np.ptp(self.codes[fold.train])]

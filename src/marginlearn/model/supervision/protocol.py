@@ -11,10 +11,12 @@ from marginlearn._base.errors import option
 from marginlearn.data import Encoder, Schema, Table
 from marginlearn.evaluation._scores import Score
 from marginlearn.model.calibration.probabilities import Calibrator
+from marginlearn.model.calibration.tags import TagCalibrator
 from marginlearn.model.calibration.thresholds import Sample
 from marginlearn.model.state.fitted import FittedModel, Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
+from marginlearn.model.state.tag_sets import TagSets
 from marginlearn.model.supervision.folds import Fold
 from marginlearn.model.supervision.reading import Columns, Items, Training
 
@@ -37,7 +39,9 @@ class Dataset:
         if isinstance(self.items, Gallery):
             return self.items
         known = self.supervision
-        return self.items.encoded(schema, encoder, known.labels, numbers=known.numbers)
+        return self.items.encoded(
+            schema, encoder, known.labels, numbers=known.numbers, tags=known.tags
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class CalibratedHead:
     error: float  # from 0 to 1: the share of wrong classes, or of the variance left unexplained
     calibrator: Calibrator = field(default_factory=Calibrator)
     class_weights: dict[str, float] = field(default_factory=dict)
+    tag_calibrator: TagCalibrator | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Evaluation:
     leading: list[str]  # the scores that a summary shows
     rare: dict[str, Any] | None = None
     details: dict[str, Any] | None = None  # further entries for `evaluate`
-    predictions: Any = None  # codes of classes, or numbers
+    predictions: Any = None  # codes of classes, numbers or `TagSets`
 
 
 class Supervision(Protocol):
@@ -83,6 +88,7 @@ class Supervision(Protocol):
     has_threshold: ClassVar[bool] = True  # between same and different
     is_supervised: ClassVar[bool] = True
     ranks_items: ClassVar[bool] = False  # Then texts are documents, and any split keeps all items.
+    reads_spelling: ClassVar[bool] = False  # whether texts get TF-IDF beside a pretrained encoder
     is_table: ClassVar[bool] = False  # whether its keyword gives the examples, and data the items
     learned_from: ClassVar[str] = "pairs or triplets"  # for messages about a model with no head
 
@@ -106,6 +112,11 @@ class Supervision(Protocol):
     @property
     def numbers(self) -> Floats | None:
         """Each item's number, for the gallery."""
+        return None
+
+    @property
+    def tags(self) -> TagSets | None:
+        """Each item's tags, for the gallery."""
         return None
 
     @property

@@ -104,13 +104,14 @@ class Training:
     schema: Schema
     task: Task
     items: Items | Gallery
-    classes: Labels
+    classes: Labels  # or tags
     source: str  # of the items, for messages
 
     @classmethod
     def of(cls, fitted: FittedModel) -> Self:
         gallery = fitted.stored.gallery
-        return cls(fitted.schema, fitted.task, gallery, gallery.classes, "the model's items")
+        names = gallery.tags.names if gallery.tags else gallery.classes
+        return cls(fitted.schema, fitted.task, gallery, names, "the model's items")
 
 
 def refuse_items(items: Any) -> None:

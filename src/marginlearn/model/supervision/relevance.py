@@ -22,11 +22,10 @@ from marginlearn.data import (
 )
 from marginlearn.evaluation._ranking import CUTOFF, ranking_scores
 from marginlearn.evaluation._scores import NAMES, Score, mean
-from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.pipeline import Pipeline, Predictor
-from marginlearn.model.supervision.folds import Fold, count_folds, time_folds
+from marginlearn.model.supervision.folds import Fold, random_folds, time_folds
 from marginlearn.model.supervision.protocol import Dataset, Evaluation, Supervision
 from marginlearn.model.supervision.reading import Columns, Training, read_collection
 from marginlearn.retrieval._index import HybridIndex, Queries
@@ -134,8 +133,7 @@ class Relevance(Supervision):
     def split(self, seed: int, open_set: bool) -> list[Fold]:
         if self.times is not None:
             return time_folds(self.times, self.groups)
-        splits = stratified_folds(0 * self.units, self.groups, count_folds(len(self)), seed)
-        return [Fold(train, train, test) for train, test in splits]
+        return random_folds(len(self), self.groups, seed)
 
     def fit_metric(self, metric: Any, vectors: Floats, examples: Ints | None = None) -> Any:
         part = self if examples is None else self.take(examples)[0]

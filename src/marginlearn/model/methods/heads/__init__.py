@@ -1,4 +1,4 @@
-"""The heads for classes and for numbers. A new one needs a file here, and a line below."""
+"""The heads for classes, numbers and tags. A new one needs a file here, and a line below."""
 
 from marginlearn.model.methods.heads.blend import BlendHead
 from marginlearn.model.methods.heads.clusters import ClustersHead
@@ -12,6 +12,11 @@ from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.methods.heads.ridge import RidgeHead
 from marginlearn.model.methods.heads.svm import SvmHead
 from marginlearn.model.methods.heads.svr import LinearSvrHead, SvrHead
+from marginlearn.model.methods.heads.taggers import (
+    KernelRidgeTagger,
+    LogisticTagger,
+    NeighborsTagger,
+)
 
 DEFAULT_HEAD = "knn"
 HEADS: dict[str, Head] = {
@@ -32,5 +37,10 @@ REGRESSORS: dict[str, Head] = {
     "ridge": RidgeHead(),
     "metric-kernel": MetricKernelNumberHead(),
 }
-CLASSES, NUMBERS = "classes", "numbers"
-HEADS_FOR = {CLASSES: HEADS, NUMBERS: REGRESSORS}
+TAGGERS: dict[str, Head] = {
+    DEFAULT_HEAD: NeighborsTagger(),
+    "logistic": LogisticTagger(),
+    "kernel-ridge": KernelRidgeTagger(),
+}
+CLASSES, NUMBERS, TAGS = "classes", "numbers", "tags"
+HEADS_FOR = {CLASSES: HEADS, NUMBERS: REGRESSORS, TAGS: TAGGERS}

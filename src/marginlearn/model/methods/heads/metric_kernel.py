@@ -30,7 +30,7 @@ def _cost(shape: Shape) -> float:
 
 class MetricKernelHead(Head):
     method = Method(MetricKernelClassifier, {"trees": True}, cost=_cost)
-    learns_metric = has_leave_one_out = True
+    learns_metric = has_leave_one_out = is_usual = True
     supersedes, search_metric = ("svm", "linear-svm"), "rfm"
     behind_metric = MappingProxyType(
         {"metric": "full", "expand": False, "n_iterations": 0, "trees": False}

@@ -40,6 +40,7 @@ class Head(Protocol):
     learns_metric: bool = False
     reads_sparse: bool = False  # Other heads get sparse vectors hashed.
     has_leave_one_out: bool = False  # Then one fit stands for all folds of independent rows.
+    is_usual: bool = False  # whether "auto" keeps it unless another clearly leads
     supersedes: tuple[str, ...] = ()  # heads that "auto" does not try once it has tried this one
     search_metric: str = "none"  # for a method that names only this head, which reads the vectors
     behind_metric: Mapping[str, Any] = {}  # its usual settings where it reads learned embeddings
