@@ -179,3 +179,32 @@ def link_set(links):
 
 def f1_of(found, true):
     return 2 * len(found & true) / (len(found) + len(true))
+
+
+def made_up_words(n, seed=0):
+    random = np.random.default_rng(seed)
+    return ["".join(letters) for letters in random.choice(list("abcdefghiklmnoprstuvw"), (n, 6))]
+
+
+def shop(n=40, seed=0):
+    """Products, and clicks by customers who have a word of their own for each."""
+    random, words = np.random.default_rng(seed), made_up_words(2 * n + 30)
+    names, nicknames, filler = words[:n], words[n : 2 * n], words[2 * n :]
+    documents = pd.DataFrame(
+        {
+            "id": [f"p{number}" for number in range(n)],
+            "text": [" ".join([name, *random.choice(filler, 8)]) for name in names],
+            "aisle": random.choice(["Garden", "Tools", "Toys"], n),
+        }
+    )
+    clicked = np.repeat(np.arange(n), 5)
+    queries = [f"{nicknames[row]} {' '.join(random.choice(filler, 2))}" for row in clicked]
+    return documents, pd.DataFrame({"query": queries, "id": documents["id"].to_numpy()[clicked]})
+
+
+def tagged(n=200, seed=0):
+    """A table in which each of three tags follows from one number, but for some noise."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.standard_normal((n, 3)).round(3), columns=["x", "y", "z"])
+    marks = table.to_numpy() + 0.3 * random.standard_normal((n, 3)) > [0, 0.5, 1]
+    return table.assign(tags=[";".join(np.array(["big", "red", "tall"])[row]) for row in marks])

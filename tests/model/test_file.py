@@ -22,7 +22,8 @@ from marginlearn.storage._tree import decode
 from samples import fruit
 
 FORMATS = Path(__file__).parent / "formats"
-METHODS = [*METRICS, *(head for head in HEADS if head != DEFAULT_HEAD), "lmnn+svm"]
+_OF_LABELS = [name for name, metric in METRICS.items() if "labels" in metric.learns_from]
+METHODS = [*_OF_LABELS, *(head for head in HEADS if head != DEFAULT_HEAD), "lmnn+svm"]
 FROZEN = [(int(path.stem[1]), path.stem[3:]) for path in sorted(FORMATS.glob("v*.model"))]
 
 
