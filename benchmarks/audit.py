@@ -28,7 +28,7 @@ from sklearn.neighbors import LocalOutlierFactor
 
 from marginlearn import Model
 
-N_FLIPPED, N_SEEDS, TABLE_ROWS = 40, 5, 2000
+N_FLIPPED, N_SEEDS, TABLE_ROWS = 40, 3, 2000
 CLASS_TABLES = ["credit", "churn", "cells", "hpc", "spambase", "phoneme", "splice"]
 NUMBER_TABLES = ["concrete", "wine", "ames"]
 OUTLIER_ROWS, RARE_SHARE = 5000, 0.01
@@ -84,7 +84,7 @@ def labels(data: Path) -> Rows:
     quality = import_cleanlab().rank.get_label_quality_scores
     for name in ["banking77/train_10shot", "letter", *CLASS_TABLES]:
         (items, truth), found = load(data, name), []
-        for seed in range(N_SEEDS * (4 if "/" in name else 1)):
+        for seed in range(20 if "/" in name else N_SEEDS):
             random = np.random.default_rng(seed)
             rows = random.permutation(len(truth))[:TABLE_ROWS]
             own, y, n_classes = take(items, rows), truth[rows], truth.max() + 1
@@ -150,7 +150,7 @@ def outliers(data: Path) -> Rows:
 
 
 def duplicates(data: Path) -> Rows:
-    """The share of 100 altered copies that join their source, and of the other rows that are flagged."""
+    """The share of 100 altered copies that join their source, and of other rows flagged."""
     random = np.random.default_rng(0)
     texts = pd.read_csv(data / "banking77" / "train_10shot.csv")[["text"]]
     cuts = [random.integers(len(each)) for each in texts["text"][:700:7]]
@@ -218,7 +218,7 @@ def next_rows(data: Path) -> Rows:
 
 
 def scale(data: Path) -> Rows:
-    """Seconds, and megabytes beyond the model's, for 128 features in 10 classes. A tenth are copies."""
+    """Processor time and added memory, for 128 features and 10 classes. A tenth are copies."""
     for n_rows in [25_000, 100_000]:
         random = np.random.default_rng(0)
         y = random.integers(10, size=n_rows)

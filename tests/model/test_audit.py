@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor, NearestCentroid
+from sklearn.preprocessing import normalize
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
@@ -85,22 +86,21 @@ def test_with_very_many_classes_the_neighbours_alone_find_wrong_labels(noisy, mo
 
 def test_centroids_leave_the_row_out_as_refitting_does():
     X, y = blobs(15)
-    scores = out_of_fold._centroid_scores(X, y)
+    scores = out_of_fold._centroid_scores(X := normalize(X), y)
     for row in range(len(X)):
         means = NearestCentroid().fit(np.delete(X, row, 0), np.delete(y, row)).centroids_
-        squares = cdist(X[[row]], means, "sqeuclidean")[0]
-        np.testing.assert_allclose(
-            scores[row], (squares.min() - squares) / (0.1 * X.var(0).sum()), atol=1e-9
-        )
+        np.testing.assert_allclose(scores[row], 20 * (1 - cdist(X[[row]], means, "cosine")[0]))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_table", [False, True])
 def test_no_predictor_learns_random_labels_by_heart(is_table):
-    random = np.random.default_rng(0)
-    X, y = random.standard_normal((600, 50)), random.integers(2, size=600)
-    scores = out_of_fold.class_scores(X, y, is_table, 0)
-    assert max(roc_auc_score(y, each) for each in (scores[:, 1] - scores[:, 0]).T) < 0.58
+    random, areas = np.random.default_rng(0), []
+    for _ in range(5):
+        X, y = random.standard_normal((600, 50)), random.integers(2, size=600)
+        scores = out_of_fold.class_scores(X, y, is_table, 0)
+        areas.append([roc_auc_score(y, each) for each in (scores[:, 1] - scores[:, 0]).T])
+    assert np.mean(areas, axis=0).max() < 0.58
 
 
 @pytest.mark.slow

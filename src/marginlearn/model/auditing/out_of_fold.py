@@ -18,25 +18,26 @@ from marginlearn.model.auditing.neighbors import nearest
 from marginlearn.model.methods.heads.logistic import Logistic
 from marginlearn.model.methods.heads.ridge import RidgeHead
 
-_VOTERS = 30
+_FEWEST_VOTERS, _VOTES = 30, 2**19  # Among few rows all vote, which tells unlikely classes apart.
 _WIDTH = 0.1  # of a Gaussian kernel, as a share of the total variance
 _FOLDS = 5
 _EXACT_ROWS = 4000
 # A metric is learned from half of the rows and judged on the others, which takes enough of them.
 _FEWEST_ROWS, _ROWS_PER_FEATURE = 40, 5
+_ROWS_PER_CLASS = 20  # With fewer embeddings, the kernel machine adds only noise.
 _LEAST_SHARE = 1e-9
 
 
 def class_scores(vectors: Any, codes: Ints, is_table: bool, seed: int) -> Floats:
     """Return log-probabilities, each up to a constant, in the shape (rows, classes, predictors)."""
     points = dense(vectors)
-    machine = MetricKernelClassifier(**_settings(points, is_table, seed)).fit(points, codes)
-    votes, least = neighbor_votes(points, codes)
-    scores = [
-        np.log(machine.leave_one_out_ + _LEAST_SHARE),
-        np.log(votes.toarray() + least[:, None]),
-        _centroid_scores(points, codes),
-    ]
+    directions = _directions(points)
+    votes, least = neighbor_votes(points if is_table else directions, codes)
+    scores = [np.log(votes.toarray() + least[:, None]), _centroid_scores(directions, codes)]
+    del directions
+    if is_table or len(codes) >= _ROWS_PER_CLASS * votes.shape[1]:
+        machine = MetricKernelClassifier(**_settings(points, is_table, seed)).fit(points, codes)
+        scores.append(np.log(machine.leave_one_out_ + _LEAST_SHARE))
     if issparse(vectors):  # Hashing blurs the rare columns, which a linear model reads as they are.
         shares = np.zeros(votes.shape)
         for train, test in stratified_folds(codes, None, _FOLDS, seed):
@@ -47,11 +48,11 @@ def class_scores(vectors: Any, codes: Ints, is_table: bool, seed: int) -> Floats
 
 def neighbor_votes(points: Floats, codes: Ints) -> tuple[csr_array, Floats]:
     """Return each class's share of the votes, and the most that a row beyond the voters has."""
-    distances, rows = nearest(points, _VOTERS)
+    distances, rows = nearest(points, max(_FEWEST_VOTERS, _VOTES // len(points)))
     weights = softmax(-(distances**2) / (_WIDTH * total_variance(points)), axis=1)
     places = np.repeat(np.arange(len(rows)), rows.shape[1]), codes[rows].ravel()
     votes = csr_array((weights.ravel(), places), (len(rows), codes.max() + 1))
-    return votes, weights[:, -1] + _LEAST_SHARE
+    return votes, weights[:, -1] + _LEAST_SHARE**2
 
 
 def number_predictions(vectors: Any, numbers: Floats, is_table: bool, seed: int) -> Floats:
@@ -81,14 +82,20 @@ def _settings(points: Floats, is_table: bool, seed: int) -> dict[str, Any]:
     }
 
 
-def _centroid_scores(points: Floats, codes: Ints) -> Floats:
-    """Score by the distance to each class's mean, from which the row itself is left out."""
-    rows, sizes = np.arange(len(codes)), np.bincount(codes)
-    points = points - points.mean(axis=0)
-    means = csr_array(((1 / sizes[codes]).astype(points.dtype), (codes, rows))) @ points
-    squares = np.einsum("ij,ij->i", points, points)[:, None] - 2 * points @ means.T
-    squares += np.square(means).sum(axis=1)
-    squares[rows, codes] *= (sizes / np.maximum(sizes - 1, 1))[codes] ** 2
-    alone = np.flatnonzero(sizes[codes] == 1)
-    squares[alone, codes[alone]] = squares[alone].max(axis=1)
-    return (squares.min(axis=1, keepdims=True) - squares) / (_WIDTH * total_variance(points))
+def _directions(points: Floats) -> Floats:
+    """Centre and normalise. An embedding near the mean would otherwise be near to every class."""
+    centred = points - points.mean(axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))[:, None]
+    return np.divide(centred, lengths, out=centred, where=lengths > 0)
+
+
+def _centroid_scores(directions: Floats, codes: Ints) -> Floats:
+    """Score by the cosine with each class's mean, from which the row itself is left out."""
+    rows = np.arange(len(codes))
+    sums = csr_array((np.ones(len(rows), directions.dtype), (codes, rows))) @ directions
+    products, own = directions @ sums.T, np.einsum("ij,ij->i", directions, directions)
+    squares = np.tile(np.square(sums).sum(axis=1), (len(rows), 1))
+    squares[rows, codes] += own - 2 * products[rows, codes]
+    products[rows, codes] -= own
+    # Of a class of one, only rounding errors are left.
+    return 2 / _WIDTH * products / np.sqrt(squares.clip(1e-2))
