@@ -49,14 +49,14 @@ def import_cleanlab() -> Any:
 
 
 def load(data: Path, name: str) -> tuple[pd.DataFrame | np.ndarray, np.ndarray]:
-    """Return a data set's items and its classes or numbers. Texts are encoded once, here."""
+    """Return a data set's items and its classes or numbers."""
     if name == "mnist":
         with np.load(data / "mnist" / "mnist.npz") as file:
             images, digits = file["x_train"][:20_000], file["y_train"][:20_000]
         return images.reshape(-1, 784).astype(np.float32) / 255, digits.astype(int)
     if name.startswith("banking77"):
         table = pd.read_csv(data / f"{name}.csv")
-        return encoded(table[["text"]]), pd.factorize(table["label"])[0]
+        return table[["text"]], pd.factorize(table["label"])[0]
     table = pd.read_csv(data / (name if name == "letter" else f"tables/{name}") / "train.csv")
     known = table.pop("letter" if name == "letter" else "target")
     return table, known.to_numpy(float) if name in NUMBER_TABLES else pd.factorize(known)[0]
@@ -64,6 +64,12 @@ def load(data: Path, name: str) -> tuple[pd.DataFrame | np.ndarray, np.ndarray]:
 
 def encoded(items: Any) -> np.ndarray:
     return Model().fit(items).embed(items)
+
+
+def fit(method: str, items: Any, y: np.ndarray) -> Model:
+    return Model(method).fit(
+        items, y, text="text" if "text" in getattr(items, "columns", []) else None
+    )
 
 
 def take(items: Any, rows: np.ndarray) -> Any:
@@ -91,7 +97,7 @@ def labels(data: Path) -> Rows:
             y[:N_FLIPPED] = (y[:N_FLIPPED] + random.integers(1, n_classes, N_FLIPPED)) % n_classes
             order = random.permutation(len(y))
             own, y = take(own, order), y[order]
-            X, scores = encoded(own), {"ours": scores_of(Model("none").fit(own, y), "labels")}
+            X, scores = encoded(own), {"ours": scores_of(fit("none", own, y), "labels")}
             peers = {
                 "cleanlab, logistic": LogisticRegression(C=50 / X.var(axis=0).sum(), max_iter=300)
             }
@@ -202,16 +208,14 @@ def next_rows(data: Path) -> Rows:
                 rows = np.random.default_rng(seed).permutation(len(y))[:4000]
                 known, pool, test = np.split(rows, [n_known, min(n_known + 2000, len(rows) - 700)])
                 if n_known:
-                    model = Model(method).fit(take(items, known), y[known])
+                    model = fit(method, take(items, known), y[known])
                     ranked = model.audit(take(items, pool), "next")
                 else:
                     ranked = Model().fit(take(items, pool)).audit(for_="next")
                 accuracy = {}
                 for side, picks in {"ours": pool[ranked["id"][:150]], "random": pool[:150]}.items():
                     train = np.append(known, picks)
-                    answers = (
-                        Model(method).fit(take(items, train), y[train]).predict(take(items, test))
-                    )
+                    answers = fit(method, take(items, train), y[train]).predict(take(items, test))
                     accuracy[side] = 100 * np.mean(answers["prediction"] == y[test])
                 found.append(accuracy)
             yield {"data": name, "labels before": n_known, **means(found, 1)}

@@ -137,6 +137,11 @@ def test_near_duplicates_form_groups_of_any_size(width):
     assert found.scores[300:].min() >= 0.5 > found.scores[:300].max()
 
 
+def test_texts_that_differ_by_a_slip_are_duplicates_wherever_the_encoder_puts_them():
+    texts = ["My card was swallowed by the machine", "a", "", "MY CARD was swalowed by the machine"]
+    assert find_duplicates(np.eye(4), np.array(texts, object)).kept.tolist() == [0, 1, 2, 0]
+
+
 def test_sparse_rows_that_hash_alike_are_no_duplicates():
     assert find_duplicates(sparse.eye_array(200, format="csr")).kept.tolist() == [*range(200)]
 

@@ -40,11 +40,16 @@ class _Request:
 
     def items(self) -> Gallery:
         """Encode the rows of the data, with no labels."""
-        fitted, encode = self.fitted, self.fitted.pipeline.encoder.transform
-        chunks = read_rows(fitted, self.data, self.reading)
-        parts, ids = zip(*in_blocks(fitted, chunks, lambda x, ids: (encode(x), ids)), strict=True)
+        fitted, names = self.fitted, [*self.fitted.schema.texts]
+
+        def encode(items: pd.DataFrame, ids: Labels) -> tuple[Any, Labels, Labels]:
+            return fitted.pipeline.encoder.transform(items), ids, items[names].to_numpy(object)
+
+        blocks = in_blocks(fitted, read_rows(fitted, self.data, self.reading), encode)
+        parts, ids, texts = zip(*blocks, strict=True)
+        columns = dict(zip(names, np.concatenate(texts).T, strict=True))
         vectors = vstack(parts, "csr") if issparse(parts[0]) else np.concatenate(parts)
-        return Gallery.of(vectors, np.concatenate(ids), None, {})
+        return Gallery.of(vectors, np.concatenate(ids), None, {}, columns=columns)
 
     def labelled_items(self) -> tuple[Gallery, Labels]:
         """Encode the rows that have a label, and return their classes in the user's type too."""
@@ -105,14 +110,18 @@ def _labels(request: _Request) -> pd.DataFrame:
 
 def _duplicates(request: _Request) -> pd.DataFrame:
     stored = request.fitted.stored.gallery
+    name, kind = request.fitted.schema.only_item or ("", "")
+    texts = stored.columns.get(name) if kind == "text" else None  # An older model has none.
     if request.data is None:
-        found = find_duplicates(stored.vectors)
+        found = find_duplicates(stored.vectors, texts)
         is_copy = found.kept != np.arange(len(stored))
         return _ranked(stored.ids, found.scores, _blank_unless(is_copy, stored.ids[found.kept]))
     rows = request.items()
     others = _other_stored_rows(request.fitted, rows)
     # The stored items come first, so they are the ones to keep.
-    found, ids = find_duplicates(stacked(stored.vectors[others], rows.vectors)), stored.ids[others]
+    texts = None if texts is None else np.append(texts[others], rows.columns[name])
+    found = find_duplicates(stacked(stored.vectors[others], rows.vectors), texts)
+    ids = stored.ids[others]
     own = len(others) + np.arange(len(rows))
     kept = found.kept[own]
     suggestions = _blank_unless(kept != own, join(ids, rows.ids)[kept])
