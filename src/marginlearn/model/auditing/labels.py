@@ -50,20 +50,16 @@ def find_label_errors(
     rows = stored
     if new is not None:
         others = np.flatnonzero(copies_in(new.vectors, stored.vectors) < 0)
-        kinds = stored.previews.keys() & new.previews.keys()
-        rows = _bare(stored, kinds).take(others).joined(_bare(new, kinds))
+        rows = _bare(stored).take(others).joined(_bare(new))
     is_table = encoder.table.is_centred and encoder.table.width > 0
     is_table |= not encoder.is_sparse and encoder.width <= _TABLE_WIDTH
     find = _wrong_classes if rows.numbers is None else _wrong_numbers
     return find(rows, is_table, seed).last(len(stored if new is None else new))
 
 
-def _bare(rows: Gallery, kinds: set[str]) -> Gallery:
-    """Drop the ids and the kept columns, in which two tables may differ."""
-    previews = {kind: rows.previews[kind] for kind in kinds}
-    return Gallery.of(
-        rows.vectors, np.arange(len(rows)), rows.labels, previews, numbers=rows.numbers
-    )
+def _bare(rows: Gallery) -> Gallery:
+    """Keep only vectors and what is known of them, since two tables may differ in the rest."""
+    return Gallery.of(rows.vectors, np.arange(len(rows)), rows.labels, {}, numbers=rows.numbers)
 
 
 def _wrong_classes(rows: Gallery, is_table: bool, seed: int) -> LabelErrors:
@@ -76,9 +72,7 @@ def _wrong_classes(rows: Gallery, is_table: bool, seed: int) -> LabelErrors:
         best, rate = shares.argmax(axis=1), _USUAL_RATE
         own = (shares[each, codes] + least / n_classes) / (1 + least)
     else:
-        scores = out_of_fold.class_scores(
-            rows.vectors, codes, is_table, seed, rows.previews.get("text")
-        )
+        scores = out_of_fold.class_scores(rows.vectors, codes, is_table, seed)
         drawn = np.random.default_rng(seed).permutation(np.flatnonzero(~is_alone))
         drawn = drawn[: max(1000, _FITTED_SCORES // n_classes)]
         weights, rate = _fit_blend(scores[drawn].astype(np.float64), codes[drawn])

@@ -10,8 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from scipy.special import softmax
 
-from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn.data import Tfidf
+from marginlearn._base.arrays import Floats, Ints
 from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.kernels import MetricKernelClassifier, MetricKernelRegressor
 from marginlearn.model._spaces import dense, total_variance
@@ -22,25 +21,20 @@ from marginlearn.model.methods.heads.ridge import RidgeHead
 _FEWEST_VOTERS, _VOTES = 30, 2**19  # Among few rows all vote, which tells unlikely classes apart.
 _WIDTH = 0.1  # of a Gaussian kernel, as a share of the total variance
 _FOLDS = 5
-_EXACT_ROWS, _SPELLED_ROWS = 4000, 20_000
+_EXACT_ROWS = 4000
 # A metric is learned from half of the rows and judged on the others, which takes enough of them.
 _FEWEST_ROWS, _ROWS_PER_FEATURE = 40, 5
 _ROWS_PER_CLASS = 20  # With fewer embeddings, the kernel machine adds only noise.
 _LEAST_SHARE = 1e-9
 
 
-def class_scores(
-    vectors: Any, codes: Ints, is_table: bool, seed: int, texts: Labels | None = None
-) -> Floats:
+def class_scores(vectors: Any, codes: Ints, is_table: bool, seed: int) -> Floats:
     """Return log-probabilities, each up to a constant, in the shape (rows, classes, predictors)."""
     points = dense(vectors)
     directions = _directions(points)
     votes, least = neighbor_votes(points if is_table else directions, codes)
     scores = [np.log(votes.toarray() + least[:, None]), _centroid_scores(directions, codes)]
     del directions
-    if texts is not None and len(texts) <= _SPELLED_ROWS:  # An encoder may miss a telling word.
-        spellings = Tfidf().fit([*texts]).transform([*texts])
-        scores.append(_centroid_scores(_directions(spellings), codes))
     if is_table or len(codes) >= _ROWS_PER_CLASS * votes.shape[1]:
         machine = MetricKernelClassifier(**_settings(points, is_table, seed)).fit(points, codes)
         scores.append(np.log(machine.leave_one_out_ + _LEAST_SHARE))
