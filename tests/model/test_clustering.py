@@ -13,7 +13,8 @@ from scipy.cluster.hierarchy import cut_tree, linkage
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from marginlearn import InputError, Model
+from marginlearn import Model
+from marginlearn._base.errors import InputError
 
 from samples import TOPICS, blobs, peak_megabytes, tickets
 
