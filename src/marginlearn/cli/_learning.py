@@ -52,7 +52,8 @@ def fit(
         typer.Option(metavar="DATA", help="Rows to score on. By default, some are held out."),
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="PAGE", help="An HTML report on the scored rows.")
+        Path | None,
+        typer.Option(metavar="PAGE", help="An HTML report on the scored rows, or the items."),
     ] = None,
     as_json: AsJson = False,
     label: Label = None,
@@ -203,7 +204,8 @@ def fit(
         display.print_json({key: info[key] for key in ["method", "n_train", "test"]})
     else:
         display.print_fit(info)
-        saved = [output, report] if report and info["test"] else [output]
+        has_page = info["test"] or info["learned_from"] == "none"
+        saved = [output, report] if report and has_page else [output]
         print(f"\nSaved {' and '.join(map(display.printable, saved))}")
 
 
@@ -259,7 +261,7 @@ def report(
     items: Items = None,
     **reading: Any,
 ) -> None:
-    """Draw one page on how a model does on examples that it has not seen."""
+    """Draw one page on how a model does on unseen examples, or with no supervision on items."""
     check_not_an_input(output, model, data, items)
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Drawing"):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Floats, Ints, Labels
@@ -162,7 +161,7 @@ def _labelled(fitted: FittedModel, vectors: Floats) -> _Labelled:
         by_class = partial(_by_class, fitted, found)
         return _Labelled(fitted.classes[codes], found.of(codes), codes, by_class)
     tags, chances = fitted.pipeline.predict_tags(vectors)
-    all_right = np.where(tags.marks.toarray(), chances, 1 - chances).prod(axis=1)
+    all_right = tags.chance_of_all_right(chances)
     by_tag = partial(pd.DataFrame, chances, columns=tags.names)
     return _Labelled(tags.as_text(), all_right, chances.argmax(axis=1), by_tag)
 

@@ -36,8 +36,9 @@ from marginlearn.model.reporting.info import describe, describe_result
 from marginlearn.model.selection.candidates import Candidates
 from marginlearn.model.serialization.file import read_model, write_model
 from marginlearn.model.state.fitted import FittedModel, Result
+from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.supervision import task_for
-from marginlearn.model.supervision.protocol import Evaluation
+from marginlearn.model.supervision.protocol import Dataset, Evaluation
 from marginlearn.model.supervision.reading import Columns
 from marginlearn.storage._locking import Origin, locked
 
@@ -170,7 +171,8 @@ class Model:
             Rows to score on. Without them a part of ``data`` is held out, and the model is then
             fitted again on everything.
         report : path
-            Where to write the page that ``report`` would, for the rows that are scored.
+            Where to write the page that ``report`` would, for the rows that are scored. With no
+            supervision and no ``test``, it is on the stored items.
         text, image : str or list of str
             Columns of free text, and of paths of images.
         prompt, query_prompt : str
@@ -252,9 +254,9 @@ class Model:
             fitted, evaluation = fit.run(train, test, report is not None)
             with self._lock:
                 self._state, self._origin = fitted, None
-            if report is not None and evaluation and fitted.result:
+            if report is not None and (fitted.result or not train.supervision.is_supervised):
                 advance("drawing the report")
-                _write_report(fitted, evaluation, fitted.result, report)
+                _write_report(report, fitted, evaluation, fitted.result)
             elif report is not None:
                 warnings.warn(
                     f"No rows could be held out, so there is no report; pass {option('test')}.",
@@ -494,7 +496,8 @@ class Model:
         """
         keywords = {"label": label, "target": target, "tags": tags, "pair": pair, "same": same}
         keywords |= {"score": score, "triplet": triplet}
-        evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
+        test = _reading.read_for_scoring(fitted := self._fitted, data, items, keywords, reading)
+        evaluation = _evaluate(fitted, test)
         if not summary:
             return _evaluating.scores_of(evaluation)
         result = _evaluating.summarise(evaluation, "test", fitted.seed)
@@ -515,13 +518,24 @@ class Model:
         items: Any = None,
         **reading: Unpack[ReadOptions],
     ) -> None:
-        """Write one HTML page on how the model does on examples that ``evaluate`` would take."""
+        """Write one HTML page on how the model does on examples that ``evaluate`` would take.
+
+        A model with no supervision also takes items, and shows their clusters, neighbours,
+        duplicates and outliers.
+        """
         check_writable(output)
         keywords = {"label": label, "target": target, "tags": tags, "pair": pair, "same": same}
         keywords |= {"score": score, "triplet": triplet}
-        evaluation = _evaluate(fitted := self._fitted, data, items, keywords, reading)
-        result = _evaluating.summarise(evaluation, "test", fitted.seed)
-        _write_report(fitted, evaluation, result, output)
+        fitted = self._fitted
+        test = _reading.read_for_scoring(fitted, data, items, keywords, reading, for_report=True)
+        with start_workers(None):
+            if test.supervision.is_supervised:
+                found = _evaluate(fitted, test)
+                result = _evaluating.summarise(found, "test", fitted.seed)
+                _write_report(output, fitted, found, result)
+            else:
+                rows = test.encoded(fitted.schema, fitted.pipeline.encoder)
+                _write_report(output, fitted, items=rows)
 
     def add(
         self,
@@ -623,10 +637,7 @@ class Model:
         return self._state
 
 
-def _evaluate(
-    fitted: FittedModel, data: Any, items: Any, keywords: Mapping[str, Any], reading: ReadOptions
-) -> Evaluation:
-    test = _reading.read_for_scoring(fitted, data, items, keywords, reading)
+def _evaluate(fitted: FittedModel, test: Dataset) -> Evaluation:
     with start_workers(None):
         # Only pairs need a threshold, which a model of format 1 would have to calibrate first.
         has_pairs = test.supervision.labelled_pairs() is not None
@@ -634,9 +645,19 @@ def _evaluate(
         return _evaluating.evaluate(fitted.schema, pipeline, fitted.unlearned, test, fitted.seed)
 
 
-def _write_report(fitted: FittedModel, found: Evaluation, result: Result, path: FilePath) -> None:
+def _write_report(
+    path: FilePath,
+    fitted: FittedModel,
+    evaluation: Evaluation | None = None,
+    result: Result | None = None,
+    items: Gallery | None = None,
+) -> None:
+    """Write a page on the scores. Without any, it is on ``items``, or else on the stored ones."""
     # matplotlib and t-SNE take a second to import.
-    from marginlearn.model.reporting.findings import findings
+    from marginlearn.model.reporting import findings
     from marginlearn.report._page import write_page
 
-    write_page(findings(fitted, found, result), Path(path))
+    if evaluation and result:
+        write_page(findings.of_scores(fitted, evaluation, result), Path(path))
+    else:
+        write_page(findings.of_items(fitted, items), Path(path))

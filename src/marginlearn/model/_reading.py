@@ -75,7 +75,12 @@ def read_for_fit(
 
 
 def read_for_scoring(
-    fitted: FittedModel, data: Any, items: Any, keywords: Mapping[str, Any], reading: ReadOptions
+    fitted: FittedModel,
+    data: Any,
+    items: Any,
+    keywords: Mapping[str, Any],
+    reading: ReadOptions,
+    for_report: bool = False,
 ) -> Dataset:
     """Read examples of the kind that the keywords name, by default that of the fit."""
     task = task_for(keywords, items is not None, fitted.task)
@@ -86,7 +91,8 @@ def read_for_scoring(
     if (kind := KINDS[task.kind]).predicts:
         remedy = f"pass {KINDS[fitted.task.kind].usage()} instead"
         require_head(fitted, kind.predicts, kind.usage(), remedy)
-    return kind.read_test(task, table, named, keywords.get(task.kind), Training.of(fitted))
+    read = kind.read_reported if for_report else kind.read_test
+    return read(task, table, named, keywords.get(task.kind), Training.of(fitted))
 
 
 def _examples(schema: Schema, task: Task, data: Any, reading: ReadOptions) -> Table:

@@ -8,9 +8,11 @@ from sklearn.manifold import TSNE
 
 from marginlearn._base.arrays import Floats
 from marginlearn.compute._scatter import reciprocal
-from marginlearn.report._findings import Curve, PairDistances, Regression
+from marginlearn.report._findings import Curve, PairDistances, Regression, Rejection
 
 _BINS = 40
+THUMBNAIL_SIDE = 6.6
+_CELLS = 14  # along a side of the grid of thumbnails
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,33 @@ def map_of(points: Floats) -> list[list[float]]:
     return (50 + 92 * flat * reciprocal(np.ptp(flat, axis=0))).round(1).tolist()
 
 
+def thumbnails(points: list[list[float]], pictured: list[int]) -> dict[int, list[float]]:
+    """Return the corner of a thumbnail for as many of these points as have room.
+
+    Each takes the nearest free cell of a grid, if that is its own or one beside it. So none hides
+    another, and a tight group still shows several.
+    """
+    step, placed = 100 / _CELLS, {}
+    centres = (np.indices((_CELLS, _CELLS)).reshape(2, -1).T + 0.5) * step
+    for place in pictured:
+        gaps = np.hypot(*(centres - points[place]).T)
+        if len(gaps) and gaps.min() < 1.5 * step:
+            placed[place] = (centres[gaps.argmin()] - THUMBNAIL_SIDE / 2).round(1).tolist()
+            centres = np.delete(centres, gaps.argmin(), axis=0)
+    return placed
+
+
+def accuracies(found: Rejection) -> Plot:
+    """Draw the accuracy in per cent against the share rejected, by confidence and by distance."""
+    curves = 100 * np.array([found.by_confidence, found.by_distance])
+    (low, high), most = _range(curves.ravel()), curves.shape[1] - 1
+    xs = np.linspace(0, 100, most + 1)
+    paths = [_path(xs, 100 * (high - each) / (high - low)) for each in curves]
+    return Plot(
+        paths, _ticks(0, most), [each for each in _levels(low, high) if float(each[1]) <= 100]
+    )
+
+
 def histograms(distances: PairDistances) -> Plot:
     """Draw each kind of pair to its own total, so that the rarer one shows."""
     both = np.append(distances.same, distances.different)
@@ -58,7 +87,7 @@ def line_of(curve: Curve) -> Plot:
     low, high, last = losses.min() - room, losses.max() + room, steps.max() or 1
     shown = np.unique(np.linspace(0, len(steps) - 1, 400).round().astype(int))
     path = _path(100 * steps[shown] / last, 100 * (high - losses[shown]) / (high - low))
-    levels = [(round(100 - place, 2), text) for place, text in _ticks(low, high)]
+    levels = _levels(low, high)
     return Plot([path], _ticks(0, last, whole=True), levels)
 
 
@@ -85,7 +114,7 @@ def scatters(found: Regression) -> list[Plot]:
             _path(np.array([0.0, 100.0]), line),
             _path(np.append(across, across[::-1]), edge) if len(band) else "",
         ]
-        levels = [(round(100 - place, 2), text) for place, text in _ticks(low, high)]
+        levels = _levels(low, high)
         plots.append(Plot(paths, _ticks(left, right), levels))
     return plots
 
@@ -95,7 +124,7 @@ def precision_against_recall(precision: Floats, recall: Floats, chosen: int) -> 
     low = min(50, 10 * np.floor(10 * precision[chosen] - 0.5).clip(0))
     is_shown = np.logical_or.accumulate(100 * precision[::-1] >= low)[::-1]
     xs, ys = 100 * recall, (100 * (100 - 100 * precision) / (100 - low)).clip(0, 100)
-    levels = [(round(100 - place, 2), text) for place, text in _ticks(low, 100)]
+    levels = _levels(low, 100)
     paths = [_path(xs[is_shown], ys[is_shown]), f"M{xs[chosen]:.2f} {ys[chosen]:.2f}h0"]
     return Plot(paths, _ticks(0, 100), levels)
 
@@ -114,3 +143,7 @@ def _ticks(low: float, high: float, whole: bool = False) -> list[tuple[float, st
     return [
         (round(100 * (v - low) / (high - low), 2), f"{v:g}") for v in values if low <= v <= high
     ]
+
+
+def _levels(low: float, high: float) -> list[tuple[float, str]]:
+    return [(round(100 - place, 2), text) for place, text in _ticks(low, high)]

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -12,26 +13,29 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from marginlearn._base.errors import counted
 from marginlearn._base.files import atomic_write
 from marginlearn.report import _charts as charts
-from marginlearn.report._findings import Findings
+from marginlearn.report._findings import Findings, clipped
 
 
 def write_page(findings: Findings, path: Path) -> None:
-    script = _source("page.js")
-    sample = findings.sample
-    spaces = [sample.before, sample.after][: 1 + findings.is_learned] if sample else []
+    script, sample = _source("page.js"), findings.sample
     mapped = [findings.items[item] for item in sample.items] if sample else []
-    labels = sorted({item.label for item in mapped} - {""})
+    spaces, groups = (sample.spaces, sample.groups) if sample else ({}, [])
+    maps = {title: charts.map_of(points) for title, points in spaces.items()}
+    pictured = [place for place, item in enumerate(mapped) if item.image]
     render(
         "page.html",
         path,
         **vars(findings),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        maps=[*map(charts.map_of, spaces)],
-        colours={label: number for number, label in enumerate(labels)},
+        maps=maps,
+        thumbnails={title: charts.thumbnails(each, pictured) for title, each in maps.items()},
+        thumbnail_side=charts.THUMBNAIL_SIDE,
+        colours={group: number for number, group in enumerate(sorted(set(groups), key=_naturally))},
         mapped=[*map(asdict, mapped)],
-        histograms=[charts.histograms(each) for each in findings.distances or []],
+        histograms={title: charts.histograms(each) for title, each in findings.distances.items()},
         scatters=findings.regression and charts.scatters(findings.regression),
+        accuracies=findings.rejection and charts.accuracies(findings.rejection),
         line=findings.curve and charts.line_of(findings.curve),
     )
 
@@ -46,10 +50,15 @@ def render(template: str, path: Path, /, **values: Any) -> None:
         lstrip_blocks=True,
     )
     page = environment.get_template(template).render(
-        **values, style=_source("page.css"), counted=counted
+        **values, style=_source("page.css"), counted=counted, clipped=clipped
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))
+
+
+def _naturally(name: str) -> str:
+    """Sort "s2" before "s10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _source(name: str) -> str:

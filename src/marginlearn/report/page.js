@@ -8,6 +8,8 @@ const REACH = 24; // pixels, so that a finger can hit a dot
 function nearestDot(event) {
   const map = event.target.closest("svg.map");
   if (!map) return -1;
+  const thumbnail = event.target.closest("[data-place]");
+  if (thumbnail) return Number(thumbnail.dataset.place);
   const box = map.getBoundingClientRect();
   const gaps = dots[maps.indexOf(map)].map((dot) =>
     Math.hypot(
@@ -25,6 +27,7 @@ function show(event) {
   tip.hidden = number < 0;
   if (tip.hidden) return;
   dots.forEach((each) => each[number].classList.add("lit"));
+  document.querySelectorAll(`[data-place="${number}"] rect`).forEach((each) => each.classList.add("lit"));
   const item = items[number];
   const image = tip.querySelector("img");
   image.hidden = !item.image;

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
-from marginlearn._base.arrays import Ints, Labels
+from marginlearn._base.arrays import Floats, Ints, Labels
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class TagSets:
         """Write each item's tags in one cell."""
         rows = np.split(self.names[self.marks.indices], self.marks.indptr[1:])[:-1]
         return np.array([*map(";".join, rows)], object)
+
+    def chance_of_all_right(self, chances: Floats) -> Floats:
+        """Return each item's chance that no tag is wrong or missing, from those of all names."""
+        return np.where(self.marks.toarray(), chances, 1 - chances).prod(axis=1)
 
     def take(self, rows: Ints) -> Self:
         """Return these items, and keep all the names, so that the columns stay in place."""

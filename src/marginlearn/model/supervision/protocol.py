@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
 from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import option
@@ -19,6 +20,7 @@ from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.state.tag_sets import TagSets
 from marginlearn.model.supervision.folds import Fold
 from marginlearn.model.supervision.reading import Columns, Items, Training
+from marginlearn.retrieval._index import Queries
 
 # A class is rare if the others are, on average, over this many times as large.
 RARITY = 4
@@ -163,6 +165,13 @@ class Supervision(Protocol):
         """Read examples to score on. ``values``, if given, replace the task's column."""
 
     @classmethod
+    def read_reported(
+        cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
+    ) -> Dataset:
+        """Read what a report is on: examples to score, or items with no supervision."""
+        return cls.read_test(task, table, items, values, training)
+
+    @classmethod
     def read_added(cls, fitted: FittedModel, table: Table, label: Any, id: Any) -> Dataset | Items:
         """Read items for the gallery, and what it stores of them, which ``label`` may give."""
         return Items.read(fitted.schema, table, fitted.schema.read_ids(table, id))
@@ -213,6 +222,14 @@ class Supervision(Protocol):
     def labelled_pairs(self) -> tuple[Ints, Bools] | None:
         """Return pairs of items and whether each is the same, if the examples say so."""
         return None
+
+    def answered_queries(self) -> tuple[pd.DataFrame, Labels, Any] | None:
+        """Return queries, their names and a CSR matrix of their grades for the items, if any."""
+        return None
+
+    def rankers(self, pipeline: Pipeline) -> dict[str, Queries]:
+        """Return those queries as the "model" ranks by them, and as each unlearned way does."""
+        return {}
 
     def evaluate(
         self,

@@ -150,6 +150,9 @@ class Relevance(Supervision):
     def quality(self, values: Floats, queries: Ints) -> Score:
         return mean(values)
 
+    def answered_queries(self) -> tuple[pd.DataFrame, Labels, Any]:
+        return self.frame, self.names, self.grades
+
     def rankers(self, pipeline: Pipeline) -> dict[str, Queries]:
         """Return the queries as the "model" ranks by them, and as each unlearned way does."""
         plain = pipeline.queries(self.frame)

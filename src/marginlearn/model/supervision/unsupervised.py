@@ -14,6 +14,7 @@ from marginlearn.model.supervision.folds import Fold
 from marginlearn.model.supervision.protocol import Dataset, Supervision
 from marginlearn.model.supervision.reading import (
     Columns,
+    Items,
     Training,
     read_collection,
     refuse_items,
@@ -61,13 +62,28 @@ class Unsupervised(Supervision):
         cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
     ) -> Dataset:
         """Read queries and their answers. Rows like the stored ones call for labels."""
-        has_features = table.holds_vectors or all(map(table.find, training.schema.features))
-        if (has_features or table.is_listing) and not table.find(QUERY):
+        if _holds_items(table, training.schema):
             raise InputError(lack_of_labels(table))
         return Relevance.read_test(Task(Relevance.name), table, items, values, training)
+
+    @classmethod
+    def read_reported(
+        cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
+    ) -> Dataset:
+        if not _holds_items(table, schema := training.schema):
+            return cls.read_test(task, table, items, values, training)
+        refuse_items(items)
+        read = Items.read(schema, table, schema.read_ids(table, None))
+        return Dataset(read, cls(task, len(read.ids)))
 
     def take(self, examples: Ints) -> tuple[Self, Ints]:
         return replace(self, n_rows=len(examples)), examples
 
     def split(self, seed: int, open_set: bool) -> list[Fold]:
         return []
+
+
+def _holds_items(table: Table, schema: Schema) -> bool:
+    """Tell rows like the stored ones from queries and their answers."""
+    has_features = table.holds_vectors or all(map(table.find, schema.features))
+    return (has_features or table.is_listing) and not table.find(QUERY)
