@@ -30,7 +30,8 @@ def learned():
 def test_a_file_of_one_text_a_line_is_enough(run, tmp_path):
     (tmp_path / "notes.txt").write_text("\n".join(DOCUMENTS["text"]))
     fitted = run("fit", "notes.txt", "--encoder", "tfidf", "-o", "m")
-    assert (fitted.err, fitted.out.count("no supervision")) == ("", 1)
+    assert fitted.err == "Warning: Read each line of notes.txt as one text.\n"
+    assert fitted.out.count("no supervision") == 1
     found = run("search", "m", "--query", DOCUMENTS["text"][7][:6], "-k", 1, "--show", "text")
     assert found.out.splitlines()[1].split(",")[2::3] == ["7", DOCUMENTS["text"][7]]
     assert "use search, audit or cluster" in run("predict", "m", "notes.txt").err
@@ -57,12 +58,14 @@ def test_a_code_finds_its_document_among_codes_that_look_alike(query):
 def test_an_error_message_finds_the_document_that_has_it_word_for_word():
     texts = ["server not connect could to", "to connect could not server, could not"]
     texts.append(" ".join([*made_up_words(60), "Could not connect\nto server:", "and so on"]))
-    assert fit(texts).search(query="could not connect to server", k=1)["id"].item() == 2
+    model = fit([*texts, "Could not connect to the server", *DOCUMENTS["text"]])
+    assert model.search(query="could not connect to server", k=1)["id"].item() == 2
 
 
 def test_a_long_document_is_found_by_a_passage_at_its_end():
     long = " ".join([*made_up_words(3000), "the otter swims upstream."])
-    model = fit(["an otter", "upstream is far", long])
+    short = [" ".join([*made_up_words(150, n), word]) for n, word in [(1, "otter"), (2, "swims")]]
+    model = fit([*short, long])
     found = model.search(query="otter swims", k=3, show="passage")
     assert found["id"].tolist()[0] == 2
     assert sorted(found["id"]) == [0, 1, 2]
@@ -137,7 +140,7 @@ def test_like_leaves_out_the_item_itself_and_keeps_its_copies(items):
     model = Model(encoder="tfidf" if isinstance(items, list) else None).fit(items)
     assert model.search(like=[3, "0"], k=2)["id"].tolist() == [0, 1, 1, 2]
     assert model.search(like=1, k=9)["id"].tolist() == [0, 2, 3, 4]
-    with pytest.raises(InputError, match="no item with the id 7"):
+    with pytest.raises(InputError, match="no item with the id '7'"):
         model.search(like=7)
 
 
@@ -208,7 +211,7 @@ def test_clicks_that_name_nothing_are_left_out_with_a_warning_each(run, tmp_path
     assert found.err.splitlines() == [
         "Warning: Column 'position' of clicks.csv is not used; if it says how well an item answers, name it grade.",
         "Warning: Left out 1 row whose id is not among those of docs.csv: 'gone' in row 2 of clicks.csv.",
-        "Warning: Left out 2 rows with no query or no id: rows 3 and 4 of clicks.csv.",
+        "Warning: Left out 2 rows with no query or no id: rows 3, 4 of clicks.csv.",
     ]
 
 

@@ -15,7 +15,8 @@ from marginlearn._base.arrays import Ints
 from marginlearn.retrieval._bm25 import Bm25
 from marginlearn.retrieval._terms import codes_of, words_of
 
-_FOR_CODES, _FOR_PHRASE = 0.5, 0.75
+_FOR_CODES = 0.5
+_LEFT_BY_PHRASE = 0.75  # over its number of words, since a longer one is less likely by chance
 _SHORTEST_PHRASE = 3  # words, unless one is a code
 # What more items have than this identifies none of them.
 _MOST_ITEMS = 200
@@ -44,8 +45,9 @@ def exact_discounts(
         passages, phrase = bm25.having_all(words), _phrase(words)
         if len(items := np.unique(owners[passages])) <= _MOST_ITEMS:
             having = {item for item in items.tolist() if phrase in phrase_of(item)}
+            share = 1 - _LEFT_BY_PHRASE / max(len(words), _SHORTEST_PHRASE)
             for passage in (each for each in passages.tolist() if owners[each] in having):
-                left[passage] = left.get(passage, 1) * (1 - _FOR_PHRASE / len(having))
+                left[passage] = left.get(passage, 1) * (1 - share / len(having))
         return left
 
     rows = [*map(left_of, queries)]
