@@ -36,12 +36,16 @@ installs: ## Run the jobs in clean installs, FROM="wheel git" or FROM=lowest
 	for mode in $(FROM); do $(PYTHON) checks/install.py $$mode --torch "$(TORCH)" || exit; done
 
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)" catboost xrfm
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)" catboost xrfm bm25s PyStemmer cleanlab
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
 	.venv/bin/python benchmarks/budget.py --data "$(DATA)"
 	.venv/bin/python benchmarks/tables.py --data "$(DATA)"
 	.venv/bin/python benchmarks/linking.py --data "$(DATA)"
+	.venv/bin/python benchmarks/search.py --data "$(DATA)"
+	.venv/bin/python benchmarks/clustering.py --data "$(DATA)"
+	.venv/bin/python benchmarks/audit.py --data "$(DATA)"
+	.venv/bin/python benchmarks/rejecting.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +

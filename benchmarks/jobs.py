@@ -38,6 +38,7 @@ def fit(job: str, data: Any, test: Any, *flags: Any) -> Row:
 def scored(job: str, scores: dict[str, Any]) -> Row:
     is_of_classes = "per_class" in scores
     shown = ["accuracy", "map_at_r"] if is_of_classes else ["roc_auc", "accuracy", "f1", "spearman"]
+    shown += ["micro_f1"]
     model, unlearned = (
         ", ".join(f"{name} {value:.2%}" for name, value in scores[side].items() if name in shown)
         for side in ("model", "best_unlearned")
@@ -103,6 +104,12 @@ def pairs(data: Path) -> Iterator[Row]:
         yield fit(job, data / name / "train.csv", data / name / "test.csv", *flags)
 
 
+def tags(data: Path) -> Iterator[Row]:
+    train, test = data / "nlupp" / "train.csv", data / "nlupp" / "test.csv"
+    for job, flags in {"NLU++": [], "NLU++, `--method logistic`": ["--method", "logistic"]}.items():
+        yield fit(job, train, test, "--tags", "tags", "--text", "text", *flags)
+
+
 def faces(data: Path) -> Iterator[Row]:
     with tarfile.open(data / "orl" / "orl.tar.gz") as archive:
         for person, number in np.ndindex(40, 10):
@@ -128,7 +135,7 @@ def letter(data: Path) -> Iterator[Row]:
     )
 
 
-JOBS = {job.__name__: job for job in [letter, banking, banking_open, banking_tfidf, pairs, faces]}
+JOBS = {job.__name__: job for job in [letter, banking, banking_open, banking_tfidf, tags, pairs, faces]}
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from samples import catalogues, customers, draw_shapes, signal_among_noise, tickets
+from samples import catalogues, customers, draw_shapes, shop, signal_among_noise, tagged, tickets
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -166,10 +166,17 @@ def write_texts_and_images():
 
 
 def write_records():
-    shop, supplier, matches = catalogues(45)
-    tables = {"shop": shop, "supplier": supplier, "january": shop[:5]}
+    own, supplier, matches = catalogues(45)
+    tables = {"shop": own, "supplier": supplier, "january": own[:5]}
     tables |= {"customers": customers(30, 10)[0], "known": pd.DataFrame(sorted(matches)[:5])}
     for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+
+
+def write_clicks_and_tags():
+    products, clicks = shop(12)
+    tables = {"products": products, "clicks": clicks[::2], "later-clicks": clicks[1::2]}
+    for name, table in (tables | {"tagged": tagged(60)}).items():
         table.to_csv(f"{name}.csv", index=False)
 
 
@@ -182,6 +189,8 @@ def test_commands_run(page, run):
         write_texts_and_images()
     if page.name == "linking.md":
         write_records()
+    if page.name in ("search.md", "tags.md"):
+        write_clicks_and_tags()
     for command in commands(page):
         outcome = run(*command)
         assert (outcome.status, outcome.err) == (0, "")
