@@ -135,7 +135,9 @@ def letter(data: Path) -> Iterator[Row]:
     )
 
 
-JOBS = {job.__name__: job for job in [letter, banking, banking_open, banking_tfidf, tags, pairs, faces]}
+JOBS = {
+    job.__name__: job for job in [letter, banking, banking_open, banking_tfidf, tags, pairs, faces]
+}
 
 
 def main() -> None:

@@ -81,6 +81,7 @@ class Suspects:
     listed: list[Suspect]
     count: int
     n_checked: int
+    least_chance: float  # of those that are counted
 
 
 @dataclass(frozen=True)

@@ -172,6 +172,10 @@ def headline(fitted: FittedModel, result: Result) -> str:
         return f"The model is worse than an unlearned candidate on {named(_LOSS)}."
     if fitted.metric == BASELINE and not fitted.pipeline.predicts_by_metric:
         return "No distance was learned."
+    if fitted.pipeline.predictor and not fitted.pipeline.predicts_by_metric:
+        return "The predictions use no learned distance."
+    if all(gain.judgement == _EQUAL for gain in gains(result)):
+        return "The model scores the same as the best unlearned candidate."
     if not any(gain.interval for gain in gains(result)):
         return "The examples are too few to tell the model from the unlearned candidates."
     return "The model is not clearly better than the best unlearned candidate."

@@ -31,7 +31,7 @@ def of_scores(fitted: FittedModel, evaluation: Evaluation, result: Result) -> sh
         scored=sentences.scored(result),
         items=catalog.items,
         is_learned=pipeline.metric is not None,
-        scores=[vars(gain) for gain in sentences.gains(result)],
+        scores=_score_cards(result),
         cautions=sentences.cautions(fitted, result),
         choice=sentences.choice(fitted),
         curve=training_curve(pipeline),
@@ -60,3 +60,15 @@ def of_items(fitted: FittedModel, items: Gallery | None = None) -> shown.Finding
         searches=found.searches(),
     )
     return collection.with_parts(page, found)
+
+
+def _score_cards(result: Result) -> list[dict[str, str | None]]:
+    """Add the baseline's score where the rival's, being the model's own, says nothing."""
+    cards, scores = [], result.scores
+    for key, gain in zip(result.gains, sentences.gains(result), strict=True):
+        own, baseline = scores["model"][key], scores["baseline"][key]
+        is_own_rival = own == scores["best_unlearned"][key] and own != baseline
+        cards.append(
+            vars(gain) | {"baseline": sentences.formatted(key, baseline) if is_own_rival else None}
+        )
+    return cards

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from marginlearn._base.arrays import Floats
 from marginlearn.data import Encoder, Schema
 from marginlearn.model.reporting import sentences
@@ -17,10 +19,17 @@ class Catalog:
     encoder: Encoder
     items: list[shown.Item] = field(default_factory=list)
 
-    def add(self, gallery: Gallery, row: int, label: str | None = None) -> int:
-        """List a row, by default under its own label, and return its place."""
+    def add(
+        self, gallery: Gallery, row: int, label: str | None = None, offset: Floats | None = None
+    ) -> int:
+        """List a row, by default under its own label, and return its place.
+
+        A table's row shows its first few columns, or those in which an ``offset`` is largest.
+        """
         previews = {kind: each[row] for kind, each in gallery.previews.items()}
-        text = previews.get("text") or ("" if previews else self._described(gallery.vectors[row]))
+        text = previews.get("text") or (
+            "" if previews else self._described(gallery.vectors[row], offset)
+        )
         label = label_of(gallery, row) if label is None else label
         return self.add_item(str(gallery.ids[row]), label, text, previews.get("image", ""))
 
@@ -29,10 +38,13 @@ class Catalog:
         self.items.append(shown.Item(id, label, text, image))
         return len(self.items) - 1
 
-    def _described(self, vector: Floats) -> str:
-        """Read a table's first few numbers and categories back from their vector."""
+    def _described(self, vector: Floats, offset: Floats | None) -> str:
+        """Read a table's numbers and categories back from their vector."""
         schema, spans, cells = self.schema, self.encoder.spans(), []
-        for name in [*schema.features][:_DESCRIBED] if schema.array_width is None else []:
+        names = [*schema.features] if schema.array_width is None else []
+        if offset is not None:
+            names.sort(key=lambda name: -np.square(offset[spans[name]]).sum())
+        for name in names[:_DESCRIBED]:
             is_plain = schema.features[name] in ("number", "category")
             if is_plain and (value := self.encoder.table.describe(name, vector[spans[name]])):
                 cells.append(f"{name} {value}")

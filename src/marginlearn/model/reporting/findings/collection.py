@@ -76,7 +76,11 @@ class Collection:
                 each["cluster"],
                 each["size"],
                 each.get("words", []),
-                self.catalog.add(self.items, each["typical"]),
+                self.catalog.add(
+                    self.items,
+                    each["typical"],
+                    offset=self._offset(self._clusters == each["cluster"]),
+                ),
             )
             for each in self._summary[:_LISTED_CLUSTERS]
         ]
@@ -121,11 +125,25 @@ class Collection:
         except TooLittleDataError:
             return []
         firsts = np.flatnonzero(self._kept == np.arange(len(items)))  # Copies would fill the list.
-        return [
-            shown.Outlier(add(items, row), found.scores[row], add(stored, found.nearest[row]))
-            for row in firsts[np.argsort(-found.scores[firsts], kind="stable")[:LISTED]]
-            if found.scores[row] > _LEAST_OUTLIER_SCORE
-        ]
+        rows, listed = firsts[np.argsort(-found.scores[firsts], kind="stable")[:LISTED]], []
+        for row in rows[found.scores[rows] > _LEAST_OUTLIER_SCORE]:
+            offset = self._offset([row])
+            own, nearest = (
+                add(items, row, offset=offset),
+                add(stored, found.nearest[row], offset=offset),
+            )
+            listed.append(shown.Outlier(own, found.scores[row], nearest))
+        return listed
+
+    def _offset(self, rows: Any) -> Floats | None:
+        """Say how these rows of a table differ from the usual one. Hashed columns cannot."""
+        if self.fitted.pipeline.encoder.is_sparse:
+            return None
+        return self._points[rows].mean(axis=0) - self._centre
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return self.fitted.stored.spaces.embeddings.mean(axis=0)
 
     @property
     def _stored(self) -> Gallery:

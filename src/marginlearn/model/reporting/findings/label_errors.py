@@ -11,7 +11,7 @@ from marginlearn.model.state.gallery import Gallery
 from marginlearn.report import _findings as shown
 
 _CHECKED_ROWS = 20_000
-_LEAST_CHANCE = 0.5
+_LEAST_CHANCE = 0.25
 
 
 def suspects(scored: Scored) -> shown.Suspects | None:
@@ -36,7 +36,7 @@ def suspects(scored: Scored) -> shown.Suspects | None:
         witness = members[np.square(offsets).sum(axis=1).argmin()]
         source = "stored row" if place < len(old) else "scored row"
         listed.append(shown.Suspect(item(place), source, found.scores[place], item(witness)))
-    return shown.Suspects(listed, len(likely), len(rows)) if listed else None
+    return shown.Suspects(listed, len(likely), len(rows), _LEAST_CHANCE) if listed else None
 
 
 def _drawn(scored: Scored, rows: Ints) -> Ints:

@@ -16,7 +16,7 @@ _HITS, _MISSED = 5, 3
 _DEPTH = 1000
 _ORDERED_BY = "ndcg_at_10"
 _TITLES = {"model": "This model", "baseline": "Baseline: the embedding alone"}
-_TITLES |= {"hybrid search": "Words and embedding, unlearned", "BM25": "BM25: the words alone"}
+_TITLES |= {"hybrid search": "Hybrid search, unlearned", "BM25": "BM25: the words alone"}
 
 
 def with_parts(page: shown.Findings, scored: Scored) -> shown.Findings:
