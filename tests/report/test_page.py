@@ -135,7 +135,7 @@ def test_a_tables_page_has_every_part_and_finds_what_was_planted(browser, tmp_pa
         assert len(suspects) < 8
         audited = model.audit(test, "labels")
         assert [s.split()[2] for s in suspects if "scored" in s] == [
-            str(id) for id in audited["id"][audited["score"] > 0.25]
+            str(id) for id in audited["id"][audited["score"] > 0.1]
         ]
         answers = model.predict(test)
         assert cells(page, "#classes") == by_label(
@@ -217,7 +217,7 @@ def test_a_page_of_tags_has_scikit_learns_scores_and_the_worst_rows(browser, tmp
     )
     n_errors, thresholds = (truth != found).sum(axis=1), model.info()["thresholds"]
     with opened(browser, tmp_path / "r.html") as page:
-        assert page.inner_text("h1") == "The predictions use no learned distance."
+        assert page.inner_text("h1") == "No distance was learned."
         assert cells(page, "#classes") == {
             name: [*scores, f"{thresholds[name]:.2f}"]
             for name, scores in by_label(truth, found, names).items()
@@ -237,7 +237,7 @@ def test_a_page_of_tags_has_scikit_learns_scores_and_the_worst_rows(browser, tmp
             assert cells(page, "#rejection")[share][::2] == expected
 
 
-@pytest.mark.parametrize("learns", [False, True])
+@pytest.mark.parametrize("learns", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_page_of_queries_shows_what_search_finds(browser, tmp_path, learns):
     documents, clicks = shop(20)
     test, options = shop(20, seed=1)[1][::5], {"relevant": clicks} if learns else {}
@@ -292,6 +292,7 @@ def test_a_page_with_no_supervision_agrees_with_cluster_and_audit(browser, run, 
         assert found == model.search(like=int(query), k=3)["id"].astype(str).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("texts", [["one text"], ["the same"] * 3])
 def test_one_distinct_item_gives_a_page_with_no_empty_part(browser, tmp_path, texts):
     Model(encoder="tfidf").fit(texts, report=tmp_path / "r.html")
@@ -307,7 +308,7 @@ def test_users_text_stays_text_on_the_other_kinds_of_page(browser, tmp_path, kin
     table = (
         tickets(30).map(lambda cell: cell + HOSTILE).assign(id=[f"{n}{HOSTILE}" for n in range(30)])
     )
-    table.loc[29, "message"], path = table["message"][0], tmp_path / "r.html"
+    table.iloc[29, :2], path = table.iloc[0, :2], tmp_path / "r.html"
     options = {"text": "message", "id": "id", "report": path}
     if kind == "tags":
         test, parts = (

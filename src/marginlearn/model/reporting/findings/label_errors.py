@@ -11,7 +11,7 @@ from marginlearn.model.state.gallery import Gallery
 from marginlearn.report import _findings as shown
 
 _CHECKED_ROWS = 20_000
-_LEAST_CHANCE = 0.25
+_LEAST_CHANCE = 0.1
 
 
 def suspects(scored: Scored) -> shown.Suspects | None:
