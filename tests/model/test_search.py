@@ -201,6 +201,13 @@ def test_the_columns_of_clicks_are_found_by_name_or_order(plain, names):
     assert plain.evaluate(renamed.set_axis(names, axis=1)) == plain.evaluate(CLICKS)
 
 
+@pytest.mark.parametrize("spelling", ["{}.0", "{}"])
+def test_a_clicked_id_is_found_as_pandas_or_a_spreadsheet_rewrote_it(plain, spelling):
+    model = fit(DOCUMENTS.assign(id=[f"{number:03}" for number in range(40)]))
+    clicks = CLICKS.assign(id=[spelling.format(id[1:]) for id in CLICKS["id"]])
+    assert model.evaluate(clicks) == plain.evaluate(CLICKS)
+
+
 def test_clicks_that_name_nothing_are_left_out_with_a_warning_each(run, tmp_path):
     faulty = pd.DataFrame({"query": ["lost", "", "idle"], "id": ["gone", "p1", ""]})
     pd.concat([faulty, CLICKS[::5]]).assign(position=3).to_csv(tmp_path / "clicks.csv", index=False)

@@ -128,6 +128,13 @@ def test_a_tag_seen_once_or_never_gets_a_warning():
     assert scores["per_class"]["new"] == {"precision": 0, "recall": 0, "n": 9}
 
 
+def test_tags_in_another_case_are_the_same_tags():
+    table = read_table(pd.DataFrame({"x": 1, "tags": ["RED;3.1", "red;3.10", "red;Red"]}), {})
+    with pytest.warns(UserWarning, match="Took the tags 'RED', 'Red' for 'red', 'red'"):
+        found = read_tags(table, "tags")
+    assert [{*row} for row in found] == [{"red", "3.1"}, {"red", "3.10"}, {"red"}]
+
+
 def test_a_label_that_holds_lists_gets_a_warning_that_names_tags():
     table = tagged(120).query("tags in ['big', 'red', 'big;red']")
     with pytest.warns(UserWarning, match="such as 'big;red' look like lists.*use tags="):

@@ -10,7 +10,7 @@ import pandas as pd
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, counted, listed, option, quoted
 from marginlearn.data.columns.cells import named_cells
-from marginlearn.data.dataset.labels import are_blank, as_table, as_text, positions_of
+from marginlearn.data.dataset.labels import are_blank, as_table, as_text, positions_of, respelled
 from marginlearn.data.dataset.pairs import read_grades
 from marginlearn.data.formats.table import Table
 
@@ -84,7 +84,11 @@ def read_clicks(table: Table, columns: ClickColumns, ids: Labels, where: str) ->
     """Leave out rows with a grade of 0 or less, and with a warning those that name nothing."""
     items = positions_of(table.frame[columns.id], ids)
     has_query, has_id = (~are_blank(table.frame[name]) for name in (columns.query, columns.id))
-    is_unknown = has_id & (items < 0)
+    if (is_unknown := has_id & (items < 0)).any():
+        # Beside a blank, pandas writes 7 as 7.0; and a spreadsheet writes 007 as 7.
+        cells = as_text(table.frame[columns.id][is_unknown])
+        items[is_unknown] = positions_of(respelled(cells, as_text(ids)), ids)
+        is_unknown &= items < 0
     if is_unknown.any() and (items < 0).all():
         raise InputError(
             f"None of the ids in column {quoted(columns.id)} of {table.source} "

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from marginlearn._base.arrays import Labels, as_array
-from marginlearn._base.errors import InputError, counted, option, quoted
-from marginlearn.data.columns.cells import is_blank
+from marginlearn._base.errors import InputError, counted, listed, option, quoted
+from marginlearn.data.columns.cells import category_text, is_blank
 from marginlearn.data.dataset.labels import as_text, is_name
 from marginlearn.data.formats.objects import as_column
 from marginlearn.data.formats.table import Table
@@ -34,7 +34,7 @@ def read_tags(table: Table, given: Any, known: Collection[str] = ()) -> list[Lab
             "give a column's name, or the tags of each row."
         )
     rows = _split(cells.tolist(), set(known))
-    texts = as_text(pd.Series([tag for row in rows for tag in row], dtype=object))
+    texts = _in_one_case(as_text(pd.Series([tag for row in rows for tag in row], dtype=object)))
     return [row[row != ""] for row in np.split(texts, np.cumsum([*map(len, rows)])[:-1])]
 
 
@@ -62,6 +62,19 @@ def warn_if_tags(column: pd.Series) -> None:
             f"list is taken as one class; for several labels a row, use {option('tags')} instead.",
             stacklevel=2,
         )
+
+
+def _in_one_case(tags: Labels) -> Labels:
+    """Give tags that differ only in letter case their commonest spelling."""
+    spellings = pd.Series(pd.Series(tags, dtype=object).value_counts().index, dtype=object)
+    usual = spellings.groupby(category_text(spellings)).transform("first")
+    if (is_rarer := usual != spellings).any():
+        warnings.warn(
+            f"Took the tags {listed(spellings[is_rarer])} for {listed(usual[is_rarer])}; "
+            "if they are different, spell them so.",
+            stacklevel=2,
+        )
+    return usual.to_numpy(object)[pd.Index(spellings).get_indexer(tags)]
 
 
 def _hashable(cell: Any) -> Any:
