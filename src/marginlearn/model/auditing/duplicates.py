@@ -16,7 +16,7 @@ from scipy.sparse import coo_array, issparse
 from scipy.sparse.csgraph import connected_components
 
 from marginlearn._base.arrays import Floats, Ints, Labels
-from marginlearn.data import fold
+from marginlearn._base.text import fold
 from marginlearn.model._spaces import dense
 from marginlearn.model.auditing.copies import distinct_rows, pair_distances
 from marginlearn.model.auditing.neighbors import nearest
