@@ -251,7 +251,7 @@ def test_a_huge_group_of_copies_takes_little_memory(purpose):
         ({}, "Say what to look for: pass for_= with labels, duplicates, outliers or next"),
         ({"for_": "label"}, "for_ cannot be 'label'. Did you mean 'labels'"),
         ({"for_": "labels", "label": "kind"}, "leave it out"),
-        ({"for_": "next"}, "Every stored item has a label; give data"),
+        ({"for_": "next"}, "Every stored item counts as labelled; give data"),
         ({"for_": "labels", "data": np.zeros((2, 6))}, "needs them too: pass label="),
         ({"for_": "labels", "data": np.zeros((1, 6)), "label": [None]}, "none to check"),
     ],

@@ -21,7 +21,7 @@ from marginlearn.model.auditing.copies import copies_in, distinct_rows, stacked
 from marginlearn.model.auditing.duplicates import find_duplicates
 from marginlearn.model.auditing.labels import find_label_errors
 from marginlearn.model.auditing.outliers import find_outliers
-from marginlearn.model.methods.heads import CLASSES
+from marginlearn.model.methods.heads import CLASSES, NUMBERS, TAGS
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery, join
 from marginlearn.model.supervision import KINDS
@@ -55,6 +55,11 @@ class _Request:
         """Encode the rows that have a label, and return their classes in the user's type too."""
         fitted, schema = self.fitted, self.fitted.schema
         table = read_table(self.data, self.reading, schema.features)
+        if self.label is None and not table.is_listing and schema.label_in(table) is None:
+            raise InputError(
+                f"The model was given its {fitted.pipeline.predicts} as values, so {table.source} "
+                f"needs them too: pass {option('label')}."
+            )
         # As for `add`, a class that the model lacks is no mistake in the reading.
         read = KINDS[fitted.task.kind].read_added(fitted, table, from_file(table, self.label), None)
         assert isinstance(read, Dataset)
@@ -92,7 +97,7 @@ def _labels(request: _Request) -> pd.DataFrame:
     if pipeline.predictor is None:
         raise InputError(
             f"This model learned from {KINDS[fitted.task.kind].learned_from}, so it cannot check "
-            f"any; fit one with {option('label')} or {option('target')}."
+            f"labels; fit one with {option('label')}, {option('tags')} or {option('target')}."
         )
     rows, names, given = pipeline.gallery, pipeline.gallery.classes, fitted.classes
     if request.data is None:
@@ -153,35 +158,37 @@ def _outliers(request: _Request) -> pd.DataFrame:
 
 def _next(request: _Request) -> pd.DataFrame:
     fitted, pipeline = request.fitted, request.fitted.pipeline
-    has_labels = pipeline.predictor is not None
-    rows = fitted.unlabelled if has_labels else fitted.stored.gallery
+    rows = fitted.stored.gallery if pipeline.predicts is None else fitted.unlabelled
     if (rows := rows if request.data is None else request.items()) is None:
-        raise InputError(
-            "Every stored item has a label; give data to choose from, or add rows without one."
-        )
+        raise InputError("Every stored item counts as labelled; give data to choose from.")
     points, labelled = apply(pipeline.metric, rows.vectors), None
     uncertainty: Floats = np.ones(len(rows))
     suggestions: Any = np.full(len(rows), None)
-    if has_labels:
+    if pipeline.predicts is not None:
         labelled = pipeline.spaces.embeddings
         blocks = row_blocks(len(rows), _PREDICTED_ROWS)
-        parts = [_predict(fitted, rows.vectors[block]) for block in blocks]
+        parts = [_GUESSES[pipeline.predicts](fitted, rows.vectors[block]) for block in blocks]
         suggestions, uncertainty = map(np.concatenate, zip(*parts, strict=True))
     picks = rank_for_labelling(points, uncertainty, labelled, fitted.seed)
     return _ranked(*(each[picks.order] for each in (rows.ids, picks.scores, suggestions)))
 
 
-def _predict(fitted: FittedModel, vectors: Floats) -> tuple[Labels, Floats]:
-    """Return the model's answers, and how uncertain each is."""
-    pipeline, predictor = fitted.pipeline, fitted.pipeline.predictor
+def _guess_classes(fitted: FittedModel, vectors: Floats) -> tuple[Labels, Floats]:
+    codes, probabilities = fitted.pipeline.predict(vectors)
+    second, first = np.sort(probabilities.listed)[:, -2:].T
+    return fitted.classes[codes], 1 - (first - second)
+
+
+def _guess_tags(fitted: FittedModel, vectors: Floats) -> tuple[Labels, Floats]:
+    tags, chances = fitted.pipeline.predict_tags(vectors)
+    return tags.as_text(), 1 - np.maximum(chances, 1 - chances).prod(axis=1)
+
+
+def _guess_numbers(fitted: FittedModel, vectors: Floats) -> tuple[Labels, Floats]:
+    numbers, predictor = fitted.pipeline.head_prediction(vectors), fitted.pipeline.predictor
     assert predictor is not None
-    if predictor.predicts == CLASSES:
-        codes, probabilities = pipeline.predict(vectors)
-        second, first = np.sort(probabilities.listed)[:, -2:].T
-        return fitted.classes[codes], 1 - (first - second)
-    numbers, intervals = pipeline.head_prediction(vectors), predictor.intervals
-    assert intervals is not None
-    return numbers, intervals.spread(numbers) / intervals.spreads.max()
+    assert predictor.intervals is not None
+    return numbers, predictor.intervals.spread(numbers) / predictor.intervals.spreads.max()
 
 
 def _ranked(ids: Labels, scores: Floats, suggestions: Any, **further: Any) -> pd.DataFrame:
@@ -200,6 +207,8 @@ def _for(purpose: str | None = None) -> str:
     return option("for", purpose).replace("for=", "for_=")
 
 
+# Each returns a model's answers, and how uncertain they are, from 0 to 1.
+_GUESSES = {CLASSES: _guess_classes, TAGS: _guess_tags, NUMBERS: _guess_numbers}
 _AUDITS: dict[str, Callable[[_Request], pd.DataFrame]] = {
     "labels": _labels,
     "duplicates": _duplicates,

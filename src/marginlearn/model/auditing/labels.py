@@ -1,4 +1,4 @@
-"""Find wrong classes and numbers, from out-of-fold predictions.
+"""Find wrong classes, tags and numbers, from out-of-fold predictions.
 
 For classes, several predictors' log-probabilities are summed with weights w. A label is taken to
 be the true class or, at a rate e, any other: P(label = c) = (1 − e) p_c + e (1 − p_c) / (C − 1).
@@ -17,8 +17,10 @@ from marginlearn.data import Encoder
 from marginlearn.model._spaces import dense
 from marginlearn.model.auditing import out_of_fold
 from marginlearn.model.auditing.copies import copies_in
+from marginlearn.model.auditing.tags import correct_tags
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.state.gallery import Gallery
+from marginlearn.model.state.tag_sets import TagSets
 
 FEWEST_ROWS = 3
 _TABLE_WIDTH = 64  # An array as narrow as this is treated as a table's columns.
@@ -31,8 +33,8 @@ _TAIL = 0.02  # Numbers are clipped for fitting, one range of the rest beyond th
 
 @dataclass(frozen=True)
 class LabelErrors:
-    scores: Floats  # the chance that a class is wrong, or a residual over the usual one
-    suggestions: Any  # the likeliest class as text, or the predicted number
+    scores: Floats  # the chance that a label is wrong, or a residual over the usual one
+    suggestions: Any  # the likeliest class or the corrected tags as text, or the predicted number
     differs: Any  # whether that is other than the row's own
 
     def last(self, count: int) -> "LabelErrors":
@@ -54,12 +56,25 @@ def find_label_errors(
     is_table = encoder.table.is_centred and encoder.table.width > 0
     is_table |= not encoder.is_sparse and encoder.width <= _TABLE_WIDTH
     find = _wrong_classes if rows.numbers is None else _wrong_numbers
-    return find(rows, is_table, seed).last(len(stored if new is None else new))
+    found = (
+        find(rows, is_table, seed)
+        if rows.tags is None
+        else _wrong_tags(rows.vectors, rows.tags, seed)
+    )
+    return found.last(len(stored if new is None else new))
 
 
 def _bare(rows: Gallery) -> Gallery:
     """Keep only vectors and what is known of them, since two tables may differ in the rest."""
-    return Gallery.of(rows.vectors, np.arange(len(rows)), rows.labels, {}, numbers=rows.numbers)
+    ids = np.arange(len(rows))
+    return Gallery.of(rows.vectors, ids, rows.labels, {}, numbers=rows.numbers, tags=rows.tags)
+
+
+def _wrong_tags(vectors: Any, tags: TagSets, seed: int) -> LabelErrors:
+    chances, corrected = np.zeros(vectors.shape[0]), tags
+    if len(chances) >= FEWEST_ROWS:
+        chances, corrected = correct_tags(vectors, tags, seed)
+    return LabelErrors(chances, texts := corrected.as_text(), texts != tags.as_text())
 
 
 def _wrong_classes(rows: Gallery, is_table: bool, seed: int) -> LabelErrors:

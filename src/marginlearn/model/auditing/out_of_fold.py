@@ -10,17 +10,20 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from scipy.special import softmax
 
-from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.arrays import Floats, Ints, members_of
+from marginlearn.compute._threads import row_blocks
 from marginlearn.evaluation._splits import stratified_folds
 from marginlearn.kernels import MetricKernelClassifier, MetricKernelRegressor
 from marginlearn.model._spaces import dense, total_variance
 from marginlearn.model.auditing.neighbors import nearest
 from marginlearn.model.methods.heads.logistic import Logistic
+from marginlearn.model.methods.heads.protocol import Split
 from marginlearn.model.methods.heads.ridge import RidgeHead
+from marginlearn.model.methods.heads.taggers import KernelRidgeTagger, LogisticTagger
 
 _FEWEST_VOTERS, _VOTES = 30, 2**19  # Among few rows all vote, which tells unlikely classes apart.
 _WIDTH = 0.1  # of a Gaussian kernel, as a share of the total variance
-_FOLDS = 5
+_FOLDS, _MANY_FOLDS, _FEW_ROWS = 5, 20, 1500
 _EXACT_ROWS = 4000
 # A metric is learned from half of the rows and judged on the others, which takes enough of them.
 _FEWEST_ROWS, _ROWS_PER_FEATURE = 40, 5
@@ -67,6 +70,22 @@ def number_predictions(vectors: Any, numbers: Floats, is_table: bool, seed: int)
             linear[test] = ridge.predict(vectors[test])
         found.append(np.mean(found, axis=0))
     return min(found, key=lambda each: np.abs(each - numbers).mean())
+
+
+def tag_scores(vectors: Any, marks: Any, seed: int) -> Floats:
+    """Return about the log odds of every tag, in the shape (rows, tags)."""
+    head = LogisticTagger() if issparse(vectors) else KernelRidgeTagger()
+    X, scores = vectors.astype(np.float64, copy=False), np.empty(marks.shape, np.float32)
+    settings = head.search({}, [Split(X, marks, None, None)])
+    # Few rows are cheap, and a rare tag needs all of them that it can get.
+    n_folds = min(len(scores), _FOLDS if issparse(X) or len(scores) > _FEW_ROWS else _MANY_FOLDS)
+    folds = np.random.default_rng(seed).permutation(len(scores)) % n_folds
+    for fold, test in enumerate(members_of(folds)):
+        train = X[folds != fold], marks[folds != fold]
+        predict = head.predictor(head.fit(head.method.build(settings), *train), *train)
+        for block in row_blocks(len(test), _FEW_ROWS):
+            scores[test[block]] = predict(X[test[block]])
+    return scores
 
 
 def _settings(points: Floats, is_table: bool, seed: int) -> dict[str, Any]:
