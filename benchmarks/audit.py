@@ -11,6 +11,7 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ from sklearn.ensemble import (
     IsolationForest,
 )
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import LocalOutlierFactor
 
 from marginlearn import Model
@@ -43,6 +45,7 @@ def import_cleanlab() -> Any:
         options = ["--quiet", "--no-deps", "--target", folder, "cleanlab==2.9.0", "termcolor"]
         subprocess.run([sys.executable, "-m", "pip", "install", *options], check=True)
     sys.path.append(str(folder))
+    import cleanlab.multilabel_classification
     import cleanlab.rank
 
     return cleanlab
@@ -111,6 +114,43 @@ def labels(data: Path) -> Rows:
                 )
             found.append({side: _hits(each, order) for side, each in scores.items()})
         yield {"data": name, **means(found, 1)}
+
+
+def load_tags(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return NLU++'s texts, and a column of 0 and 1 for each tag."""
+    table = pd.concat([pd.read_csv(data / "nlupp" / f"{each}.csv") for each in ("train", "test")])
+    table = table.reset_index(drop=True)
+    return table[["text"]], table["tags"].str.get_dummies(";")
+
+
+def tags(data: Path) -> Rows:
+    """Changed rows among the first 40, of 40 that lost a tag, gained one, or both."""
+    quality = import_cleanlab().multilabel_classification.get_label_quality_scores
+    items, truth = load_tags(data)
+    X = Model("knn").fit(items, tags=truth, text="text").embed(items)
+    for name, losses_and_gains in {"lost": [1], "gained": [0], "swapped": [1, 0]}.items():
+        found = []
+        for seed in range(N_SEEDS):
+            random, marks = np.random.default_rng(seed), truth.to_numpy().copy()
+            changed = random.choice(np.flatnonzero(marks.any(axis=1)), N_FLIPPED, replace=False)
+            for row, mark in product(changed, losses_and_gains):
+                marks[row, random.choice(np.flatnonzero(truth.iloc[row] == mark))] ^= 1
+            given = pd.DataFrame(marks, columns=truth.columns)
+            ours = Model("knn").fit(items, tags=given, text="text").audit(for_="labels")[:N_FLIPPED]
+            peer = OneVsRestClassifier(LogisticRegression(C=50 / X.var(axis=0).sum()))
+            folds = KFold(shuffle=True, random_state=0)
+            chances = cross_val_predict(peer, X, marks, cv=folds, method="predict_proba")
+            theirs = quality([np.flatnonzero(each).tolist() for each in marks], chances).argsort()
+            hits = ours[ours["id"].isin(changed)]
+            right = [";".join(truth.columns[each == 1]) for each in truth.to_numpy()[hits["id"]]]
+            found.append(
+                {
+                    "ours": len(hits),
+                    "of them put right": np.sum(hits["suggestion"] == right),
+                    "cleanlab, logistic": np.isin(theirs[:N_FLIPPED], changed).sum(),
+                }
+            )
+        yield {"a tag": name, **means(found, 1)}
 
 
 def numbers(data: Path) -> Rows:
@@ -221,6 +261,24 @@ def next_rows(data: Path) -> Rows:
             yield {"data": name, "labels before": n_known, **means(found, 1)}
 
 
+def next_tags(data: Path) -> Rows:
+    """Micro F1 on NLU++ after tagging 100 more rows of a pool of 400, from 100 that have tags."""
+    (items, truth), found = load_tags(data), []
+
+    def fitted(rows: np.ndarray) -> Model:
+        return Model("kernel-ridge").fit(take(items, rows), tags=take(truth, rows), text="text")
+
+    for seed in range(2 * N_SEEDS):
+        known, pool, test = np.split(np.random.default_rng(seed).permutation(len(items)), [100, 500])
+        ranked, scores = fitted(known).audit(take(items, pool), "next"), {}
+        for side, picks in {"ours": pool[ranked["id"][:100]], "random": pool[:100]}.items():
+            answers = fitted(np.append(known, picks)).predict(take(items, test))["prediction"]
+            given = answers.str.get_dummies(";").reindex(columns=truth.columns, fill_value=0)
+            scores[side] = 100 * f1_score(take(truth, test), given, average="micro")
+        found.append(scores)
+    yield means(found, 1)
+
+
 def scale(data: Path) -> Rows:
     """Processor time and added memory, for 128 features and 10 classes. A tenth are copies."""
     for n_rows in [25_000, 100_000]:
@@ -242,10 +300,12 @@ def scale(data: Path) -> Rows:
 
 PARTS: dict[str, Callable[[Path], Rows]] = {
     "labels": labels,
+    "tags": tags,
     "numbers": numbers,
     "duplicates": duplicates,
     "outliers": outliers,
     "next": next_rows,
+    "next-tags": next_tags,
     "scale": scale,
 }
 
