@@ -19,6 +19,7 @@ from marginlearn._base.errors import InputError
 from marginlearn.model.auditing import active_learning, labels, neighbors, out_of_fold
 from marginlearn.model.auditing.copies import copies_in
 from marginlearn.model.auditing.duplicates import find_duplicates
+from marginlearn.model.auditing.tags import _fit_mistakes
 
 from samples import blobs, draw_shapes, fruit, peak_megabytes, signal_among_noise, tickets
 
@@ -77,6 +78,80 @@ def test_a_wrong_number_comes_first_however_large():
     found = Model("knn").fit(X, target=numbers).audit(for_="labels")
     assert found["id"][:2].tolist() == [9, 5]
     np.testing.assert_allclose(found["suggestion"][:2], truth[[9, 5]], atol=1)
+
+
+def corners(n, seed=0):
+    """Points near a cube's corners, and a tag for each coordinate that is high."""
+    random = np.random.default_rng(seed)
+    marks = np.arange(n)[:, None] >> np.arange(3) & 1
+    tags = [";".join(np.array([*"abc"])[row == 1]) for row in marks]
+    return marks + random.normal(0, 0.05, marks.shape), np.array(tags, object)
+
+
+@pytest.fixture(scope="module")
+def mistagged():
+    X, truth = corners(96)
+    given = truth.copy()
+    given[[0, 3, 5]] = "b", "a", "a;b"  # one strays in, one is missing, one is swapped
+    return Model("kernel-ridge").fit(X, tags=given), X, truth, given
+
+
+def test_wrong_tags_come_first_and_every_row_gets_its_true_tags(mistagged):
+    model, X, truth, given = mistagged
+    found = model.audit(for_="labels")
+    assert sorted(found["id"][:3]) == [0, 3, 5]
+    assert found["score"][2] > 0.5 > found["score"][3]
+    assert by_id(found)["suggestion"].tolist() == truth.tolist()
+    pd.testing.assert_frame_equal(model.audit(X, "labels", label=given), found)
+
+
+def test_new_rows_tags_are_checked_against_the_stored_ones_and_may_be_new(mistagged):
+    X, tags = corners(8, seed=1)
+    tags[[1, 6]] = "a;z", "c"
+    found = mistagged[0].audit(X, "labels", label=tags)
+    assert by_id(found[:2])["suggestion"].to_dict() == {1: "a", 6: "b;c"}
+    with pytest.raises(InputError, match=r"its tags as values.*pass label="):
+        mistagged[0].audit(X, "labels")
+
+
+def test_the_rates_of_missing_and_stray_tags_are_recovered():
+    random = np.random.default_rng(0)
+    scores = random.normal(-2, 3, (4000, 10))
+    is_true = random.logistic(size=scores.shape) < 2 * scores - 1
+    has = random.random(scores.shape) < np.where(is_true, 1 - 0.15, 0.02)
+    np.testing.assert_allclose(_fit_mistakes(scores, has), [2, -1, 0.15, 0.02], rtol=0.15)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_random_tags_are_not_learned_by_heart(form):
+    random = np.random.default_rng(0)
+    X, marks = random.standard_normal((60, 100)), random.random((60, 3)) < 0.5
+    scores = out_of_fold.tag_scores(form(X), sparse.csr_array(marks), 0)
+    assert roc_auc_score(marks, scores) < 0.65
+
+
+def test_the_next_row_to_tag_is_the_one_whose_tags_are_in_doubt(mistagged):
+    X, tags = corners(8, seed=1)
+    found = mistagged[0].audit(np.vstack([X, [0.5, 0.5, 1]]), "next")
+    assert found["id"][0] == 8
+    assert by_id(found)["suggestion"][:8].tolist() == tags.tolist()
+    with pytest.raises(InputError, match="give data to choose from"):
+        mistagged[0].audit(for_="next")
+
+
+@pytest.mark.parametrize("has_clicks", [False, True])
+def test_documents_are_audited_with_or_without_clicks(has_clicks):
+    texts = tickets(200, 2).drop_duplicates("message")["message"][:20].tolist()
+    documents = pd.DataFrame({"id": [*"abcdefghijklmnopqrstu"], "text": [*texts, texts[3]]})
+    clicks = documents[:6].rename(columns={"text": "query"}) if has_clicks else None
+    model = Model("none", "tfidf").fit(documents, relevant=clicks, id="id", text="text")
+    assert model.audit(for_="duplicates").iloc[0].tolist() == ["u", 1, "d"]
+    new = pd.DataFrame({"id": ["x", "y"], "text": [texts[5], "zzz qqq"]})
+    assert model.audit(new, "duplicates").iloc[0].tolist() == ["x", 1, "f"]
+    assert model.audit(new, "outliers")["id"][0] == "y"
+    assert model.audit(for_="next")["id"].iloc[-1] in "du"
+    with pytest.raises(InputError, match="cannot check labels; fit one with"):
+        model.audit(for_="labels")
 
 
 def test_with_very_many_classes_the_neighbours_alone_find_wrong_labels(noisy, monkeypatch):
