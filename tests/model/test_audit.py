@@ -217,6 +217,14 @@ def test_texts_that_differ_by_a_slip_are_duplicates_wherever_the_encoder_puts_th
     assert find_duplicates(np.eye(4), np.array(texts, object)).kept.tolist() == [0, 1, 2, 0]
 
 
+def test_a_slip_is_found_in_a_document_of_several_columns():
+    titles = ["Reset password", "Refunds", "Reset pasword", "Refunds"]
+    bodies = ["Open the settings and choose reset", "We pay within ten days"] * 2
+    table = pd.DataFrame({"title": titles, "body": [*bodies[:3], "Gifts cannot be sent back"]})
+    found = Model(encoder="tfidf").fit(table, text=["title", "body"]).audit(for_="duplicates")
+    assert by_id(found)["suggestion"].tolist() == [pd.NA, pd.NA, 0, pd.NA]
+
+
 def test_sparse_rows_that_hash_alike_are_no_duplicates():
     assert find_duplicates(sparse.eye_array(200, format="csr")).kept.tolist() == [*range(200)]
 

@@ -13,7 +13,7 @@ from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn._base.errors import InputError, counted, option, option_name
 from marginlearn._base.settings import check_choice
 from marginlearn.compute._threads import row_blocks
-from marginlearn.data import ReadOptions, from_file, positions_of, read_table
+from marginlearn.data import ReadOptions, as_document, from_file, positions_of, read_table
 from marginlearn.model._queries import in_blocks, read_rows
 from marginlearn.model._spaces import apply
 from marginlearn.model.auditing.active_learning import rank_for_labelling
@@ -115,8 +115,7 @@ def _labels(request: _Request) -> pd.DataFrame:
 
 def _duplicates(request: _Request) -> pd.DataFrame:
     stored = request.fitted.stored.gallery
-    name, kind = request.fitted.schema.only_item or ("", "")
-    texts = stored.columns.get(name) if kind == "text" else None  # An older model has none.
+    texts = _texts(request.fitted, stored)
     if request.data is None:
         found = find_duplicates(stored.vectors, texts)
         is_copy = found.kept != np.arange(len(stored))
@@ -124,7 +123,7 @@ def _duplicates(request: _Request) -> pd.DataFrame:
     rows = request.items()
     others = _other_stored_rows(request.fitted, rows)
     # The stored items come first, so they are the ones to keep.
-    texts = None if texts is None else np.append(texts[others], rows.columns[name])
+    texts = None if texts is None else np.append(texts[others], _texts(request.fitted, rows))
     found = find_duplicates(stacked(stored.vectors[others], rows.vectors), texts)
     ids = stored.ids[others]
     own = len(others) + np.arange(len(rows))
@@ -133,6 +132,16 @@ def _duplicates(request: _Request) -> pd.DataFrame:
     is_ambiguous = (positions_of(rows.ids, ids) >= 0).any()
     further = {"stored": kept < len(others)} if is_ambiguous else {}
     return _ranked(rows.ids, found.scores[own], suggestions, **further)
+
+
+def _texts(fitted: FittedModel, rows: Gallery) -> Any:
+    """Join each item's texts, or return None if it has other features too."""
+    names = [*fitted.schema.texts]
+    # An older model has stored none.
+    if not names or len(names) < len(fitted.schema.features) or names[0] not in rows.columns:
+        return None
+    cells = zip(*(rows.columns[name] for name in names), strict=True)
+    return np.array([*map(as_document, cells)], object)
 
 
 def _other_stored_rows(fitted: FittedModel, rows: Gallery) -> Ints:
