@@ -269,7 +269,9 @@ def next_tags(data: Path) -> Rows:
         return Model("kernel-ridge").fit(take(items, rows), tags=take(truth, rows), text="text")
 
     for seed in range(2 * N_SEEDS):
-        known, pool, test = np.split(np.random.default_rng(seed).permutation(len(items)), [100, 500])
+        known, pool, test = np.split(
+            np.random.default_rng(seed).permutation(len(items)), [100, 500]
+        )
         ranked, scores = fitted(known).audit(take(items, pool), "next"), {}
         for side, picks in {"ours": pool[ranked["id"][:100]], "random": pool[:100]}.items():
             answers = fitted(np.append(known, picks)).predict(take(items, test))["prediction"]
