@@ -12,6 +12,7 @@ from marginlearn._base.errors import InputError, option, option_name
 from marginlearn.compute._threads import start_workers
 from marginlearn.data import Table, as_given, as_text
 from marginlearn.distances._vectors import distances_between
+from marginlearn.model._calibrating import rejection_distances
 from marginlearn.model._editing import calibrated
 from marginlearn.model._queries import Rows, in_blocks
 from marginlearn.model._spaces import apply
@@ -132,7 +133,7 @@ def _predictions(
     classes, confidence = found.answers, found.confidence.round(6)
     frame = pd.DataFrame({"id": ids, "prediction": classes, "confidence": confidence})
     if threshold is not None:
-        rejected = pipeline.nearest_distances(vectors) > threshold
+        rejected = rejection_distances(pipeline, vectors) > threshold
         # A type that can be missing, so that class 3 does not become 3.0.
         answers = frame["prediction"] if classes.dtype == object else pd.Series(pd.array(classes))
         frame = frame.assign(

@@ -127,7 +127,7 @@ _RECORDS = {
     "Intervals": _record(Intervals, "knots spreads scores"),
     "Calibrator": _record(Calibrator, "rule weights offset sharpness smoothing"),
     "Calibration": _record(
-        Calibration, "distances criterion baseline_threshold predictions nearest"
+        Calibration, "distances criterion baseline_threshold predictions nearest", {"version": 1}
     ),
     "Sample": _record(Sample, "rows values"),
     "Encoder": _record(
