@@ -82,7 +82,8 @@ def calibrate_anew(pipeline: Pipeline, supervision: Supervision, seed: int) -> P
             results.append(FoldResult(metric, np.empty(0), prediction))
             folds.append(fold)
     observed = pipeline, Folds(vectors, supervision, folds), results, np.arange(len(supervision))
-    distances, predictions = _observe_distances(*observed, seed), _observe_predictions(*observed)
+    distances = _observe_distances(*observed, seed)
+    predictions = _observe_predictions(*observed, by_rank=False)  # as the first release did
     return _finish(pipeline, supervision, distances, predictions, seed, 1)
 
 
@@ -153,7 +154,7 @@ def _observe_distances(
 
 
 def _observe_predictions(
-    pipeline: Pipeline, data: Folds, results: list[FoldResult], rows: Ints
+    pipeline: Pipeline, data: Folds, results: list[FoldResult], rows: Ints, by_rank: bool = True
 ) -> list[Sample]:
     predictor, supervision, samples = pipeline.predictor, data.supervision, []
     assert predictor is not None
@@ -167,9 +168,8 @@ def _observe_predictions(
             nearest.append(Index._over(embed(fold.gallery)).search(embed(fold.query), 1)[0][:, 0])
         if not nearest:
             return []
-        return [
-            Sample(rows[data.queries], {"excess": _excess(pipeline, data, metrics, rows, nearest)})
-        ]
+        excess = _excess(pipeline, data, metrics, rows, nearest, by_rank)
+        return [Sample(rows[data.queries], {"excess": excess})]
     codes, sizes = supervision.codes, np.bincount(supervision.codes)
     for fold, (metric, _, by_head) in zip(data.folds, results, strict=True):
         assert by_head is not None
@@ -187,16 +187,22 @@ def _observe_predictions(
         samples.append(Sample(rows[fold.query], values))
     if (sample := Sample.joined(samples)) is None:
         return []
-    excess = _excess(pipeline, data, metrics, rows, nearest)
+    excess = _excess(pipeline, data, metrics, rows, nearest, by_rank)
     return [replace(sample, values=sample.values | {"excess": excess})]
 
 
 def _excess(
-    pipeline: Pipeline, data: Folds, metrics: list[Any], rows: Ints, nearest: list[Floats]
+    pipeline: Pipeline,
+    data: Folds,
+    metrics: list[Any],
+    rows: Ints,
+    nearest: list[Floats],
+    by_rank: bool,
 ) -> Floats:
     """Estimate how much farther from the gallery a new row lies than each query now does.
 
     ``nearest`` has the queries' distances to their fold's gallery, under that fold's metric.
+    Without ``by_rank``, each query keeps its own difference.
     """
     scales = [_scale(pipeline, data, number, metric, rows) for number, metric in enumerate(metrics)]
     queries = rows[data.queries]
@@ -212,8 +218,13 @@ def _excess(
         final = embeddings[rows[fold.gallery]]
         seen.append(Index._over(final).search(embeddings[rows[fold.query]], 1)[0][:, 0])
         # Two fits with equal variance can differ in their nearest distances, and the reverse.
-        tails = _tail(final), _tail(apply(metric, data.vectors[fold.gallery]))
-        unseen.append(distances * (np.sqrt(scale * tails[0] / tails[1]) if all(tails) else scale))
+        if by_rank and all(
+            tails := (_tail(final), _tail(apply(metric, data.vectors[fold.gallery])))
+        ):
+            scale = np.sqrt(scale * tails[0] / tails[1])
+        unseen.append(distances * scale)
+    if not by_rank:
+        return np.concatenate(unseen) - np.concatenate(seen)
     # The final metric has learned from more rows than a fold's, and so overfits a little less.
     share = np.mean([len(fold.train) for fold in data.folds]) / len(pipeline.gallery)
     own = _nearest_other(pipeline, queries)
