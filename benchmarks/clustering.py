@@ -1,12 +1,11 @@
 """Compare `cluster` with k-means and Ward's method, on the same embeddings and with no labels.
 
-Scores are the adjusted Rand index. With ``--growth`` it times synthetic rows instead.
+Scores are the adjusted Rand index. ``--large`` clusters MNIST's 60,000 training images instead.
 """
 
 import argparse
 import re
-import resource
-import time
+import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -15,7 +14,6 @@ import numpy as np
 from scipy.cluster.hierarchy import cut_tree, ward
 from scipy.spatial.distance import squareform
 from sklearn.cluster import KMeans
-from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, euclidean_distances
 
 from marginlearn import Model
@@ -45,34 +43,28 @@ def compare(name: str, data: labelled.Labelled) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def growth() -> None:
-    print("| Rows of 384 numbers | Seconds | ARI | Peak memory, GB | k-means: seconds | ARI |")
-    print("|---" * 6 + "|")
-    for n_rows in [10_000, 50_000, 200_000]:
-        X, y = make_blobs(n_rows, 384, centers=100, cluster_std=15, random_state=0)
-        model = Model().fit(X := X.astype(np.float32))
-        start = time.perf_counter()
-        found = model.cluster(n_clusters=100)["cluster"]
-        ours = f"{time.perf_counter() - start:.1f} | {adjusted_rand_score(y, found):.3f}"
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        start = time.perf_counter()
-        found = KMeans(100, random_state=0).fit_predict(X)
-        theirs = f"{time.perf_counter() - start:.1f} | {adjusted_rand_score(y, found):.3f}"
-        print(f"| {n_rows:,} | {ours} | {peak:.1f} | {theirs} |", flush=True)
+def large(path: Path) -> None:
+    with np.load(path) as file:
+        X, y = file["x_train"].reshape(-1, 784) / np.float32(255), file["y_train"]
+    model = Model().fit(X)
+    tracemalloc.start()
+    ours = adjusted_rand_score(y, model.cluster(n_clusters=10)["cluster"])
+    peak = tracemalloc.get_traced_memory()[1] / 1e9
+    tracemalloc.stop()
+    print(f"{len(X):,} rows: ARI {ours:.3f}, in {peak:.2f} GB beside the model", flush=True)
+    print(f"k-means: ARI {adjusted_rand_score(y, KMeans(10, random_state=0).fit_predict(X)):.3f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of data sets")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of data sets")
     parser.add_argument("--only", default="", help="a pattern to find in a data set's name")
-    parser.add_argument("--growth", action="store_true")
+    parser.add_argument("--large", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    if options.growth:
-        growth()
+    if options.large:
+        large(options.data / "mnist" / "mnist.npz")
         return
-    if options.data is None:
-        parser.error("pass --data or --growth")
     print("| Data | Rows | Classes | Default | k-means | Ward | Average | No number given |")
     print("|---" * 8 + "|")
     for name, load in labelled.loaders(options.data).items():

@@ -17,10 +17,10 @@ from marginlearn import Model
 RATE, MOST_NEW = 0.05, 5000
 
 
-def rejected(data: labelled.Labelled, method: str, rows: int, seed: int, has_test: bool) -> float:
+def rejected(data: labelled.Labelled, method: str, rows: int, copied: int, seed: int) -> float:
     order = np.random.default_rng(seed).permutation(len(data.y))
-    train, new = data.take(order[:rows]), data.take(order[rows:][:MOST_NEW])
-    test = (new.X[:200], new.y[:200]) if has_test else None
+    train, new = data.take(np.append(order[:rows], order[:copied])), data.take(order[rows:][:MOST_NEW])
+    test = (new.X[:200], new.y[:200]) if seed % 2 else None
     model = Model(method).fit(train.X, train.y, test=test, seed=seed)
     return float(model.predict(new.X, reject=RATE)["rejected"].mean())
 
@@ -31,6 +31,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern to find in a data set's name")
     parser.add_argument("--methods", nargs="+", default=["none", "covariance", "auto"])
     parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--copied", type=int, default=0, help="training rows that stand twice")
     parser.add_argument("--splits", type=int, default=3, help="every second has a test file")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -41,7 +42,7 @@ def main() -> None:
         for method in options.methods:
             seeds = range(options.splits)
             shares = 100 * np.array(
-                [rejected(data, method, options.rows, seed, seed % 2 == 1) for seed in seeds]
+                [rejected(data, method, options.rows, options.copied, seed) for seed in seeds]
             )
             each = ", ".join(f"{share:.1f}" for share in shares)
             print(f"| {name} | {method} | {shares.mean():.1f} | {each} |", flush=True)

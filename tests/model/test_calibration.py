@@ -1,6 +1,7 @@
 """Rates and probabilities hold on new rows, even where the metric has learned its own by heart."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,11 @@ from sklearn.metrics import normalized_mutual_info_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from marginlearn import Model
-from marginlearn.model.calibration.thresholds import excess_by_rank, with_excess
+from marginlearn.model.calibration.thresholds import (
+    excess_by_rank,
+    has_artificial_copies,
+    with_excess,
+)
 
 from samples import blobs, embeddings
 
@@ -80,11 +85,61 @@ def test_the_rate_holds_where_the_metric_has_learned_its_rows_by_heart():
     assert 0.04 < np.mean([each.predict(NEW, reject=0.05)["rejected"] for each in models]) < 0.065
 
 
+@pytest.mark.parametrize("known", [pytest.param("label", marks=pytest.mark.slow), "tags"])
+def test_the_rate_holds_where_most_distances_tie_also_after_saving_and_edits(known, tmp_path):
+    counts = np.random.default_rng(0).binomial(3, 0.2, (6000, 8))
+    table, y = counts.astype(float), np.where(counts[:, 0] > 0, "some", "none")
+
+    def share():
+        model.save(tmp_path / "m")
+        return Model.load(tmp_path / "m").predict(table[2000:], reject=0.1)["rejected"].mean()
+
+    model = Model("none").fit(table[:1500], **{known: y[:1500]})
+    assert 0.07 < share() < 0.13
+    model.add(table[1500:2000], **{known: y[1500:2000]})
+    assert 0.07 < share() < 0.13
+    model.remove(range(800))
+    assert 0.07 < share() < 0.13
+
+
+def test_a_model_of_format_1_rejects_as_many_rows_as_in_the_first_release():
+    formats = Path(__file__).with_name("formats")
+    model, rows = Model.load(formats / "v1-covariance.model"), pd.read_csv(formats / "rows.csv")
+    rows = rows.sample(400, replace=True, random_state=0, ignore_index=True)
+    random = np.random.default_rng(0)
+    for name in rows.select_dtypes("float"):
+        rows[name] += random.normal(0, rows[name].std() / 2, len(rows))
+    assert [model.predict(rows, reject=rate)["rejected"].sum() for rate in (0.1, 0.3)] == [134, 180]
+
+
 def test_an_excess_shifts_the_quantiles_and_does_not_widen_them():
     seen, noise = np.random.default_rng(0).normal(10, 1, (2, 20_000))
     excess = excess_by_rank(noise[:2000] + 3, seen[:2000], seen[:2000])
     found = np.quantile(with_excess(seen, seen[:2000], excess), [0.5, 0.95])
     assert found == pytest.approx(stats.norm(13).ppf([0.5, 0.95]), abs=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_copied", [300, 1000])
+def test_repeating_training_rows_leaves_the_rejected_rows_as_they_were(n_copied):
+    X, y = blobs(4000, 6)
+    once, twice = (
+        Model("none").fit(X[rows], y[rows]).predict(X[1000:], reject=0.1)["rejected"]
+        for rows in (np.arange(1000), np.arange(1000 + n_copied) % 1000)
+    )
+    assert (once != twice).mean() < 0.015 < once.mean()
+
+
+@pytest.mark.parametrize("counts", [[2] * 500, [1] * 700 + [2] * 300, [1] * 900 + [8] * 100])
+def test_a_doubled_file_or_a_repeated_class_has_artificial_copies(counts):
+    assert has_artificial_copies(np.array(counts))
+
+
+@pytest.mark.parametrize("n_values", [3, 50, 1000, 100_000])
+def test_copies_that_come_by_chance_are_not_taken_for_artificial(n_values):
+    for seed in range(50):
+        drawn = np.random.default_rng(seed).integers(n_values, size=2000)
+        assert not has_artificial_copies(np.unique(drawn, return_counts=True)[1])
 
 
 def test_copies_within_a_group_do_not_make_every_new_row_look_strange():

@@ -36,9 +36,10 @@ def test_a_named_linkage_is_scipys(method):
     assert model.cluster(X, 7, linkage=method)["cluster"].tolist() == by_scipy(model, X, 7, method)
 
 
-def test_the_default_is_the_same_with_labels_and_without():
+def test_the_default_is_the_same_with_labels_and_without(tmp_path):
     X, y = blobs()
-    found = Model("none").fit(X, y).cluster(X, 7)
+    Model("none").fit(X, y).save(tmp_path / "m")
+    found = Model.load(tmp_path / "m").cluster(X, 7)
     assert found.equals(Model().fit(X).cluster(n_clusters=7, linkage="smoothed"))
     assert [*found] == ["id", "cluster"]
 

@@ -16,6 +16,7 @@ from sklearn.base import clone
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
 from marginlearn.model._spaces import apply, total_variance
+from marginlearn.model.auditing.copies import distinct_rows
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import row_weights
 from marginlearn.model.calibration.thresholds import (
@@ -23,6 +24,7 @@ from marginlearn.model.calibration.thresholds import (
     Calibration,
     Sample,
     excess_by_rank,
+    has_artificial_copies,
     upper_tail,
     with_excess,
 )
@@ -128,7 +130,7 @@ def recalibrate(
 
 def rejection_distances(pipeline: Pipeline, vectors: Floats) -> Floats:
     """Measure to the nearest stored item, in the way that the threshold of ``reject`` was."""
-    return _untied(pipeline, apply(pipeline.metric, vectors), 0)
+    return _untied(pipeline.index, apply(pipeline.metric, vectors), 0, _version(pipeline))
 
 
 @contextmanager
@@ -293,15 +295,17 @@ def _with_confidence(
 
 def _new_row_distances(pipeline: Pipeline, sample: Sample, supervision: Supervision) -> Floats:
     """Estimate the sorted distances from new rows of known classes to the gallery."""
-    embeddings, n_rows = pipeline.spaces.embeddings, len(pipeline.gallery)
-    own = measured = _untied(pipeline, embeddings[sample.rows], 1)
+    embeddings, index, rows = pipeline.spaces.embeddings, pipeline.index, sample.rows
     has_groups = len(np.unique(supervision.units)) < len(supervision)
     if _version(pipeline) > 1 and not has_groups:
         # The budget may have allowed a single fold, but any row can be measured without a fit.
-        others = np.random.default_rng(0).permutation(np.setdiff1d(range(n_rows), sample.rows))
-        if len(others := others[: max(0, MOST_OBSERVED - len(own))]):
-            measured = np.append(own, _untied(pipeline, embeddings[others], 1))
-    return with_excess(measured, own, sample.values["excess"])
+        others = np.random.default_rng(0).permutation(np.setdiff1d(range(len(embeddings)), rows))
+        rows = np.append(rows, others[: max(0, MOST_OBSERVED - len(rows))])
+        firsts, places = distinct_rows(pipeline.gallery.vectors)
+        if has_artificial_copies(np.bincount(places)):  # New rows will have none.
+            index = Index._over(embeddings[firsts])
+    measured = _untied(index, embeddings[rows], 1, _version(pipeline))
+    return with_excess(measured, measured[: len(sample.rows)], sample.values["excess"])
 
 
 def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
@@ -338,12 +342,12 @@ def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:
     return pipeline.index.search(pipeline.spaces.embeddings[rows], 2)[0][:, -1]
 
 
-def _untied(pipeline: Pipeline, points: Floats, skipped: int) -> Floats:
-    """Measure to the nearest stored item after the ``skipped``, and break ties by the next."""
-    if _version(pipeline) == 1:
-        return pipeline.index.search(points, skipped + 1)[0][:, -1]
-    count = max(1, min(_TIE_NEIGHBORS, len(pipeline.gallery) - 1))
-    distances = pipeline.index.search(points, skipped + count)[0][:, -count:]
+def _untied(index: Index, points: Floats, skipped: int, version: int) -> Floats:
+    """Measure to the nearest item after the ``skipped``, and break ties by the next."""
+    if version == 1:
+        return index.search(points, skipped + 1)[0][:, -1]
+    count = max(1, min(_TIE_NEIGHBORS, len(index) - 1))
+    distances = index.search(points, skipped + count)[0][:, -count:]
     return distances[:, 0] * (1 - _TIE_WEIGHT) + distances.mean(axis=1) * _TIE_WEIGHT
 
 

@@ -19,6 +19,7 @@ MOST_OBSERVED = 4000
 _SAME, _DIFFERENT = 8, 48  # partners of each row
 _CLUSTERED_ROWS = 1500
 _SMOOTHED_SHARE = 0.08  # of the ranks, over which an excess is smoothed
+_CHANCE_ROWS, _PEAK_FACTOR = 3, 4  # leeway for sampling noise, in small counts and in large
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,19 @@ def class_distances(
     if 1 < len(np.unique(classes)) <= 0.7 * len(classes):
         cut = best_cut(embed(clustered), classes)
     return Sample(queries, values | {"cut": np.full(len(queries), cut)})
+
+
+def has_artificial_copies(counts: Ints) -> bool:
+    """Say whether distinct rows, which occur ``counts`` times, cannot be independent draws.
+
+    Independent draws make the counts a mixture of Poisson variables, so that if ``f[k]`` rows occur
+    ``k`` times, ``k f[k]² ≤ (k + 1) f[k - 1] f[k + 1]``. A file that was joined to itself, or whose
+    rare class was repeated, has a peak far above that.
+    """
+    f = np.bincount(counts, minlength=counts.max() + 2).astype(np.float64)
+    k = np.arange(2, len(f) - 1)
+    allowed = (k + 1) * (f[k - 1] + _CHANCE_ROWS) * (f[k + 1] + _CHANCE_ROWS)
+    return bool(np.any(k * f[k] ** 2 > _PEAK_FACTOR * allowed))
 
 
 def upper_tail(distances: Floats) -> float:
