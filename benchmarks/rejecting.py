@@ -19,7 +19,10 @@ RATE, MOST_NEW = 0.05, 5000
 
 def rejected(data: labelled.Labelled, method: str, rows: int, copied: int, seed: int) -> float:
     order = np.random.default_rng(seed).permutation(len(data.y))
-    train, new = data.take(np.append(order[:rows], order[:copied])), data.take(order[rows:][:MOST_NEW])
+    train, new = (
+        data.take(np.append(order[:rows], order[:copied])),
+        data.take(order[rows:][:MOST_NEW]),
+    )
     test = (new.X[:200], new.y[:200]) if seed % 2 else None
     model = Model(method).fit(train.X, train.y, test=test, seed=seed)
     return float(model.predict(new.X, reject=RATE)["rejected"].mean())
