@@ -16,6 +16,7 @@ from sklearn.base import clone
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import SmallClassWarning, TooLittleDataError
 from marginlearn.model._spaces import apply, total_variance
+from marginlearn.model.auditing.copies import distinct_rows
 from marginlearn.model.calibration.intervals import Intervals
 from marginlearn.model.calibration.probabilities import row_weights
 from marginlearn.model.calibration.thresholds import (
@@ -23,6 +24,7 @@ from marginlearn.model.calibration.thresholds import (
     Calibration,
     Sample,
     excess_by_rank,
+    has_artificial_copies,
     upper_tail,
     with_excess,
 )
@@ -82,7 +84,8 @@ def calibrate_anew(pipeline: Pipeline, supervision: Supervision, seed: int) -> P
             results.append(FoldResult(metric, np.empty(0), prediction))
             folds.append(fold)
     observed = pipeline, Folds(vectors, supervision, folds), results, np.arange(len(supervision))
-    distances, predictions = _observe_distances(*observed, seed), _observe_predictions(*observed)
+    distances = _observe_distances(*observed, seed)
+    predictions = _observe_predictions(*observed, by_rank=False)  # as the first release did
     return _finish(pipeline, supervision, distances, predictions, seed, 1)
 
 
@@ -127,7 +130,7 @@ def recalibrate(
 
 def rejection_distances(pipeline: Pipeline, vectors: Floats) -> Floats:
     """Measure to the nearest stored item, in the way that the threshold of ``reject`` was."""
-    return _untied(pipeline, apply(pipeline.metric, vectors), 0)
+    return _untied(pipeline.index, apply(pipeline.metric, vectors), 0, _version(pipeline))
 
 
 @contextmanager
@@ -153,7 +156,7 @@ def _observe_distances(
 
 
 def _observe_predictions(
-    pipeline: Pipeline, data: Folds, results: list[FoldResult], rows: Ints
+    pipeline: Pipeline, data: Folds, results: list[FoldResult], rows: Ints, by_rank: bool = True
 ) -> list[Sample]:
     predictor, supervision, samples = pipeline.predictor, data.supervision, []
     assert predictor is not None
@@ -167,9 +170,8 @@ def _observe_predictions(
             nearest.append(Index._over(embed(fold.gallery)).search(embed(fold.query), 1)[0][:, 0])
         if not nearest:
             return []
-        return [
-            Sample(rows[data.queries], {"excess": _excess(pipeline, data, metrics, rows, nearest)})
-        ]
+        excess = _excess(pipeline, data, metrics, rows, nearest, by_rank)
+        return [Sample(rows[data.queries], {"excess": excess})]
     codes, sizes = supervision.codes, np.bincount(supervision.codes)
     for fold, (metric, _, by_head) in zip(data.folds, results, strict=True):
         assert by_head is not None
@@ -187,16 +189,22 @@ def _observe_predictions(
         samples.append(Sample(rows[fold.query], values))
     if (sample := Sample.joined(samples)) is None:
         return []
-    excess = _excess(pipeline, data, metrics, rows, nearest)
+    excess = _excess(pipeline, data, metrics, rows, nearest, by_rank)
     return [replace(sample, values=sample.values | {"excess": excess})]
 
 
 def _excess(
-    pipeline: Pipeline, data: Folds, metrics: list[Any], rows: Ints, nearest: list[Floats]
+    pipeline: Pipeline,
+    data: Folds,
+    metrics: list[Any],
+    rows: Ints,
+    nearest: list[Floats],
+    by_rank: bool,
 ) -> Floats:
     """Estimate how much farther from the gallery a new row lies than each query now does.
 
     ``nearest`` has the queries' distances to their fold's gallery, under that fold's metric.
+    Without ``by_rank``, each query keeps its own difference.
     """
     scales = [_scale(pipeline, data, number, metric, rows) for number, metric in enumerate(metrics)]
     queries = rows[data.queries]
@@ -212,8 +220,13 @@ def _excess(
         final = embeddings[rows[fold.gallery]]
         seen.append(Index._over(final).search(embeddings[rows[fold.query]], 1)[0][:, 0])
         # Two fits with equal variance can differ in their nearest distances, and the reverse.
-        tails = _tail(final), _tail(apply(metric, data.vectors[fold.gallery]))
-        unseen.append(distances * (np.sqrt(scale * tails[0] / tails[1]) if all(tails) else scale))
+        if by_rank and all(
+            tails := (_tail(final), _tail(apply(metric, data.vectors[fold.gallery])))
+        ):
+            scale = np.sqrt(scale * tails[0] / tails[1])
+        unseen.append(distances * scale)
+    if not by_rank:
+        return np.concatenate(unseen) - np.concatenate(seen)
     # The final metric has learned from more rows than a fold's, and so overfits a little less.
     share = np.mean([len(fold.train) for fold in data.folds]) / len(pipeline.gallery)
     own = _nearest_other(pipeline, queries)
@@ -282,15 +295,17 @@ def _with_confidence(
 
 def _new_row_distances(pipeline: Pipeline, sample: Sample, supervision: Supervision) -> Floats:
     """Estimate the sorted distances from new rows of known classes to the gallery."""
-    embeddings, n_rows = pipeline.spaces.embeddings, len(pipeline.gallery)
-    own = measured = _untied(pipeline, embeddings[sample.rows], 1)
+    embeddings, index, rows = pipeline.spaces.embeddings, pipeline.index, sample.rows
     has_groups = len(np.unique(supervision.units)) < len(supervision)
     if _version(pipeline) > 1 and not has_groups:
         # The budget may have allowed a single fold, but any row can be measured without a fit.
-        others = np.random.default_rng(0).permutation(np.setdiff1d(range(n_rows), sample.rows))
-        if len(others := others[: max(0, MOST_OBSERVED - len(own))]):
-            measured = np.append(own, _untied(pipeline, embeddings[others], 1))
-    return with_excess(measured, own, sample.values["excess"])
+        others = np.random.default_rng(0).permutation(np.setdiff1d(range(len(embeddings)), rows))
+        rows = np.append(rows, others[: max(0, MOST_OBSERVED - len(rows))])
+        firsts, places = distinct_rows(pipeline.gallery.vectors)
+        if has_artificial_copies(np.bincount(places)):  # New rows will have none.
+            index = Index._over(embeddings[firsts])
+    measured = _untied(index, embeddings[rows], 1, _version(pipeline))
+    return with_excess(measured, measured[: len(sample.rows)], sample.values["excess"])
 
 
 def _with_class_weights(old: Pipeline, new: Pipeline, task: Task) -> Pipeline:
@@ -327,12 +342,12 @@ def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:
     return pipeline.index.search(pipeline.spaces.embeddings[rows], 2)[0][:, -1]
 
 
-def _untied(pipeline: Pipeline, points: Floats, skipped: int) -> Floats:
-    """Measure to the nearest stored item after the ``skipped``, and break ties by the next."""
-    if _version(pipeline) == 1:
-        return pipeline.index.search(points, skipped + 1)[0][:, -1]
-    count = max(1, min(_TIE_NEIGHBORS, len(pipeline.gallery) - 1))
-    distances = pipeline.index.search(points, skipped + count)[0][:, -count:]
+def _untied(index: Index, points: Floats, skipped: int, version: int) -> Floats:
+    """Measure to the nearest item after the ``skipped``, and break ties by the next."""
+    if version == 1:
+        return index.search(points, skipped + 1)[0][:, -1]
+    count = max(1, min(_TIE_NEIGHBORS, len(index) - 1))
+    distances = index.search(points, skipped + count)[0][:, -count:]
     return distances[:, 0] * (1 - _TIE_WEIGHT) + distances.mean(axis=1) * _TIE_WEIGHT
 
 
