@@ -92,14 +92,14 @@ def test_the_rate_holds_where_most_distances_tie_also_after_saving_and_edits(kno
 
     def share():
         model.save(tmp_path / "m")
-        return Model.load(tmp_path / "m").predict(table[2000:], reject=0.1)["rejected"].mean()
+        return Model.load(tmp_path / "m").predict(table[2000:], reject=0.25)["rejected"].mean()
 
     model = Model("none").fit(table[:1500], **{known: y[:1500]})
-    assert 0.07 < share() < 0.13
+    assert 0.21 < share() < 0.29
     model.add(table[1500:2000], **{known: y[1500:2000]})
-    assert 0.07 < share() < 0.13
+    assert 0.21 < share() < 0.29
     model.remove(range(800))
-    assert 0.07 < share() < 0.13
+    assert 0.21 < share() < 0.29
 
 
 def test_a_model_of_format_1_rejects_as_many_rows_as_in_the_first_release():
