@@ -12,7 +12,7 @@ from torch import nn
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.model.methods.heads import DEFAULT_HEAD, HEADS
+from marginlearn.model.methods.heads import DEFAULT_HEAD, HEADS, TAGGERS
 from marginlearn.model.methods.metrics import METRICS
 from marginlearn.model.serialization.file import FORMAT
 from marginlearn.model.serialization.migrations import from_format_2
@@ -76,6 +76,25 @@ def test_a_file_of_every_kind_of_item_gives_the_answers_it_gave_when_written(nam
         pd.testing.assert_frame_equal(
             frame, pd.DataFrame(expected[command]), check_dtype=False, atol=1e-3
         )
+
+
+@pytest.mark.parametrize("name", ["documents", "unlabelled", *(f"tags-{h}" for h in TAGGERS)])
+def test_a_file_of_documents_or_tags_gives_the_answers_it_gave_when_written(name):
+    """Adding a document shows that new texts are cut and counted as the stored ones were.
+
+    To keep that file small, its map of queries is the identity but for one corner.
+    """
+    model = Model.load(FORMATS / f"kinds-v3-{name}.model")
+    expected = json.loads((FORMATS / f"kinds-v3-{name}.json").read_text())
+    rows = pd.DataFrame(expected["rows"])
+    if name == "documents":
+        found = model.add(rows).search(query=expected["queries"], k=4, show=["passage", "aisle"])
+    else:
+        found = model.predict(rows, reject=0.3, probabilities=True)
+        found = found.join(model.search(rows, k=1).add_prefix("found "))
+    pd.testing.assert_frame_equal(
+        pd.DataFrame(json.loads(found.to_json())), pd.DataFrame(expected["answers"]), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("version", [2, 3])

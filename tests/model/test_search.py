@@ -216,8 +216,10 @@ def test_clicks_that_name_nothing_are_left_out_with_a_warning_each(run, tmp_path
     found = run("fit", "docs.csv", "--relevant", "clicks.csv", *options)
     assert json.loads(found.out)["n_train"] == 40
     assert found.err.splitlines() == [
-        "Warning: Column 'position' of clicks.csv is not used; if it says how well an item answers, name it grade.",
-        "Warning: Left out 1 row whose id is not among those of docs.csv: 'gone' in row 2 of clicks.csv.",
+        "Warning: Column 'position' of clicks.csv is not used; "
+        "if it says how well an item answers, name it grade.",
+        "Warning: Left out 1 row whose id is not among those of docs.csv: "
+        "'gone' in row 2 of clicks.csv.",
         "Warning: Left out 2 rows with no query or no id: rows 3, 4 of clicks.csv.",
     ]
 

@@ -407,7 +407,7 @@ class Model:
 
         Without ``data``, the rows are the stored items. ``for_`` says what to look for:
 
-        - "labels": wrong classes or numbers, by out-of-fold predictions, which are the suggestions.
+        - "labels": wrong classes, tags or numbers. Out-of-fold predictions are the suggestions.
           ``label`` gives those of ``data``, if they are not in the fit's column.
         - "duplicates": exact and near ones, also of stored items. The suggestion is the id to keep.
         - "outliers": rows far from the stored items. The suggestion is the id of the nearest.
