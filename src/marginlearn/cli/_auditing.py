@@ -24,7 +24,9 @@ def audit(
     ] = None,
     label: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="DATA's classes, tags or numbers, if not in fit's column."),
+        typer.Option(
+            metavar="COL", help="DATA's classes, tags or numbers, if not in fit's column."
+        ),
     ] = None,
     output: TableOutput = None,
     **reading: Any,

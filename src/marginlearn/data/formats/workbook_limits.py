@@ -33,7 +33,7 @@ with contextlib.suppress(CalamineError):
     book = CalamineWorkbook.from_filelike(sys.stdin.buffer)
     for sheet in book.sheets_metadata:
         if sheet.typ == SheetTypeEnum.WorkSheet:
-            ends[sheet.name] = book.get_sheet_by_name(sheet.name).end
+            ends[sheet.name] = book.get_sheet_by_name(sheet.name, load_merged_cells=False).end
 print(json.dumps(ends))
 """
 

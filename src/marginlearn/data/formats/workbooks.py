@@ -9,7 +9,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    PasswordError,
+    SheetVisibleEnum,
+)
 
 from marginlearn._base.errors import InputError, listed, option, quoted, suggestion
 from marginlearn.data.formats.table import cell_text, name_key
@@ -34,9 +40,14 @@ def sheet_records(
         )
     filled = checked_sheets(content, path)
     book = _open(content, path)
-    sheet = book.get_sheet_by_name(_chosen_sheet(book, filled, name, path, expected))
+    name = _chosen_sheet(book, filled, name, path, expected)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in ODS
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     rows = sheet.to_python(skip_empty_area=False)
-    _fill_merged_cells(rows, sheet.merged_cell_ranges or [], path)
+    _fill_merged_cells(rows, merged, path)
     has_warned = False
     for number, row in enumerate(rows, 1):
         cells = [cell_text(cell, decimal) for cell in row]
@@ -83,7 +94,7 @@ def _chosen_sheet(
 
     def has_table(name: str) -> bool:
         """Tell the table from a cover or notes, by its names if any are expected."""
-        rows = book.get_sheet_by_name(name).to_python(nrows=50)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=50)
         cells = {name_key(str(cell)) for row in rows for cell in row}
         return len(rows) > 1 and not (expected and cells.isdisjoint(expected))
 
