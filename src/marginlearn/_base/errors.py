@@ -10,6 +10,8 @@ _MODULES_OF_EXTRA = {
     "ann": ["faiss"],
     "cluster": ["distributed"],
     "deep": ["torch"],
+    "onnx": ["huggingface_hub", "onnx", "onnxruntime", "tokenizers"],
+    "serve": ["fastapi", "uvicorn"],
     "text": ["torch", "sentence_transformers"],
     "vision": ["torch", "transformers"],
 }
