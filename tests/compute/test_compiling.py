@@ -14,7 +14,7 @@ import pytest
 from numba.core import event
 
 import marginlearn
-from marginlearn.compute._compiling import _digest_of_sources
+from marginlearn.compute._dispatcher import _digest_of_sources
 from marginlearn.compute._progress import progress, watching
 
 INNER = """

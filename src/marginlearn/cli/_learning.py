@@ -272,7 +272,9 @@ def report(
 
 def info(model: ModelFile, as_json: AsJson = False) -> None:
     """Describe a model: what it reads, what was chosen, and how it scored."""
-    description = marginlearn.Model.load(model).info()
+    from marginlearn.storage._archive import read_summary
+
+    description = read_summary(model, "marginlearn model") or marginlearn.Model.load(model).info()
     if as_json:
         display.print_json(description)
     else:

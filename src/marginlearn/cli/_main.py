@@ -4,7 +4,9 @@ Libraries are imported inside `main`, where Ctrl-C is handled.
 """
 
 import _thread
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -21,6 +23,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, by default the one in ``sys.argv``, and exit."""
+    if arguments is None:
+        _collect_garbage_seldom()
     with _quiet_ctrl_c() as pressed:
         _prepare_streams()
         mistake = _run(sys.argv[1:] if arguments is None else arguments)
@@ -28,6 +32,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             _say("Error", mistake)
         _drop_unwritable_output()
         sys.exit(2)
+
+
+def _collect_garbage_seldom() -> None:
+    """Spare a short command a quarter of its time, which goes on walking the libraries' objects."""
+    gc.set_threshold(500_000, 10, 10)
+    atexit.register(gc.freeze)
 
 
 def _run(arguments: Sequence[str]) -> str:

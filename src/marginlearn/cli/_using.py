@@ -26,6 +26,8 @@ from marginlearn.cli._options import (
 if TYPE_CHECKING:
     from marginlearn.model import Model
 
+_SMALL_MODEL, _SMALL_INPUT = 2**22, 2**17  # bytes
+
 
 @reads_tables
 def predict(
@@ -174,6 +176,7 @@ def write_answer(
     ask: "Callable[[Model], Iterable[Any]]",
 ) -> None:
     """Write the table that ``ask`` gives in parts, each as it comes."""
+    from marginlearn.compute._threads import small_job
     from marginlearn.data.writing import TABLE_SUFFIXES, check_output
 
     def parts() -> Iterator[Any]:
@@ -182,7 +185,13 @@ def write_answer(
     if output is not None:
         check_output(output, TABLE_SUFFIXES)
         check_not_an_input(output, model, *inputs)
-    display.write_result(parts(), output)
+    is_small = all(_has_at_most(each, _SMALL_INPUT) for each in filter(None, inputs))
+    with small_job(is_small and _has_at_most(model, _SMALL_MODEL)):
+        display.write_result(parts(), output)
+
+
+def _has_at_most(path: Path, n_bytes: int) -> bool:
+    return path.is_file() and path.stat().st_size <= n_bytes
 
 
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:

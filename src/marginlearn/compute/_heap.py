@@ -17,6 +17,7 @@ from marginlearn.compute._compiling import compiled
 
 # Sums of the same terms in another order differ by far less than this share.
 _ROUNDING = 1e-9
+REPEATABLE_WIDTH = 64
 _NO_ROW = np.iinfo(np.intp).max
 
 
@@ -34,8 +35,40 @@ def minkowski_metric(p: float, scale: float, n_features: int) -> Metric:
     return Metric(float(p), scale, norm, max(1.0, n_features ** (1 / norm - 1 / p)))
 
 
-@compiled(_nrt=False, fastmath={"reassoc", "contract"})
+@compiled(_nrt=False, fastmath=False)
 def squared_distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
+    """Sum the squares. Up to `REPEATABLE_WIDTH` of them, `squared_distances` gives the same bits."""
+    width = a.shape[1]
+    if width > REPEATABLE_WIDTH:
+        return _sum_in_any_order(a, i, b, j, scale)
+    first = second = third = fourth = 0.0
+    for block in range(width // 4):
+        axis = 4 * block
+        first += ((a[i, axis] - b[j, axis]) * scale) ** 2
+        second += ((a[i, axis + 1] - b[j, axis + 1]) * scale) ** 2
+        third += ((a[i, axis + 2] - b[j, axis + 2]) * scale) ** 2
+        fourth += ((a[i, axis + 3] - b[j, axis + 3]) * scale) ** 2
+    total = (first + third) + (second + fourth)
+    for axis in range(width - width % 4, width):
+        total += ((a[i, axis] - b[j, axis]) * scale) ** 2
+    return total
+
+
+@np.errstate(over="ignore")
+def squared_distances(A: Floats, B: Floats, scale: float) -> Floats:
+    """Do in NumPy, for all pairs of rows, what `squared_distance` does."""
+    width = A.shape[1]
+    sums, whole = np.zeros((4, len(A), len(B))), width - width % 4
+    for axis in range(whole):
+        sums[axis % 4] += ((A[:, axis, None] - B[:, axis]) * scale) ** 2
+    total = (sums[0] + sums[2]) + (sums[1] + sums[3])
+    for axis in range(whole, width):
+        total += ((A[:, axis, None] - B[:, axis]) * scale) ** 2
+    return total
+
+
+@compiled(_nrt=False, fastmath={"reassoc", "contract"})
+def _sum_in_any_order(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
     total = 0.0
     for axis in range(a.shape[1]):
         difference = (a[i, axis] - b[j, axis]) * scale

@@ -2,17 +2,22 @@
 
 from typing import Any
 
-import scipy.linalg.cython_blas  # noqa: F401  (exports the address of sgemm)
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from marginlearn.compute._compiling import before_compiling, deferred_module, intrinsic
+
+ir, types, cgutils = map(deferred_module, ["llvmlite.ir", "numba.types", "numba.core.cgutils"])
 
 LANES = 64
 
 # Calling BLAS by name, not by address, is what lets a kernel that uses it be cached on disk.
 _SGEMM = "marginlearn_sgemm"
-binding.add_symbol(_SGEMM, get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
+
+
+@before_compiling
+def _name_sgemm() -> None:
+    from llvmlite.binding import add_symbol
+    from numba.extending import get_cython_function_address
+
+    add_symbol(_SGEMM, get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:

@@ -5,6 +5,8 @@ A search takes whichever of these is quickest, and all give the same answer to t
 - a k-d tree (`_tree`), among few features;
 - a sweep (`_sweep`), for little work, a few queries, or a distance other than the Euclidean;
 - a scan of tiles by matrix products (`_scan`), for everything else.
+
+A small job spares itself the kernels of trees and scans, and among narrow rows all of them.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +16,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._heap import expand, minkowski_metric
+from marginlearn.compute._heap import REPEATABLE_WIDTH, expand, minkowski_metric, squared_distances
 from marginlearn.compute._scan import Block, Scratch, make_scratch, scan_nearest, scan_within
 from marginlearn.compute._sweep import sweep_rows, sweep_tiles
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
@@ -47,6 +49,8 @@ _SMALL_POINTS = 2**16
 _SMALL_SWEEP = 2**21
 # Sweeping this many values takes longer than waking a thread.
 _PART_VALUES = 2**19
+# A small job visits up to this many values without a tree or tiles.
+_SMALL_JOB_VISITS = 2**25
 _NO_GROUPS = np.empty(0, np.int32)
 _NO_AXES = np.empty((0, 0))
 
@@ -93,7 +97,7 @@ class NeighborSearch:
 
     def prepare(self) -> Self:
         """Build the tree now, if there is to be one. Tiles wait to see how many queries come."""
-        if self._is_narrow and self._tree is None:
+        if self._is_narrow and self._tree is None and not search_tree.is_spared:
             self._tree = build_tree(self._points)
         return self
 
@@ -105,6 +109,8 @@ class NeighborSearch:
         if not k or not n_queries:
             return _room(n_queries, k)
         own = _NO_GROUPS if groups is None else groups.astype(np.int32)
+        if self._is_small_job(n_queries):
+            return self._search_plainly(read_only(queries), own, k, workers)
         if self._is_narrow and (k <= _TREE_NEIGHBORS or not is_euclidean):
             return self._search_tree(read_only(queries), own, k, workers)
         if not is_euclidean or (size <= _SMALL_POINTS and n_queries * size <= _SMALL_SWEEP):
@@ -126,6 +132,10 @@ class NeighborSearch:
         A block gets as many neighbours as the largest ``k`` among its members. Only what
         ``reduce`` returns is kept, so memory stays bounded however large ``k`` is.
         """
+        n_queries, own = len(queries), _NO_GROUPS if groups is None else groups.astype(np.int32)
+        if self._is_small_job(n_queries, True) and 0 < n_queries * k.max(initial=0) <= _BLOCK_NEIGHBORS:
+            found = self._search_plainly(read_only(queries), own, int(k.max()), workers)
+            return [reduce(np.arange(n_queries), found)]
         return self._scan(reduce, queries, k, groups, _BLOCK_QUERIES, workers)
 
     def map_within(
@@ -159,8 +169,28 @@ class NeighborSearch:
 
         return self._map_blocks(search, transform, tiles, queries, groups, _BLOCK_QUERIES, workers)
 
+    def _is_small_job(self, n_queries: int, is_scan: bool = False) -> bool:
+        usual = search_tree if self._is_narrow and not is_scan else scan_nearest
+        return usual.is_spared and n_queries * self._points.size <= _SMALL_JOB_VISITS
+
+    def _search_plainly(self, queries: Floats, groups: Ints, k: int, workers: Workers) -> Neighbors:
+        if self._metric.p != 2 or queries.shape[1] > REPEATABLE_WIDTH:
+            return self._sweep_rows(queries, groups, k, workers)
+        found = _room(len(queries), k)
+        for some in row_blocks(len(queries), 1 + _SMALL_POINTS // len(self._points)):
+            squares = squared_distances(queries[some], self._points, self._metric.scale)
+            if len(groups):
+                squares[groups[some, None] == self._groups] = np.nan  # which is sorted last
+            rows = found.rows[some] = squares.argsort(kind="stable")[:, :k]
+            with np.errstate(over="ignore"):
+                nearest = np.sqrt(np.take_along_axis(squares, rows, 1))
+                found.distances[some] = nearest / self._metric.scale
+        return found
+
     def _search_tree(self, queries: Floats, groups: Ints, k: int, workers: Workers) -> Neighbors:
-        tree, found = self.prepare()._tree, _room(len(queries), k)
+        if self._tree is None:
+            self._tree = build_tree(self._points)
+        tree, found = self._tree, _room(len(queries), k)
         if len(queries) <= _TREE_QUERIES:
             search_tree(tree, self._points, self._groups, queries, groups, self._metric, *found)
             return found

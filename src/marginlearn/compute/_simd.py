@@ -9,31 +9,45 @@ and nothing checks it.
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from marginlearn.compute._compiling import before_compiling, deferred_module, intrinsic
+
+ir, types, cgutils = map(deferred_module, ["llvmlite.ir", "numba.types", "numba.core.cgutils"])
 
 VECTOR_BYTES = 64
 
-_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 _MAY_FUSE = ["contract"]
 
 
-class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype, self.lanes = dtype, 8 * VECTOR_BYTES // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+@cache
+def _vector_type() -> Any:
+    """Define Numba's type of a vector, which takes the type of its entries."""
+    from numba import types
+    from numba.extending import models, register_model
+
+    class Vector(types.Type):
+        def __init__(self, dtype: Any) -> None:
+            self.dtype, self.lanes = dtype, 8 * VECTOR_BYTES // dtype.bitwidth
+            super().__init__(f"Vector({dtype})")
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _vector, (self.dtype,)
+
+    @register_model(Vector)
+    class InRegisters(models.PrimitiveModel):
+        def __init__(self, manager: Any, vector: Vector) -> None:
+            entry = manager.lookup(vector.dtype).get_value_type()
+            super().__init__(manager, vector, ir.VectorType(entry, vector.lanes))
+
+    return Vector
 
 
-@register_model(Vector)
-class _InRegisters(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        entry = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(entry, vector.lanes))
+def _vector(dtype: Any) -> Any:
+    return _vector_type()(dtype)
 
 
 def padded(count: int, dtype: Any) -> int:
@@ -53,12 +67,12 @@ def aligned(size: int, dtype: Any) -> Any:
 
 def _pick(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
     """Select some lanes of ``a`` and then ``b``."""
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(picks)), [*picks]))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), [*picks]))
 
 
 def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, lanes), None)
-    first = builder.insert_element(empty, value, _INDEX(0))
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
     return _pick(builder, first, empty, [0] * lanes)
 
 
@@ -67,30 +81,34 @@ def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> l
     result = signature.return_type
     return [
         value
-        if isinstance(kind, Vector)
+        if isinstance(kind, _vector_type())
         else _broadcast(builder, context.cast(builder, value, kind, result.dtype), result.lanes)
         for kind, value in zip(signature.args, arguments, strict=True)
     ]
 
 
 def _define_operator(symbols: list[Any], instruction: str) -> None:
+    from numba.extending import lower_builtin, type_callable
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = _as_vectors(context, builder, signature, arguments)
         return getattr(builder, instruction)(*operands, flags=_MAY_FUSE)
 
     def result_type(a: Any, b: Any) -> Any:
-        return next((kind for kind in (a, b) if isinstance(kind, Vector)), None)
+        return next((kind for kind in (a, b) if isinstance(kind, _vector_type())), None)
 
     for symbol in symbols:
         type_callable(symbol)(lambda context: result_type)
-        for kinds in [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]:
+        for kinds in [(_vector_type(), _vector_type()), (_vector_type(), types.Number), (types.Number, _vector_type())]:
             lower_builtin(symbol, *kinds)(emit)
 
 
-_define_operator([operator.add, operator.iadd], "fadd")
-_define_operator([operator.sub, operator.isub], "fsub")
-_define_operator([operator.mul, operator.imul], "fmul")
-_define_operator([operator.truediv], "fdiv")
+@before_compiling
+def _define_operators() -> None:
+    _define_operator([operator.add, operator.iadd], "fadd")
+    _define_operator([operator.sub, operator.isub], "fsub")
+    _define_operator([operator.mul, operator.imul], "fmul")
+    _define_operator([operator.truediv], "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> Any:
@@ -124,20 +142,20 @@ def as_written(typing_context: Any) -> Any:
 @intrinsic
 def lanes(typing_context: Any, array: Any) -> Any:
     """Return how many of the array's entries a vector holds."""
-    count = Vector(array.dtype).lanes
+    count = _vector(array.dtype).lanes
     return types.int64(array), lambda context, *_: context.get_constant(types.int64, count)
 
 
 @intrinsic
 def load(typing_context: Any, array: Any, offset: Any) -> Any:
     """Load the vector that starts at an offset."""
-    return Vector(array.dtype)(array, types.int64), _load
+    return _vector(array.dtype)(array, types.int64), _load
 
 
 @intrinsic
 def load_float64(typing_context: Any, array: Any, offset: Any) -> Any:
     """Load eight entries as float64, whatever the array's precision."""
-    return Vector(types.float64)(array, types.int64), _load
+    return _vector(types.float64)(array, types.int64), _load
 
 
 @intrinsic
@@ -149,14 +167,14 @@ def store(typing_context: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(arguments[2], address, align=4)
         return context.get_dummy_value()
 
-    return types.void(array, types.int64, Vector(array.dtype)), emit
+    return types.void(array, types.int64, _vector(array.dtype)), emit
 
 
 def _masked(builder: Any, verb: str, entries: Any, count: Any, operands: list[Any]) -> Any:
     """Call LLVM's masked load or store, on the first ``count`` lanes."""
-    numbers = ir.Constant(ir.VectorType(_INDEX, entries.count), [*range(entries.count)])
-    limit = _broadcast(builder, builder.trunc(count, _INDEX), entries.count)
-    operands = [*operands, _INDEX(4), builder.icmp_signed("<", numbers, limit)]
+    numbers = ir.Constant(ir.VectorType(ir.IntType(32), entries.count), [*range(entries.count)])
+    limit = _broadcast(builder, builder.trunc(count, ir.IntType(32)), entries.count)
+    operands = [*operands, ir.IntType(32)(4), builder.icmp_signed("<", numbers, limit)]
     operands += [ir.Constant(entries, None)] if verb == "load" else []
     name = f"llvm.masked.{verb}.v{entries.count}f{8 * VECTOR_BYTES // entries.count}.p0"
     returned = entries if verb == "load" else ir.VoidType()
@@ -171,7 +189,7 @@ def load_some(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         width = signature.return_type.lanes
         address, entries = _address(context, builder, signature, arguments, width)
-        is_whole = builder.icmp_signed(">=", arguments[2], _WORD(width))
+        is_whole = builder.icmp_signed(">=", arguments[2], ir.IntType(64)(width))
         found = cgutils.alloca_once(builder, entries)
         with builder.if_else(is_whole, likely=True) as (whole, part):
             with whole:
@@ -180,7 +198,7 @@ def load_some(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
                 builder.store(_masked(builder, "load", entries, arguments[2], [address]), found)
         return builder.load(found)
 
-    return Vector(array.dtype)(array, types.int64, types.int64), emit
+    return _vector(array.dtype)(array, types.int64, types.int64), emit
 
 
 @intrinsic
@@ -189,7 +207,7 @@ def store_some(typing_context: Any, array: Any, offset: Any, count: Any, vector:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, entries = _address(context, builder, signature, arguments, vector.lanes)
-        is_whole = builder.icmp_signed(">=", arguments[2], _WORD(vector.lanes))
+        is_whole = builder.icmp_signed(">=", arguments[2], ir.IntType(64)(vector.lanes))
         with builder.if_else(is_whole, likely=True) as (whole, part):
             with whole:
                 builder.store(arguments[3], address, align=4)
@@ -197,7 +215,7 @@ def store_some(typing_context: Any, array: Any, offset: Any, count: Any, vector:
                 _masked(builder, "store", entries, arguments[2], [arguments[3], address])
         return context.get_dummy_value()
 
-    return types.void(array, types.int64, types.int64, Vector(array.dtype)), emit
+    return types.void(array, types.int64, types.int64, _vector(array.dtype)), emit
 
 
 @intrinsic
@@ -209,7 +227,7 @@ def broadcast(typing_context: Any, array: Any, offset: Any) -> Any:
         entry = builder.load(builder.gep(data, [arguments[1]]))
         return _broadcast(builder, entry, signature.return_type.lanes)
 
-    return Vector(array.dtype)(array, types.int64), emit
+    return _vector(array.dtype)(array, types.int64), emit
 
 
 @intrinsic
@@ -220,13 +238,13 @@ def full(typing_context: Any, array: Any, number: Any) -> Any:
         entry = context.cast(builder, arguments[1], number, array.dtype)
         return _broadcast(builder, entry, signature.return_type.lanes)
 
-    return Vector(array.dtype)(array, number), emit
+    return _vector(array.dtype)(array, number), emit
 
 
 @intrinsic
 def lane_numbers(typing_context: Any, array: Any) -> Any:
     """Return 0, 1, 2 and so on, in the array's precision."""
-    vector = Vector(array.dtype)
+    vector = _vector(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return ir.Constant(context.get_value_type(vector), [*map(float, range(vector.lanes))])
@@ -279,7 +297,7 @@ def _reduction(vector: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
         while half:
             halves = [_pick(builder, value, value, range(at, at + half)) for at in (0, half)]
             value, half = combine(builder, *halves), half // 2
-        return builder.extract_element(value, _INDEX(0))
+        return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit
 

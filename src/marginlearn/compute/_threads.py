@@ -5,8 +5,9 @@ threads have neither problem.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -18,6 +19,24 @@ Result = TypeVar("Result")
 
 
 _enclosing_threads: ContextVar[int | None] = ContextVar("enclosing_threads", default=None)
+_is_small_job = ContextVar("is_small_job", default=False)
+
+
+@contextmanager
+def small_job(is_small: bool = True) -> Iterator[None]:
+    """Mark work that takes less time than compiling or loading its kernels would.
+
+    Within it, also on the helper threads, some kernels give way to NumPy.
+    """
+    token = _is_small_job.set(is_small)
+    try:
+        yield
+    finally:
+        _is_small_job.reset(token)
+
+
+def in_small_job() -> bool:
+    return _is_small_job.get()
 
 
 class Workers:
@@ -60,9 +79,11 @@ class Workers:
     def _share(self, drain: Callable[[], None], most_helpers: int) -> None:
         """Run ``drain`` here and on the idle helpers, and return when all have left it."""
         begun: list[None] = []
+        is_small = _is_small_job.get()
 
         def help_out() -> None:
             begun.append(None)
+            _is_small_job.set(is_small)
             try:
                 drain()
             finally:

@@ -2,7 +2,6 @@
 
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.metrics import normalized_mutual_info_score
 
 from marginlearn._base.inputs import checked_labels
 
@@ -17,4 +16,6 @@ def nmi(labels: ArrayLike, clusters: ArrayLike) -> float:
     """
     sides = checked_labels(labels, "labels"), checked_labels(clusters, "clusters")
     # As codes, since scikit-learn takes floats for a mistake, and large integers for floats.
+    from sklearn.metrics import normalized_mutual_info_score  # It is slow to import.
+
     return float(normalized_mutual_info_score(*(pd.factorize(each)[0] for each in sides)))

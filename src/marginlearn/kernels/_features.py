@@ -107,7 +107,8 @@ class Features:
             raise ValueError("The rows lack a column that the features read.")
         Z, n_expanded = np.empty((len(X), len(self.columns)), dtype), self.n_numbers + self.n_binary
         parts = self.sources, self.starts, 1 / self.widths, self._padded_knots, self.means
-        _expand(np.ascontiguousarray(X), *parts, n_expanded > 0, Z)
+        expand = _expand_in_numpy if _expand.is_spared else _expand
+        expand(np.ascontiguousarray(X), *parts, n_expanded > 0, Z)
         return Z
 
     @cached_property
@@ -145,6 +146,31 @@ def _expand(
             share = min(max((x - values[below]) / gap, 0.0), 1.0) if gap else 0.0
             rank = ranks[below] + share * (ranks[above] - ranks[below])
             Z[i, len(sources) + k] = rank - means[len(sources) + k]
+
+
+@np.errstate(all="ignore")
+def _expand_in_numpy(
+    X: Floats,
+    sources: Ints,
+    starts: Floats,
+    factors: Floats,
+    knots: Floats,
+    means: Floats,
+    is_clipped: bool,
+    Z: Floats,
+) -> None:
+    """Do what `_expand` does, to the last bit."""
+    scaled, n_numbers = (X[:, sources] - starts) * factors, len(knots)
+    z = scaled[:, :n_numbers].clip(-1e6, 1e6)
+    parts = [z / np.sqrt(1 + (z / _CLIP) ** 2)]
+    parts.append(scaled[:, n_numbers:].clip(*((0, 1) if is_clipped else (-1e6, 1e6))))
+    for x, (values, ranks) in zip(X.T[sources[:n_numbers]], knots, strict=True):
+        below = (values.searchsorted(x) - 1).clip(0)
+        above = (below + 1).clip(max=len(values) - 1)
+        gap = values[above] - values[below]
+        share = np.where(gap, ((x - values[below]) / gap).clip(0, 1), 0)
+        parts.append(ranks[below] + share * (ranks[above] - ranks[below]))
+    Z[:] = np.column_stack(parts) - means
 
 
 def _mean_and_deviation(column: Floats) -> tuple[float, float]:

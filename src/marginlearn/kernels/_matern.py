@@ -35,6 +35,11 @@ class Matern(NamedTuple):
 
     def values(self, A: Floats, B: Floats) -> Floats:
         """Return the kernel between all rows, in their precision."""
+        # NumPy rounds differently. A fit has loaded the kernel by now, so no model depends on this.
+        if _apply.is_spared and A.dtype == np.float64:
+            squares = np.square(A).sum(axis=1)[:, None] + np.square(B).sum(axis=1) - 2 * A @ B.T
+            r = np.sqrt(squares.clip(0) + SQUARED_EPSILON)
+            return self.rough * np.exp(-r) + self.smooth * (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r)
         return self._tile(A, B, False)[0]
 
     def values_and_slopes(self, A: Floats, B: Floats) -> tuple[Floats, Floats]:

@@ -16,6 +16,7 @@ from marginlearn.compute._threads import Workers, row_blocks
 _BINS, _MOST_FEATURES = 128, 40  # tried at a node
 _LEAST_ROWS, _PENALTY, _FEATURE_SHARE = 8, 1.0, 0.3
 _ROUNDS_AT_ONCE, _PATIENCE, _MOST_TREES = 10, 20, 1000
+_SMALL_JOB_WALKS = 2**20  # of a row down a tree
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,10 @@ class Forest:
 
     def predict(self, X: Floats, workers: Workers) -> Floats:
         scores = np.tile(self.offsets, (len(X), 1))
+        is_small = _add_trees.is_spared and len(X) * len(self.columns) <= _SMALL_JOB_WALKS
+        add = _add_trees_in_numpy if is_small else _add_trees
         workers.map(
-            lambda rows: _add_trees(
-                X[rows], self.columns, self.children, self.values, scores[rows]
-            ),
+            lambda rows: add(X[rows], self.columns, self.children, self.values, scores[rows]),
             row_blocks(len(X), 256),
         )
         return scores
@@ -250,3 +251,18 @@ def _add_trees(X: Floats, columns: Ints, children: Ints, values: Floats, scores:
                 child = children[tree, node] + (X[i, columns[tree, node]] > values[tree, node])
                 node = max(node + 1, child)  # A damaged file must not make it loop.
             scores[i, tree % scores.shape[1]] += values[tree, node]
+
+
+def _add_trees_in_numpy(
+    X: Floats, columns: Ints, children: Ints, values: Floats, scores: Floats
+) -> None:
+    """Do what `_add_trees` does, to the last bit."""
+    nodes, n_outputs = np.zeros((len(columns), len(X)), np.intp), scores.shape[1]
+    trees, rows = np.nonzero(columns[:, nodes[0]] >= 0)
+    while len(trees):
+        at = trees, nodes[trees, rows]
+        below = np.maximum(at[1] + 1, children[at] + (X[rows, columns[at]] > values[at]))
+        nodes[trees, rows], goes_on = below, columns[trees, below] >= 0
+        trees, rows = trees[goes_on], rows[goes_on]
+    for tree, leaves in enumerate(np.take_along_axis(values, nodes, 1)):
+        scores[:, tree % n_outputs] += leaves

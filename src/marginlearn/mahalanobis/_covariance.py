@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.utils import Tags
 
 from marginlearn._base.arrays import Floats
@@ -106,6 +105,8 @@ class Covariance(LinearMetric):
 
     def _choose_shrinkage(self, residuals: Floats) -> float:
         if isinstance(self.shrinkage, str):
+            from sklearn.covariance import ledoit_wolf_shrinkage  # Only fitting waits for it.
+
             return float(np.clip(ledoit_wolf_shrinkage(residuals, assume_centered=True), 0, 1))
         return float(self.shrinkage)
 

@@ -12,6 +12,7 @@ from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, TooLittleDataError, counted, option
 from marginlearn.compute._cluster import Cluster
 from marginlearn.compute._progress import Advance, progress
+from marginlearn.compute._threads import small_job
 from marginlearn.data import Block, Encoder, Schema
 from marginlearn.model._calibrating import OutOfFold, calibrate, quiet_of_small_classes
 from marginlearn.model._evaluating import evaluate, summarise
@@ -32,6 +33,7 @@ _CHOSEN_ON_ROWS = 34_000
 # The folds of a training part learn from 64% of the rows. With so few that makes a worse model than
 # the final one, and its calibration would be off. So the winner gets folds of all the rows.
 _FEW_ROWS = 5000
+_SMALL_ROWS, _SMALL_VALUES = 600, 2**13
 _ENOUGH_TO_SPLIT = 100
 
 
@@ -59,6 +61,13 @@ class Fit:
         """Without ``test``, score on a held-out part and then fit again on everything."""
         self.advance("encoding")
         encoder = self._fit_encoder(dataset)
+        n_rows = len(dataset.items.ids) + (0 if test is None else len(test.items.ids))
+        with small_job(n_rows <= _SMALL_ROWS and n_rows * encoder.width <= _SMALL_VALUES):
+            return self._run(encoder, dataset, test, for_report)
+
+    def _run(
+        self, encoder: Encoder, dataset: Dataset, test: Dataset | None, for_report: bool
+    ) -> tuple[FittedModel, Evaluation | None]:
         assert isinstance(dataset.items, Items)
         encoder.check(dataset.items.frame)
         self._check_dimensions(encoder)

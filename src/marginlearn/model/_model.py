@@ -1,4 +1,7 @@
-"""`Model`: the whole job, from a user's files to answers."""
+"""`Model`: the whole job, from a user's files to answers.
+
+What only one method needs is imported there, so that a short command starts soon.
+"""
 
 import threading
 import warnings
@@ -22,14 +25,11 @@ from marginlearn.compute._threads import start_workers
 from marginlearn.data import ReadOptions, choose_blocks, encoding_on, from_file, read_table
 from marginlearn.model import (
     _answers,
-    _auditing,
-    _clustering,
     _editing,
     _evaluating,
     _reading,
 )
 from marginlearn.model._filtering import Conditions
-from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows, read_searched
 from marginlearn.model._searching import Search
 from marginlearn.model.reporting.info import describe, describe_result
@@ -206,6 +206,8 @@ class Model:
         verbose : bool
             Show progress.
         """
+        from marginlearn.model._fitting import Fit
+
         seed = (self.random_state or 0) if seed is None else seed
         check_integer(option_name("seed"), seed, 0)
         check_number(option_name("seed"), seed, 0, 2**32 - 1)
@@ -387,6 +389,8 @@ class Model:
         ``typical`` item and, for texts, that item's ``text`` and the telling ``words``.
         ``attrs["chosen_by"]`` says what set their number: "n_clusters", "distance" or "silhouette".
         """
+        from marginlearn.model import _clustering
+
         if n_clusters is not None:
             check_integer(option_name("n_clusters"), n_clusters, 1)
         fitted = self._fitted
@@ -413,6 +417,8 @@ class Model:
         - "outliers": rows far from the stored items. The suggestion is the id of the nearest.
         - "next": the unlabelled rows most worth labelling. The suggestion is the prediction.
         """
+        from marginlearn.model import _auditing
+
         purpose: Any = dict(reading).get("for", for_)  # Python reserves the flag's own name.
         reading.pop("for", None)  # type: ignore[typeddict-item]
         with start_workers(None):
@@ -585,7 +591,7 @@ class Model:
             if self._is_edited and self._origin is not None and self._origin.is_at(path):
                 stack.enter_context(locked(path))
                 self._origin.check_unchanged()
-            write_model(path, self._settings(), self._fitted)
+            write_model(path, self._settings(), self._fitted, self.info())
             if self._origin is None or self._origin.is_at(path):
                 self._origin = Origin.of(path)
 

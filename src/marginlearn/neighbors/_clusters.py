@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
@@ -43,6 +42,8 @@ def cluster_each_class(points: Floats, classes: Ints, n_clusters: int, seed: int
             own, parts = points[rows] - points[rows[0]], np.zeros(len(rows), np.intp)
             if (count := min(n_clusters, len(rows) // 2)) > 1:
                 own *= power_of_two_scale(np.abs(own).max())
+                from sklearn.cluster import KMeans  # Only fitting waits for it.
+
                 found = KMeans(count, n_init=1, random_state=seed).fit(own).labels_
                 parts = np.unique(found, return_inverse=True)[1]
             of_rows[rows] = len(centres) + parts

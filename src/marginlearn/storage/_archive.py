@@ -10,6 +10,8 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any, BinaryIO, NamedTuple
 
@@ -24,6 +26,8 @@ from marginlearn.storage._tree import decode, encode
 
 _MANIFEST = "manifest.json"
 _CHECKSUMS = "checksums.json"
+_SUMMARY = "info.json"
+_QUICKLY_READ = 2**25  # bytes
 _NAMES = {  # of the formats, and what to do with one that was taken for another
     "marginlearn model": "give a file that link saved",
     "marginlearn linker": "pass it to link, or give a file that fit wrote",
@@ -47,14 +51,21 @@ class Contents(NamedTuple):
     has_checksums: bool  # If so, it is just what was written.
 
 
-def write_archive(path: FilePath, format: Format, parts: Mapping[str, Any]) -> None:
-    """Write the trees to a file, whole or not at all. Equal trees give equal bytes."""
+def write_archive(path: FilePath, format: Format, parts: Mapping[str, Any], summary: Any = None) -> None:
+    """Write the trees to a file, whole or not at all. Equal trees give equal bytes.
+
+    A ``summary`` of plain values is for `read_summary`.
+    """
     arrays: dict[str, NDArray[Any]] = {}
     manifest = {"format": format.name, "format_version": format.version, "written_by": __version__}
     manifest |= {name: encode(parts[name], name, arrays) for name in format.parts}
     # Members opened for writing get a fixed date.
     with atomic_write(path) as file, zipfile.ZipFile(file, "w", compresslevel=1) as archive:
         _write_json(archive, _MANIFEST, manifest | {"has_checksums": True})
+        if summary is not None:
+            origin = [format.name, __version__, archive.getinfo(_MANIFEST).CRC]
+            with suppress(TypeError):  # It holds a user's own object, such as a network.
+                _write_json(archive, _SUMMARY, {"of": origin, "summary": summary})
         for name, array in arrays.items():
             archive.compression = _compression_for(array)
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -87,6 +98,20 @@ def read_archive(path: FilePath, format: Format) -> Contents:
         f"{path} is a {format.name} in format {version}, which is newer than this release reads "
         f"({format.version}); upgrade marginlearn."
     )
+
+
+def read_summary(path: FilePath, name: str) -> Any:
+    """Return what this release wrote of a file in the named format, without building its trees.
+
+    If anything is amiss it returns None, and leaves it to `read_archive` to say what.
+    """
+    with suppress(MemoryError, *_BAD_BYTES), Path(path).open("rb") as file:
+        (reader := _Reader(file)).check_unedited(True)
+        found = reader.json(_SUMMARY)
+        if found["of"] == [name, __version__, reader.checksum(_MANIFEST)]:
+            reader.check_bytes_if_few()
+            return found["summary"]
+    return None
 
 
 def damaged(path: FilePath, format: Format) -> InputError:
@@ -130,10 +155,19 @@ class _Reader:
         if not (needs_checksums or _CHECKSUMS in self._unread):
             return False
         checksums = self.json(_CHECKSUMS)
-        if any(checksums[name] != self._zip.getinfo(name).CRC for name in {*checksums, _MANIFEST}):
+        if any(checksums[name] != self.checksum(name) for name in {*checksums, _MANIFEST}):
             raise ValueError("a member was edited")
         self._unread = {name: each for name, each in self._unread.items() if name in checksums}
         return True
+
+    def checksum(self, name: str) -> int:
+        return self._zip.getinfo(name).CRC
+
+    def check_bytes_if_few(self) -> None:
+        if sum(each.file_size for each in self._unread.values()) <= _QUICKLY_READ:
+            for entry in self._unread.values():
+                with self._open(entry) as member:
+                    member.read(entry.file_size)
 
     def array(self, place: str) -> NDArray[Any]:
         with self._open(entry := self._unread.pop(f"{place}.npy")) as member:

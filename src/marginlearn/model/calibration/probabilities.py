@@ -11,7 +11,6 @@ from typing import Self
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.linear_model import LogisticRegression
 
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute._scatter import reciprocal
@@ -91,6 +90,8 @@ class Calibrator:
 
     def refit(self, evidence: Floats, is_right: Bools, weights: Floats) -> Self:
         """Fit the confidence. Platt's smoothed targets keep it short of certainty."""
+        from sklearn.linear_model import LogisticRegression  # Only fitting waits for it.
+
         n_right, n_wrong = is_right.sum(), np.sum(~is_right)
         targets = np.where(is_right, (n_right + 1) / (n_right + 2), 1 / (n_wrong + 2))
         mean, deviations = evidence.mean(axis=0), evidence.std(axis=0)

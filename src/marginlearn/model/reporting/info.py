@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from marginlearn._base.errors import counted
+from marginlearn.compute._threads import small_job
 from marginlearn.data import Pretrained
 from marginlearn.evaluation._scores import NAMES
 from marginlearn.model._spaces import apply
@@ -24,6 +25,8 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
     if getattr(pipeline.metric, "word_weight_", 0):
         settings["word_weight"] = pipeline.metric.word_weight_
     tags = pipeline.gallery.tags.names.tolist() if pipeline.gallery.tags else []
+    with small_job():
+        dimensions = apply(pipeline.metric, pipeline.gallery.vectors[:1]).shape[1]
     description = {
         "method": fitted.method,
         "metric": fitted.metric,
@@ -60,7 +63,7 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
             for name, block in pipeline.encoder.blocks.items()
             if isinstance(block, Pretrained) and (block.prompt or block.query_prompt)
         },
-        "dimensions": apply(pipeline.metric, pipeline.gallery.vectors[:1]).shape[1],
+        "dimensions": dimensions,
         "validation": fitted.validation,
         "choice": sentences.choice(fitted),
         "test": result and result.scores,

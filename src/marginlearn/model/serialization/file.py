@@ -21,8 +21,8 @@ FORMAT = Format("marginlearn model", 3, ("settings", "model"))
 _EDITED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
 
 
-def write_model(path: FilePath, settings: dict[str, Any], fitted: FittedModel) -> None:
-    write_archive(path, FORMAT, {"settings": settings, "model": to_tree(fitted)})
+def write_model(path: FilePath, settings: dict[str, Any], fitted: FittedModel, info: Any) -> None:
+    write_archive(path, FORMAT, {"settings": settings, "model": to_tree(fitted)}, info)
 
 
 def read_model(path: FilePath, network: Any) -> tuple[dict[str, Any], FittedModel]:

@@ -9,7 +9,6 @@ from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_sample_weight
 
 from marginlearn._base.arrays import Floats, Ints
@@ -32,6 +31,8 @@ class Logistic(BaseEstimator):
         self.class_weight = class_weight
 
     def fit(self, X: Floats, y: Ints) -> Self:
+        from sklearn.linear_model import LogisticRegression  # Only fitting waits for it.
+
         if self.C is not None:
             check_positive("C", self.C)
         # Centring would fill a sparse matrix, whose scale is that of its nonzero entries.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from sklearn import linear_model
 from sklearn.base import BaseEstimator
 
 from marginlearn._base.arrays import Floats
@@ -24,6 +23,8 @@ class Ridge(BaseEstimator):
 
     def fit(self, X: Any, y: Floats) -> Self:
         check_positive("alpha", self.alpha)
+        from sklearn import linear_model  # Only fitting waits for it.
+
         fitted = linear_model.Ridge(self.alpha).fit(X, y)
         self.coef_, self.intercept_ = fitted.coef_, float(fitted.intercept_)
         return self
