@@ -40,9 +40,13 @@ class SmallClassWarning(UserWarning):
     """A warning that a class has fewer rows than a learner would like."""
 
 
+def has_extra(extra: str) -> bool:
+    return all(find_spec(module) for module in _MODULES_OF_EXTRA[extra])
+
+
 def require_extra(extra: str, needed_by: str, otherwise: str | None = None) -> None:
     """Raise if an optional dependency is not installed. The check imports nothing."""
-    if not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
+    if not has_extra(extra):
         # No index has this package, so a bare name would fetch a stranger's.
         raise MissingExtraError(
             f'{needed_by} needs the {extra} extra; run pip install ".[{extra}]" in a clone of '

@@ -37,7 +37,7 @@ def minkowski_metric(p: float, scale: float, n_features: int) -> Metric:
 
 @compiled(_nrt=False, fastmath=False)
 def squared_distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
-    """Sum the squares. Up to `REPEATABLE_WIDTH` of them, `squared_distances` gives the same bits."""
+    """Sum the squares. Up to `REPEATABLE_WIDTH`, `squared_distances` gives the same bits."""
     width = a.shape[1]
     if width > REPEATABLE_WIDTH:
         return _sum_in_any_order(a, i, b, j, scale)

@@ -133,7 +133,10 @@ class NeighborSearch:
         ``reduce`` returns is kept, so memory stays bounded however large ``k`` is.
         """
         n_queries, own = len(queries), _NO_GROUPS if groups is None else groups.astype(np.int32)
-        if self._is_small_job(n_queries, True) and 0 < n_queries * k.max(initial=0) <= _BLOCK_NEIGHBORS:
+        if (
+            self._is_small_job(n_queries, True)
+            and 0 < n_queries * k.max(initial=0) <= _BLOCK_NEIGHBORS
+        ):
             found = self._search_plainly(read_only(queries), own, int(k.max()), workers)
             return [reduce(np.arange(n_queries), found)]
         return self._scan(reduce, queries, k, groups, _BLOCK_QUERIES, workers)

@@ -67,7 +67,9 @@ def aligned(size: int, dtype: Any) -> Any:
 
 def _pick(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
     """Select some lanes of ``a`` and then ``b``."""
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), [*picks]))
+    return builder.shuffle_vector(
+        a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), [*picks])
+    )
 
 
 def _broadcast(builder: Any, value: Any, lanes: int) -> Any:
@@ -99,7 +101,11 @@ def _define_operator(symbols: list[Any], instruction: str) -> None:
 
     for symbol in symbols:
         type_callable(symbol)(lambda context: result_type)
-        for kinds in [(_vector_type(), _vector_type()), (_vector_type(), types.Number), (types.Number, _vector_type())]:
+        for kinds in [
+            (_vector_type(), _vector_type()),
+            (_vector_type(), types.Number),
+            (types.Number, _vector_type()),
+        ]:
             lower_builtin(symbol, *kinds)(emit)
 
 

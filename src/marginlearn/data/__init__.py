@@ -34,6 +34,7 @@ from marginlearn.data.dataset.pairs import (
     read_pair_table,
     read_same,
 )
+from marginlearn.data.dataset.plain import read_plain_rows
 from marginlearn.data.dataset.reading import from_file, names_a_file, read_chunks, read_table
 from marginlearn.data.dataset.schema import Schema
 from marginlearn.data.dataset.tags import read_tags, tag_cells, warn_if_tags
@@ -100,6 +101,7 @@ __all__ = [
     "read_items",
     "read_loosely",
     "read_pair_table",
+    "read_plain_rows",
     "read_same",
     "read_table",
     "read_tags",

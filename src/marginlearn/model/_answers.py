@@ -1,6 +1,6 @@
 """What a fitted model answers, as the tables that the commands write."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,11 +9,11 @@ import pandas as pd
 from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn._base.errors import InputError, option, option_name
 from marginlearn.compute._threads import start_workers
-from marginlearn.data import Table, as_given, as_text
+from marginlearn.data import ReadOptions, Table, as_given, as_text
 from marginlearn.distances._vectors import distances_between
 from marginlearn.model._calibrating import rejection_distances
 from marginlearn.model._editing import calibrated
-from marginlearn.model._queries import Rows, in_blocks
+from marginlearn.model._queries import on_vectors
 from marginlearn.model._spaces import apply
 from marginlearn.model.calibration.intervals import USUAL_COVERAGE, Intervals
 from marginlearn.model.calibration.probabilities import Probabilities
@@ -43,7 +43,8 @@ def require_head(
 
 def predict(
     fitted: FittedModel,
-    chunks: Iterable[Rows],
+    data: Any,
+    reading: ReadOptions,
     reject: float | None,
     probabilities: bool,
     coverage: float | None,
@@ -62,28 +63,32 @@ def predict(
     explainer = Explainer(fitted.pipeline) if explain else None
     if (intervals := predictor.intervals) is not None:
         reach = intervals.reach(USUAL_COVERAGE if coverage is None else coverage)
-        return in_blocks(fitted, chunks, partial(_numbers, fitted, intervals, reach, explainer), 2)
-    with start_workers(None):
-        threshold = None if reject is None else _calibration(fitted).reject_threshold(reject)
+        answer = partial(_numbers, fitted, intervals, reach, explainer)
+        return on_vectors(fitted, data, reading, answer, 2)
+    threshold = None
+    if reject is not None:
+        with start_workers(None):
+            threshold = _calibration(fitted).reject_threshold(reject)
     answer = partial(_predictions, fitted, threshold, probabilities, explainer)
     n_tags = len(tags.names) if (tags := fitted.pipeline.gallery.tags) else 0
-    return in_blocks(
-        fitted, chunks, answer, 2 + (probabilities * len(fitted.classes) + n_tags) // 8
+    return on_vectors(
+        fitted, data, reading, answer, 2 + (probabilities * len(fitted.classes) + n_tags) // 8
     )
 
 
-def predict_proba(fitted: FittedModel, chunks: Iterable[Rows]) -> pd.DataFrame:
+def predict_proba(fitted: FittedModel, data: Any, reading: ReadOptions) -> pd.DataFrame:
     require_head(fitted, _kind_of_labels(fitted), "predict_proba", "use predict")
-    pipeline = fitted.pipeline
-
-    def answer(items: pd.DataFrame, ids: Labels) -> pd.DataFrame:
-        return _labelled(fitted, pipeline.encoder.transform(items)).probabilities()
-
-    return pd.concat(in_blocks(fitted, chunks, answer), ignore_index=True)
+    parts = on_vectors(fitted, data, reading, lambda X, ids: _labelled(fitted, X).probabilities())
+    return concatenated(parts)
 
 
-def embed(fitted: FittedModel, chunks: Iterable[Rows]) -> Iterator[Floats]:
-    return in_blocks(fitted, chunks, lambda items, ids: fitted.pipeline.embed(items))
+def concatenated(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    frames = [*parts]
+    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+
+def embed(fitted: FittedModel, data: Any, reading: ReadOptions) -> Iterator[Floats]:
+    return on_vectors(fitted, data, reading, lambda X, ids: apply(fitted.pipeline.metric, X))
 
 
 def verify(
@@ -108,10 +113,9 @@ def _numbers(
     intervals: Intervals,
     reach: float,
     explainer: Explainer | None,
-    items: pd.DataFrame,
+    vectors: Floats,
     ids: Labels,
 ) -> pd.DataFrame:
-    vectors = fitted.pipeline.encoder.transform(items)
     found = fitted.pipeline.head_prediction(vectors)
     margins = reach * intervals.spread(found)
     columns = {"prediction": found, "low": found - margins, "high": found + margins}
@@ -124,13 +128,12 @@ def _predictions(
     threshold: float | None,
     is_wide: bool,
     explainer: Explainer | None,
-    items: pd.DataFrame,
+    vectors: Floats,
     ids: Labels,
 ) -> pd.DataFrame:
-    pipeline, vectors = fitted.pipeline, fitted.pipeline.encoder.transform(items)
-    found = _labelled(fitted, vectors)
+    pipeline, found = fitted.pipeline, _labelled(fitted, vectors)
     classes, confidence = found.answers, found.confidence.round(6)
-    frame = pd.DataFrame({"id": ids, "prediction": classes, "confidence": confidence})
+    frame = pd.DataFrame({"id": ids, "prediction": classes, "confidence": confidence}, copy=False)
     if threshold is not None:
         rejected = rejection_distances(pipeline, vectors) > threshold
         # A type that can be missing, so that class 3 does not become 3.0.

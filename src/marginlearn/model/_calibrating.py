@@ -36,6 +36,7 @@ from marginlearn.model.state.pipeline import Pipeline
 from marginlearn.model.supervision.folds import Fold, enough_of
 from marginlearn.model.supervision.protocol import Supervision
 from marginlearn.neighbors import Index
+from marginlearn.neighbors._edited import EditedIndex
 
 # Between categories or counts, many distances are equal. The next neighbours decide among those.
 _TIE_NEIGHBORS, _TIE_WEIGHT = 10, 1e-4
@@ -104,9 +105,7 @@ def recalibrate(
         """Observe old and added rows at one rate, so that neither outweighs the other."""
         share, parts = share_of(sample), []
         if sample is not None:
-            left = sample.take(np.isin(sample.rows, kept))
-            left = replace(left, rows=np.searchsorted(kept, left.rows))
-            parts.append(left.subsample(share * len(kept), random))
+            parts.append(_among(sample, kept).subsample(share * len(kept), random))
         if fresh is not None:
             parts.append(fresh.subsample(share * len(added), random))
         return Sample.joined(parts)
@@ -128,6 +127,15 @@ def recalibrate(
     return _with_confidence(new.having(calibration=calibration), predictions, supervision)
 
 
+def keep_calibration(old: Pipeline, new: Pipeline, task: Task, kept: Ints) -> Pipeline:
+    """Carry a calibration over an edit that is too small to move it."""
+    own = old.calibration
+    assert own is not None
+    distances, predictions = (s and _among(s, kept) for s in (own.distances, own.predictions))
+    new = new.having(calibration=replace(own, distances=distances, predictions=predictions))
+    return _with_class_weights(old, new, task)
+
+
 def rejection_distances(pipeline: Pipeline, vectors: Floats) -> Floats:
     """Measure to the nearest stored item, in the way that the threshold of ``reject`` was."""
     return _untied(pipeline.index, apply(pipeline.metric, vectors), 0, _version(pipeline))
@@ -139,6 +147,12 @@ def quiet_of_small_classes() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SmallClassWarning)
         yield
+
+
+def _among(sample: Sample, kept: Ints) -> Sample:
+    """Leave out the removed rows, and number the others anew."""
+    left = sample.take(np.isin(sample.rows, kept))
+    return replace(left, rows=np.searchsorted(kept, left.rows))
 
 
 def _observe_distances(
@@ -342,7 +356,7 @@ def _nearest_other(pipeline: Pipeline, rows: Ints) -> Floats:
     return pipeline.index.search(pipeline.spaces.embeddings[rows], 2)[0][:, -1]
 
 
-def _untied(index: Index, points: Floats, skipped: int, version: int) -> Floats:
+def _untied(index: Index | EditedIndex, points: Floats, skipped: int, version: int) -> Floats:
     """Measure to the nearest item after the ``skipped``, and break ties by the next."""
     if version == 1:
         return index.search(points, skipped + 1)[0][:, -1]

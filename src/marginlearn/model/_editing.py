@@ -1,4 +1,8 @@
-"""Add items to a model's gallery and remove them. The metric stays as it is."""
+"""Add items to a model's gallery and remove them. The metric stays as it is.
+
+A small edit of a large gallery is only noted beside its vectors, if the head reads nothing but
+neighbours. Once edits add up to about a hundredth of the gallery, one of them does the whole work.
+"""
 
 import re
 from dataclasses import replace
@@ -19,13 +23,21 @@ from marginlearn.data import (
     positions_of,
     warn_of_spellings,
 )
-from marginlearn.model._calibrating import calibrate_anew, quiet_of_small_classes, recalibrate
+from marginlearn.model._calibrating import (
+    calibrate_anew,
+    keep_calibration,
+    quiet_of_small_classes,
+    recalibrate,
+)
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.model.state.gallery import Gallery, join
 from marginlearn.model.state.pipeline import Pipeline
 from marginlearn.model.supervision import KINDS
 from marginlearn.model.supervision.protocol import Dataset
 from marginlearn.model.supervision.reading import Items
+from marginlearn.neighbors._edited import EditedRows
+
+_LARGE_GALLERY, _SMALL_SHARE = 10_000, 0.01
 
 
 def with_rows(fitted: FittedModel, table: Table, given: dict[str, Any], id: Any) -> FittedModel:
@@ -68,7 +80,9 @@ def without_rows(fitted: FittedModel, ids: list[Any]) -> FittedModel:
     fitted = replace(fitted, n_removed=fitted.n_removed + len(np.unique(rows)))
     if len(kept := np.delete(np.arange(len(old)), rows[rows < len(old)])) == len(old):
         return fitted
-    gallery = old.take(kept)
+    is_small = _is_small_edit(fitted, len(old) - len(kept))
+    left = EditedRows.of(old.held).without(np.unique(rows[rows < len(old)])) if is_small else None
+    gallery = old.take(kept, left)
     if (tags := gallery.tags) is not None:
         if not tags.sizes.any():
             raise InputError("That would leave the model no tags; add others first.")
@@ -105,14 +119,16 @@ def calibrated(fitted: FittedModel) -> Pipeline:
 
 def _with_added(fitted: FittedModel, added: Gallery, known: Dataset | None) -> FittedModel:
     old = fitted.pipeline.gallery
-    pipeline = _with_gallery(fitted, old.joined(added), np.arange(len(old)))
+    is_small = _is_small_edit(fitted, len(added))
+    vectors = EditedRows.of(old.held).joined(added.vectors) if is_small else None
+    pipeline = _with_gallery(fitted, old.joined(added, vectors), np.arange(len(old)))
     classes, is_new = fitted.classes, ~pd.Index(added.classes).isin(old.classes)
     if known is not None and pipeline.predictor is not None and is_new.any():
         warn_of_spellings(pipeline.gallery.classes)
         order = np.append(old.classes, added.classes[is_new]).argsort()
         classes = join(classes, known.supervision.given_classes[is_new])[order]
         names = sorted({*pipeline.predictor.added_classes, *added.classes[is_new]})
-        pipeline = replace(pipeline, predictor=replace(pipeline.predictor, added_classes=names))
+        pipeline = pipeline.having(predictor=replace(pipeline.predictor, added_classes=names))
     return replace(fitted, pipeline=pipeline, classes=classes)
 
 
@@ -126,11 +142,29 @@ def _without(gallery: Gallery | None, ids: Labels) -> Gallery | None:
     return gallery.take(np.flatnonzero(positions_of(gallery.ids, ids) < 0))
 
 
+def _is_small_edit(fitted: FittedModel, n_rows: int) -> bool:
+    """Say whether an edit, which ``fitted`` has counted already, may be only noted."""
+    pipeline, gallery = fitted.pipeline, fitted.pipeline.gallery
+    if len(gallery) < _LARGE_GALLERY or pipeline.calibration is None:
+        return False
+    is_plain = gallery.passages is None and gallery.tags is None and not pipeline.encoder.is_sparse
+    # A power of two, so that it seldom changes with the gallery's size.
+    step = 2 ** int(np.log2(max(1, _SMALL_SHARE * len(gallery))))
+    n_edits = fitted.n_added + fitted.n_removed
+    return is_plain and pipeline.reads_only_neighbors and n_edits % step >= n_rows
+
+
 def _with_gallery(fitted: FittedModel, gallery: Gallery, kept: Ints) -> Pipeline:
-    old, supervision = calibrated(fitted), KINDS[fitted.task.kind].of_gallery(fitted.task, gallery)
+    old = calibrated(fitted)
+    if isinstance(rows := gallery.held, EditedRows):
+        added = rows.added[len(rows.added) - (len(gallery) - len(kept)) :]
+        return keep_calibration(old, old.with_edits(gallery, kept, added), fitted.task, kept)
+    supervision = KINDS[fitted.task.kind].of_gallery(fitted.task, gallery)
     with quiet_of_small_classes():
         new = old.with_gallery(gallery)
-        return new if supervision is None else recalibrate(old, new, supervision, kept, fitted.seed)
+        if supervision is not None:
+            new = recalibrate(old, new, supervision, kept, fitted.seed)
+    return new if fitted.unlabelled else new.with_partition()
 
 
 def _has_ids(fitted: FittedModel, table: Table, id: Any) -> bool:
@@ -156,6 +190,9 @@ def _new_ids(fitted: FittedModel, items: Items) -> Labels:
     gallery, only = fitted.stored.gallery, fitted.schema.only_item
     if fitted.task.has_inline_items and only and only[1] == "text":
         return items.frame[only[0]].to_numpy(object)
-    numbers = [int(id) for id in as_text(gallery.ids) if re.fullmatch("[0-9]{1,19}", id)]
-    largest = max((number for number in numbers if number < 2**62), default=-1)
+    numbers = gallery.ids
+    if numbers.dtype.kind != "i":
+        texts = (id for id in as_text(numbers) if re.fullmatch("[0-9]{1,19}", id))
+        numbers = np.array([min(int(id), 2**62) for id in texts], np.int64)
+    largest = int(numbers[numbers < 2**62].max(initial=-1))
     return max(len(gallery) + fitted.n_removed, largest + 1) + items.ids  # They count from 0.

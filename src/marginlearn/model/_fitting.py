@@ -237,7 +237,9 @@ class Fit:
         return FittedModel(
             schema=self.schema,
             task=supervision.task,
-            pipeline=replace(pipeline),  # A copy drops what is cached.
+            pipeline=replace(
+                pipeline if blank else pipeline.with_partition()
+            ),  # A copy drops what is cached.
             classes=supervision.given_classes,
             method=choice.candidate.name,
             metric=choice.candidate.metric,

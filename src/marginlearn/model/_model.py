@@ -305,14 +305,13 @@ class Model:
             explain=explain,
             **reading,
         )
-        return _reading.indexed_like(pd.concat(parts, ignore_index=True), data, keep_index)
+        return _reading.indexed_like(_answers.concatenated(parts), data, keep_index)
 
     def predict_proba(
         self, data: Any, *, keep_index: bool = True, **reading: Unpack[ReadOptions]
     ) -> pd.DataFrame:
         """Return each row's calibrated probabilities, in a column for each class or tag."""
-        fitted = self._fitted
-        found = _answers.predict_proba(fitted, read_rows(fitted, data, reading))
+        found = _answers.predict_proba(self._fitted, data, reading)
         return _reading.indexed_like(found, data, keep_index)
 
     def search(
@@ -444,8 +443,9 @@ class Model:
         if coverage is not None:
             check_number(option_name("coverage"), coverage, 0, 1)
         check_flag("explain", explain)
-        rows = read_rows(fitted := self._fitted, data, reading)
-        return _answers.predict(fitted, rows, reject, probabilities, coverage, explain)
+        return _answers.predict(
+            self._fitted, data, reading, reject, probabilities, coverage, explain
+        )
 
     def iter_search(
         self,
@@ -475,8 +475,7 @@ class Model:
 
     def iter_embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
         """Yield what ``embed`` returns in parts."""
-        fitted = self._fitted
-        return _answers.embed(fitted, read_rows(fitted, data, reading))
+        return _answers.embed(self._fitted, data, reading)
 
     def evaluate(
         self,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Labels
+from marginlearn._base.arrays import Floats, Labels
 from marginlearn._base.errors import InputError, counted, listed, option
 from marginlearn.compute._threads import row_blocks, start_workers
 from marginlearn.data import (
@@ -21,6 +21,7 @@ from marginlearn.data import (
     names_a_file,
     read_chunks,
     read_items,
+    read_plain_rows,
 )
 from marginlearn.model.state.fitted import FittedModel
 
@@ -74,6 +75,26 @@ def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
     table = Table(pd.DataFrame({name: cells}, range(1, len(cells) + 1)), "the queries")
     chunks = [_texts(fitted, table, {name: name}, None)] if document else _rows(fitted, [table])
     return ((items, cells) for items, _ in chunks)
+
+
+def on_vectors(
+    fitted: FittedModel,
+    data: Any,
+    reading: ReadOptions,
+    answer: Callable[[Floats, Labels], Part],
+    answers_per_row: int = 1,
+) -> Iterator[Part]:
+    """Read and encode rows, and answer for each block of them."""
+    encoder = fitted.pipeline.encoder
+    if not reading and (plain := read_plain_rows(fitted.schema, data)):
+        vectors = encoder.table.transform_plain(plain.numbers, plain.categories)
+        if vectors is not None and len(vectors) * answers_per_row <= _BLOCK_ANSWERS:
+            with start_workers(None):
+                return iter([answer(vectors, plain.ids)])
+    chunks = read_rows(fitted, data, reading)
+    return in_blocks(
+        fitted, chunks, lambda items, ids: answer(encoder.transform(items), ids), answers_per_row
+    )
 
 
 def in_blocks(

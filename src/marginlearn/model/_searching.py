@@ -16,6 +16,7 @@ from marginlearn.model._filtering import Conditions, cells_of, find_column, know
 from marginlearn.model._queries import Rows, in_blocks
 from marginlearn.model.state.fitted import FittedModel
 from marginlearn.neighbors import Index
+from marginlearn.neighbors._edited import EditedIndex
 from marginlearn.retrieval._index import Hits
 from marginlearn.retrieval._passages import passages_of
 
@@ -85,7 +86,7 @@ class Search:
         return Hits(distances, rows, np.full_like(rows, -1))
 
     @cached_property
-    def _index(self) -> Index:
+    def _index(self) -> Index | EditedIndex:
         pipeline = self.fitted.stored
         if self.allowed is not None:  # Exact search takes less time than indexing these would.
             return Index._over(pipeline.spaces.embeddings[self.allowed])

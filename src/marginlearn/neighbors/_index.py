@@ -22,6 +22,7 @@ from marginlearn._base.inputs import (
 from marginlearn._base.settings import check_flag, check_integer, check_n_jobs
 from marginlearn.compute._search import Neighbors, NeighborSearch
 from marginlearn.compute._threads import Workers, start_workers
+from marginlearn.neighbors._partition import Partition
 
 # Each removed row that is still stored makes a search ask for one more neighbour.
 _MOST_REMOVED = 64
@@ -39,6 +40,7 @@ class _Segment:
 
     points: Floats
     ids: pd.Index
+    partition: Partition | None = None
 
     def __post_init__(self) -> None:
         self.removed: set[int] = set()
@@ -68,7 +70,7 @@ class _Segment:
         if approximate and len(self.points) >= _FEWEST_APPROXIMATED:
             from marginlearn.neighbors._approximate import ApproximateSearch
 
-            self._engine = self._engine or ApproximateSearch(self.points, workers)
+            self._engine = self._engine or ApproximateSearch(self.points, workers, self.partition)
             self._engine.tune(queries, k, workers)
             self.recall = self._engine.recall
         self._engine = self._engine or NeighborSearch(self.points, workers)
@@ -185,10 +187,12 @@ class Index:
         return self
 
     @classmethod
-    def _over(cls, points: Floats, approximate: bool = False) -> Self:
+    def _over(
+        cls, points: Floats, approximate: bool = False, partition: Partition | None = None
+    ) -> Self:
         """Build an index over points that never change, with row numbers for ids and no copy."""
         index = cls(approximate=approximate)
-        index._segments = [_Segment(points, pd.RangeIndex(len(points)))]
+        index._segments = [_Segment(points, pd.RangeIndex(len(points)), partition)]
         index._n_added = len(points)
         return index
 

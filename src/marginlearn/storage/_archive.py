@@ -51,7 +51,9 @@ class Contents(NamedTuple):
     has_checksums: bool  # If so, it is just what was written.
 
 
-def write_archive(path: FilePath, format: Format, parts: Mapping[str, Any], summary: Any = None) -> None:
+def write_archive(
+    path: FilePath, format: Format, parts: Mapping[str, Any], summary: Any = None
+) -> None:
     """Write the trees to a file, whole or not at all. Equal trees give equal bytes.
 
     A ``summary`` of plain values is for `read_summary`.

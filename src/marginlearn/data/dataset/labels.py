@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from marginlearn._base.arrays import Bools, Ints, Labels, as_array
 from marginlearn._base.errors import InputError, counted, listed, option
@@ -88,9 +90,9 @@ def as_given(column: pd.Series) -> Labels:
 
 def positions_of(wanted: Any, ids: Labels) -> Ints:
     """Find each wanted id among the ids, or give -1. An older model may hold one in two forms."""
-    known = pd.Index(as_text(ids))
-    firsts = np.flatnonzero(~known.duplicated())
-    return np.append(firsts, -1)[known[firsts].get_indexer(as_text(wanted))]
+    known = pa.array(ids if ids.dtype.kind in "iu" else normalized(column_text(pd.Series(ids))))
+    texts = pa.array(as_text(wanted), pa.large_string())
+    return np.array(pc.index_in(texts, known.cast(pa.large_string())).fill_null(-1), np.intp)
 
 
 def check_unique_ids(table: Table, ids: Labels, remedy: str | None = None) -> None:

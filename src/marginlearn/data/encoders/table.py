@@ -82,20 +82,34 @@ class TableEncoder:
         """Encode items. A category that ``fit`` never saw is equally far from all that it did."""
         dtype = self.means.dtype if _is_single(items) else np.float64
         vectors = np.zeros((len(items), self.width), dtype)
+        n_numbers = len(self.numeric) + len(self.indicators)
+        for block in row_blocks(len(items), 1 + _BLOCK_CELLS // max(1, n_numbers)):
+            vectors[block, :n_numbers] = self._scaled(self._numbers(items.iloc[block]))
+        return self._marked(vectors, [own.get_indexer(items[n]) for n, own in self._known.items()])
+
+    def transform_plain(self, numbers: Floats, categories: dict[str, list[str]]) -> Floats | None:
+        """Encode cells that are read already, or return None if some category is not found."""
+        codes = [[own.get(cell, -1) for cell in categories[n]] for n, own in self._codes.items()]
+        if any(-1 in each for each in codes):
+            return None
+        vectors = np.zeros((len(numbers), self.width))
+        vectors[:, : len(self.numeric) + len(self.indicators)] = self._scaled(numbers)
+        return self._marked(vectors, [*map(np.array, codes)])
+
+    def _scaled(self, numbers: Floats) -> Floats:
+        numbers = np.where(is_blank := np.isnan(numbers), self.means, numbers)
+        if self.is_centred:
+            numbers -= self.means
+            numbers *= self.scales
+        if not self.indicators:
+            return numbers
+        marks = is_blank[:, self._indicated] * [*self.indicators.values()]
+        return np.insert(numbers, self._indicated + 1, marks, axis=1)
+
+    def _marked(self, vectors: Floats, all_codes: list[Ints]) -> Floats:
+        """Write a 1 for each known category."""
         start = len(self.numeric) + len(self.indicators)
-        places = pd.Index(self.numeric).get_indexer([*self.indicators]) if self.indicators else []
-        for block in row_blocks(len(items), 1 + _BLOCK_CELLS // max(1, start)):
-            is_blank = np.isnan(numbers := self._numbers(items.iloc[block]))
-            numbers = np.where(is_blank, self.means, numbers)
-            if self.is_centred:
-                numbers -= self.means
-                numbers *= self.scales
-            if self.indicators:
-                marks = is_blank[:, places] * [*self.indicators.values()]
-                numbers = np.insert(numbers, np.add(places, 1), marks, axis=1)
-            vectors[block, :start] = numbers
-        for name, known in self._known.items():
-            codes = known.get_indexer(items[name])
+        for name, codes in zip(self.categories, all_codes, strict=True):
             if name in self.pooled:
                 # The rare categories are dealt out to the second half of the columns, so that two
                 # of them seldom become one.
@@ -118,6 +132,15 @@ class TableEncoder:
     @cached_property
     def _known(self) -> dict[str, pd.Index]:
         return {name: pd.Index(each) for name, each in self.categories.items()}
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, int]]:
+        pairs = self.categories.items()
+        return {name: {cell: code for code, cell in enumerate(cells)} for name, cells in pairs}
+
+    @cached_property
+    def _indicated(self) -> Ints:
+        return pd.Index(self.numeric).get_indexer([*self.indicators])
 
     def blank_rows(self, items: pd.DataFrame) -> Ints:
         is_empty = [items[name].eq("").to_numpy() for name in self.categories]

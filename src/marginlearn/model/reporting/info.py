@@ -7,7 +7,6 @@ from marginlearn._base.errors import counted
 from marginlearn.compute._threads import small_job
 from marginlearn.data import Pretrained
 from marginlearn.evaluation._scores import NAMES
-from marginlearn.model._spaces import apply
 from marginlearn.model.methods.heads import NUMBERS, TAGS
 from marginlearn.model.methods.method import NOT_SETTABLE, flat_settings
 from marginlearn.model.reporting import sentences
@@ -26,7 +25,7 @@ def describe(fitted: FittedModel) -> dict[str, Any]:
         settings["word_weight"] = pipeline.metric.word_weight_
     tags = pipeline.gallery.tags.names.tolist() if pipeline.gallery.tags else []
     with small_job():
-        dimensions = apply(pipeline.metric, pipeline.gallery.vectors[:1]).shape[1]
+        dimensions = pipeline.embedded_width
     description = {
         "method": fitted.method,
         "metric": fitted.metric,

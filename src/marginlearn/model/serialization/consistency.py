@@ -15,6 +15,7 @@ from marginlearn.model.state.pipeline import Pipeline, Predictor
 def is_consistent(fitted: FittedModel) -> bool:
     """Check that the stages fit together. Compiled code checks no index, so this comes first."""
     encoder, gallery = fitted.pipeline.encoder, fitted.pipeline.gallery
+    partition = fitted.pipeline.partition
     return (
         set(encoder.spans()) == set(fitted.schema.features)
         and len(gallery.classes) == len(fitted.classes)
@@ -29,6 +30,7 @@ def is_consistent(fitted: FittedModel) -> bool:
         )
         and (gallery.tags is None) == (fitted.pipeline.predicts != TAGS)
         and _are_sound_numbers(fitted.pipeline)
+        and (partition is None or partition.fits(len(gallery), fitted.pipeline.embedded_width))
     )
 
 

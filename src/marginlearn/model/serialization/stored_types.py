@@ -34,6 +34,8 @@ from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.passages import Passages
 from marginlearn.model.state.pipeline import Pipeline, Predictor
 from marginlearn.model.state.tag_sets import TagSets
+from marginlearn.neighbors._edited import EditedRows
+from marginlearn.neighbors._partition import Partition
 from marginlearn.retrieval._terms import TermCounts
 from marginlearn.storage._tree import Record, map_records
 
@@ -109,11 +111,15 @@ _RECORDS = {
     ),
     "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),
-    "Pipeline": _record(Pipeline, "encoder metric gallery predictor calibration"),
+    "Pipeline": _record(
+        Pipeline, "encoder metric gallery predictor calibration", {"partition": None}
+    ),
+    "Partition": _record(Partition, "centre scale centroids cells k n_probes recall"),
     "Gallery": _record(
         Gallery,
-        "vectors ids classes codes previews",
+        "ids classes codes previews",
         {"numbers": None, "columns": {}, "passages": None, "tags": None},
+        vectors="held",
     ),
     "Passages": _record(Passages, "sizes terms has_vectors vectors"),
     "TermCounts": _record(TermCounts, "vocabulary counts"),
@@ -212,6 +218,8 @@ def to_tree(value: Any) -> Any:
         return [*map(to_tree, value)]
     if isinstance(value, dict):
         return {key: to_tree(item) for key, item in value.items()}
+    if isinstance(value, EditedRows):
+        return value.whole
     if issparse(value):
         rows = csr_array(value)
         arrays = {"values": rows.data, "columns": rows.indices, "starts": rows.indptr}

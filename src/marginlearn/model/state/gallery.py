@@ -12,13 +12,14 @@ from marginlearn._base.arrays import Floats, Ints, Labels
 from marginlearn.data import as_text
 from marginlearn.model.state.passages import Passages
 from marginlearn.model.state.tag_sets import TagSets
+from marginlearn.neighbors._edited import EditedRows
 
 
 @dataclass(frozen=True)
 class Gallery:
     """Items as the encoder gave them, so that the baseline can be scored too."""
 
-    vectors: Floats
+    held: Floats | EditedRows  # see `vectors`
     ids: Labels
     classes: Labels  # sorted text; empty if the model did not learn from classes
     codes: Ints  # each item's position in ``classes``, or -1
@@ -31,7 +32,7 @@ class Gallery:
     @classmethod
     def of(
         cls,
-        vectors: Floats,
+        vectors: Floats | EditedRows,
         ids: Labels,
         labels: Labels | None,
         previews: dict[str, Labels],
@@ -42,6 +43,11 @@ class Gallery:
         if labels is not None:
             codes, classes = pd.factorize(labels, sort=True)
         return cls(vectors, ids, np.asarray(classes, dtype=object), codes, previews, **others)
+
+    @property
+    def vectors(self) -> Floats:
+        """A row for each item. After an edit of a large gallery, the first use copies them all."""
+        return self.held.whole if isinstance(self.held, EditedRows) else self.held
 
     @property
     def labels(self) -> Labels | None:
@@ -61,9 +67,10 @@ class Gallery:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints, vectors: EditedRows | None = None) -> Self:
+        """Return these items. If their ``vectors`` are given, none is copied."""
         return self.of(
-            self.vectors[rows],
+            vectors or self.vectors[rows],
             self.ids[rows],
             self._labels[rows],
             {kind: each[rows] for kind, each in self.previews.items()},
@@ -73,10 +80,10 @@ class Gallery:
             tags=self.tags and self.tags.take(rows),
         )
 
-    def joined(self, other: "Gallery") -> Self:
-        stack = vstack if issparse(self.vectors) else np.concatenate
+    def joined(self, other: "Gallery", vectors: EditedRows | None = None) -> Self:
+        stack = vstack if issparse(self.held) else np.concatenate
         return self.of(
-            stack([self.vectors, other.vectors]),
+            vectors or stack([self.vectors, other.vectors]),
             join(self.ids, other.ids),
             np.append(self._labels, other._labels),
             {kind: np.append(each, other.previews[kind]) for kind, each in self.previews.items()},

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.errors import has_extra
 from marginlearn.compute._threads import row_blocks
 from marginlearn.data import Encoder, as_document
 from marginlearn.model._spaces import HASHED_WIDTH, Spaces, apply, dense, head_input
@@ -21,14 +22,18 @@ from marginlearn.model.calibration.thresholds import Calibration
 from marginlearn.model.methods.heads import CLASSES, HEADS_FOR
 from marginlearn.model.methods.heads.knn import SCORED_NEIGHBORS, predict_by_nearest
 from marginlearn.model.methods.heads.prediction import Prediction, joined
-from marginlearn.model.methods.heads.protocol import Head
+from marginlearn.model.methods.heads.protocol import Head, Search
 from marginlearn.model.state.gallery import Gallery
 from marginlearn.model.state.tag_sets import TagSets
 from marginlearn.neighbors import Index
+from marginlearn.neighbors._edited import EditedIndex, EditedRows
+from marginlearn.neighbors._partition import Partition
 from marginlearn.retrieval._index import HybridIndex, Queries
 
 # A class that `add` brings with fewer rows can hardly win a vote or move a boundary.
 _FEW_ROWS = 5
+_PARTITIONED_ROWS = 50_000  # An approximate index of fewer is built in a moment.
+_OF_GALLERY = "spaces", "index", "_vector_index", "_unedited"
 
 
 @dataclass(frozen=True)
@@ -58,18 +63,45 @@ class Pipeline:
     gallery: Gallery
     predictor: Predictor | None = None
     calibration: Calibration | None = None  # None only in a model of format 1
+    partition: Partition | None = None  # of the approximate index, for a large gallery
 
     @cached_property
     def spaces(self) -> Spaces:
         return Spaces.of(self.metric, self.gallery.vectors)
 
     @cached_property
-    def index(self) -> Index:
+    def index(self) -> Index | EditedIndex:
+        if isinstance(self.gallery.held, EditedRows):
+            return self._edited(self._unedited.index, self.metric)
         return Index._over(self.spaces.embeddings)
 
     @cached_property
-    def approximate_index(self) -> Index:
-        return Index._over(self.spaces.embeddings, approximate=True)
+    def approximate_index(self) -> Index | EditedIndex:
+        if isinstance(self.gallery.held, EditedRows) and "approximate_index" in vars(
+            self._unedited
+        ):
+            return self._edited(self._unedited.approximate_index, self.metric)
+        return Index._over(self.spaces.embeddings, approximate=True, partition=self.partition)
+
+    @cached_property
+    def _vector_index(self) -> Index | EditedIndex:
+        if self.metric is None:
+            return self.index
+        if isinstance(self.gallery.held, EditedRows):
+            return self._edited(self._unedited._vector_index, None)
+        return Index._over(apply(None, self.gallery.vectors))
+
+    @cached_property
+    def _unedited(self) -> "Pipeline":
+        """The pipeline whose indexes those of an edited gallery build on."""
+        base = EditedRows.of(self.gallery.held).base
+        gallery = Gallery.of(base, np.arange(len(base)), None, {})
+        return Pipeline(self.encoder, self.metric, gallery)
+
+    def _edited(self, index: Any, metric: Any) -> EditedIndex:
+        rows = EditedRows.of(self.gallery.held)
+        added = apply(metric, rows.added) if len(rows.added) else rows.added
+        return EditedIndex(index, rows.removed, added)
 
     @cached_property
     def hybrid_index(self) -> HybridIndex:
@@ -101,9 +133,41 @@ class Pipeline:
         """Return what a head reads of the gallery."""
         return self.gallery.vectors if head_reads == "sparse" else self.spaces.read_by(head_reads)
 
+    @property
+    def embedded_width(self) -> int:
+        held = self.gallery.held
+        return apply(self.metric, (held.base if isinstance(held, EditedRows) else held)[:1]).shape[
+            1
+        ]
+
+    @property
+    def reads_only_neighbors(self) -> bool:
+        """Whether it has no head, or one that has learned nothing of the gallery."""
+        return self.predictor is None or self._from_neighbors is not None
+
     def with_gallery(self, gallery: Gallery) -> Self:
         """Keep the metric, and fit the head again with its settings."""
-        return replace(self, gallery=gallery).with_head(self.predictor)
+        return replace(self, gallery=gallery, partition=None).with_head(self.predictor)
+
+    def with_edits(self, gallery: Gallery, kept: Ints, added: Floats) -> Self:
+        """Take a gallery of `EditedRows`, and keep the head and the indexes."""
+        partition = self.partition
+        if partition is not None:
+            new = apply(self.metric, added) if len(added) else np.empty((0, len(partition.centre)))
+            partition = partition.edited(kept, new)
+        edited = replace(self, gallery=gallery, partition=partition)
+        is_edited = isinstance(self.gallery.held, EditedRows)
+        vars(edited)["_unedited"] = self._unedited if is_edited else self
+        return edited
+
+    def with_partition(self) -> Self:
+        """Build the approximate index of a large gallery, if FAISS is there to search it."""
+        is_wanted = len(self.gallery) >= _PARTITIONED_ROWS and not self.encoder.document
+        if not (is_wanted and has_extra("ann")):
+            return self
+        from marginlearn.neighbors._approximate import partition_of
+
+        return self.having(partition=partition_of(self.spaces.embeddings))
 
     def with_head(self, predictor: Predictor | None) -> Self:
         """Fit a copy of this head on the gallery."""
@@ -116,7 +180,7 @@ class Pipeline:
     def having(self, **head_or_calibration: Any) -> Self:
         """Replace what comes after the gallery, and keep the embeddings and their index."""
         changed = replace(self, **head_or_calibration)
-        vars(changed).update({k: v for k, v in vars(self).items() if k in ("spaces", "index")})
+        vars(changed).update({k: v for k, v in vars(self).items() if k in _OF_GALLERY})
         return changed
 
     def embed(self, items: pd.DataFrame, *, as_queries: bool = False) -> Floats:
@@ -163,8 +227,8 @@ class Pipeline:
         predictor, classes, sizes = self._predictor, self.gallery.classes, self.gallery.class_sizes
         found = predictor.calibrator.probabilities(self.head_prediction(vectors), sizes)
         answers = predictor.calibrator.answers(found, self._class_weights)
-        is_small = (sizes < _FEW_ROWS) & np.isin(classes, predictor.added_classes)
-        if is_small.any():
+        added = predictor.added_classes
+        if added and (is_small := (sizes < _FEW_ROWS) & np.isin(classes, added)).any():
             nearest = self.nearest_prediction(vectors)[0]
             wins = is_small[nearest.answers]
             theirs = predictor.nearest_calibrator.probabilities(nearest, sizes)
@@ -192,8 +256,16 @@ class Pipeline:
     @cached_property
     def _predict(self) -> Callable[[Any], Any]:
         predictor = self._predictor
+        if (from_neighbors := self._from_neighbors) is not None:
+            index = self.index if predictor.reads == "embeddings" else self._vector_index
+            return lambda queries: from_neighbors(partial(index.search, queries))
         X, head = self.read_by(predictor.reads), predictor.implementation
         return head.predictor(predictor.estimator, X, self.gallery.targets)
+
+    @property
+    def _from_neighbors(self) -> Callable[[Search], Any] | None:
+        predictor = self._predictor
+        return predictor.implementation.from_neighbors(predictor.estimator, self.gallery.targets)
 
     @cached_property
     def _class_weights(self) -> Floats:

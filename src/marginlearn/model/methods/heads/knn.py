@@ -1,15 +1,17 @@
 """The head "knn": a vote of the nearest rows, or the mean of their numbers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from marginlearn._base.arrays import Floats, Ints
+from marginlearn._base.settings import check_integer
 from marginlearn.model.methods import costs
 from marginlearn.model.methods.heads.prediction import Prediction
-from marginlearn.model.methods.heads.protocol import Head
+from marginlearn.model.methods.heads.protocol import Head, Search
 from marginlearn.model.methods.heads.regressor import Regressor
 from marginlearn.model.methods.method import Method
 from marginlearn.neighbors import NeighborsClassifier, NeighborsRegressor
@@ -28,16 +30,11 @@ class NeighborsHead(Head):
         return estimator  # The gallery is all that it knows.
 
     def predictor(self, estimator: Any, X: Floats, y: Ints) -> Callable[[Any], Prediction]:
-        knn, k = clone(estimator)._fit(X, y, keep=True), estimator.n_neighbors
+        knn = clone(estimator)._fit(X, y, keep=True)
+        return lambda queries: _vote(estimator.n_neighbors, y, partial(knn.kneighbors, queries))
 
-        def predict(queries: Floats) -> Prediction:
-            distances, rows = knn.kneighbors(queries, max(k, SCORED_NEIGHBORS))
-            voters, seen = y[rows], max(k, _RIVALS)
-            answers, shares = vote_winners(voters[:, :k])
-            margins = _margins(distances[:, :seen], voters[:, :seen], answers)
-            return Prediction.of(*_soft_vote(voters), answers, shares, margins)
-
-        return predict
+    def from_neighbors(self, estimator: Any, y: Ints) -> Callable[[Search], Prediction] | None:
+        return partial(_vote, estimator.n_neighbors, y) if estimator.metric == "euclidean" else None
 
     def values_per_row(self, n_classes: int) -> int:
         return 8 * SCORED_NEIGHBORS
@@ -51,6 +48,20 @@ class NeighborsMeanHead(Regressor):
 
     def predictor(self, estimator: Any, X: Floats, y: Floats) -> Callable[[Any], Floats]:
         return clone(estimator)._fit(X, y, keep=True).predict
+
+    def from_neighbors(self, estimator: Any, y: Floats) -> Callable[[Search], Floats] | None:
+        if estimator.metric != "euclidean":
+            return None
+        return lambda search: y[search(estimator.n_neighbors)[1]].mean(axis=1)
+
+
+def _vote(k: int, y: Ints, search: Search) -> Prediction:
+    check_integer("n_neighbors", k, 1)
+    distances, rows = search(max(k, SCORED_NEIGHBORS))
+    voters, seen = y[rows], max(k, _RIVALS)
+    answers, shares = vote_winners(voters[:, :k])
+    margins = _margins(distances[:, :seen], voters[:, :seen], answers)
+    return Prediction.of(*_soft_vote(voters), answers, shares, margins)
 
 
 def predict_by_nearest(distances: Floats, voters: Ints) -> Prediction:

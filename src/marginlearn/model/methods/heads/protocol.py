@@ -11,6 +11,9 @@ from marginlearn.model.methods.costs import Shape
 from marginlearn.model.methods.heads.prediction import Prediction
 from marginlearn.model.methods.method import Method
 
+Search = Callable[[int], tuple[Floats, Ints]]
+"""Gives the distances and the rows of some queries' k nearest, by Euclidean distance."""
+
 
 @dataclass(frozen=True)
 class Split:
@@ -68,6 +71,13 @@ class Head(Protocol):
     def predictor(self, estimator: Any, X: Any, y: Any) -> Callable[[Any], Any]:
         """Return the function that predicts. It may index the gallery's rows, ``X`` and ``y``."""
         return lambda rows: Prediction.of_shares(estimator.classes_, estimator.predict_proba(rows))
+
+    def from_neighbors(self, estimator: Any, y: Any) -> Callable[[Search], Any] | None:
+        """Return a function that predicts from a search alone, if the head needs nothing else.
+
+        Such a head shares the gallery's index, and an edit need not fit it again.
+        """
+        return None
 
     def weightiest_rows(self, estimator: Any, X: Any, y: Any, queries: Any, k: int) -> Ints | None:
         """Return the k gallery rows that weigh most in each answer, or None for the nearest."""
