@@ -15,7 +15,7 @@ from numba.core import event
 
 import marginlearn
 from marginlearn.compute._dispatcher import _digest_of_sources
-from marginlearn.compute._progress import progress, watching
+from marginlearn.compute._progress import log_next_task, progress, watching
 
 INNER = """
 from marginlearn.compute._compiling import compiled
@@ -179,3 +179,10 @@ def test_compiling_on_any_thread_is_told_to_who_watches_a_terminal(
         with asking(), ThreadPoolExecutor(1) as pool:
             assert pool.submit(next_run(), 3).result() == 7
         assert ("Compiling" in screen.getvalue()) == (is_told and is_first_run)
+
+
+def test_a_log_gets_one_line_on_compiling_if_asked(next_run, capsys):
+    log_next_task()
+    with watching():
+        assert (next_run()(3), next_run()(0.25)) == (7, 1.5)
+    assert capsys.readouterr().err == "Compiling once, for this machine.\n"

@@ -29,7 +29,9 @@ def sparing_kernels():
         yield
 
 
-@given(st.sampled_from([1, 3, 4, 9, 31, 64, 65]), st.sampled_from([1e-200, 1, 1e200]), st.booleans())
+@given(
+    st.sampled_from([1, 3, 4, 9, 31, 64, 65]), st.sampled_from([1e-200, 1, 1e200]), st.booleans()
+)
 def test_a_search_gives_the_kernels_bits(width, unit, leaves_out):
     points = unit * np.random.default_rng(width).integers(0, 4, (50, width)) / 10  # with near ties
     groups, workers = np.arange(50) // 2 if leaves_out else None, Workers(1)

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _collect_garbage_seldom()
     with _quiet_ctrl_c() as pressed:
         _prepare_streams()
-        mistake = _run(sys.argv[1:] if arguments is None else arguments)
+        mistake = _run(arguments)
         if not pressed:
             _say("Error", mistake)
         _drop_unwritable_output()
@@ -40,14 +40,16 @@ def _collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
-def _run(arguments: Sequence[str]) -> str:
+def _run(arguments: Sequence[str] | None) -> str:
     """Exit with the command's status, or else return what went wrong."""
     import typer
 
     from marginlearn._base.errors import InputError, naming_flags
     from marginlearn.cli._commands import app
-    from marginlearn.compute._progress import watching
+    from marginlearn.compute._progress import log_next_task, watching
 
+    if arguments is None and (arguments := sys.argv[1:])[:1] in (["fit"], ["demo"]):
+        log_next_task()  # Whoever follows a log should learn why a first fit takes longer.
     # Click's ``UsageError``, which Typer exports under no name that all its versions share.
     usage_error: Any = typer.BadParameter.__base__
     try:

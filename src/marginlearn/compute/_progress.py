@@ -14,6 +14,7 @@ Advance: TypeAlias = Callable[[str], None]
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 # Unlike a context variable, this reaches the helper threads.
 _watched: list[Progress] = []
+_lines_left: list[None] = []  # for a log, which shows no temporary task
 
 
 @contextmanager
@@ -42,6 +43,11 @@ def watching() -> Iterator[Progress]:
         _watched.remove(display)
 
 
+def log_next_task() -> None:
+    """Have the next temporary task leave a line, even where standard error is no terminal."""
+    _lines_left.append(None)
+
+
 @contextmanager
 def temporary_task(title: str, status: str) -> Iterator[None]:
     """Show a task from any thread while the block runs, if a display is on a terminal."""
@@ -55,6 +61,9 @@ def temporary_task(title: str, status: str) -> Iterator[None]:
                     display.refresh()
                 else:
                     stack.enter_context(display)
+            elif _lines_left:
+                _lines_left.clear()
+                print(f"{title} {status}.", file=display.console.file)
         yield
 
 
