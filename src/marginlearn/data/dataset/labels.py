@@ -91,8 +91,10 @@ def as_given(column: pd.Series) -> Labels:
 def positions_of(wanted: Any, ids: Labels) -> Ints:
     """Find each wanted id among the ids, or give -1. An older model may hold one in two forms."""
     known = pa.array(ids if ids.dtype.kind in "iu" else normalized(column_text(pd.Series(ids))))
-    texts = pa.array(as_text(wanted), pa.large_string())
-    return np.array(pc.index_in(texts, known.cast(pa.large_string())).fill_null(-1), np.intp)
+    known, texts = known.cast(pa.large_string()), pa.array(as_text(wanted), pa.large_string())
+    is_wanted = pc.is_in(known, texts)  # A few are found sooner than a million ids are hashed.
+    places = pc.index_in(texts, known.filter(is_wanted)).fill_null(-1)
+    return np.append(np.flatnonzero(is_wanted), -1)[np.asarray(places)]
 
 
 def check_unique_ids(table: Table, ids: Labels, remedy: str | None = None) -> None:
@@ -159,11 +161,11 @@ def respelled(labels: Labels, classes: Labels, is_loose: bool = True) -> Labels:
 
     Unless ``is_loose``, only the Unicode form changes, for an older model may have stored any.
     """
-    known, spellings = dict(zip(as_text(classes), classes, strict=True)), _by_spelling(classes)
-    known |= {name: name for name in classes}
+    known = dict(zip(as_text(classes), classes, strict=True)) | {name: name for name in classes}
     codes, found = pd.factorize(labels)
+    spellings = _by_spelling(classes) if is_loose and not known.keys() >= {*found} else {}
     for label in found:
-        alike = spellings.get(_spelling(label), []) if is_loose else []
+        alike = spellings.get(_spelling(label), [])
         known.setdefault(label, alike[0] if len(alike) == 1 else label)
     return np.array([known[label] for label in found], dtype=object)[codes]
 
