@@ -1,4 +1,4 @@
-"""Pretrained encoders of texts and images. torch is imported only if the cache lacks an item."""
+"""Pretrained encoders of texts and images. A network is loaded only if the cache lacks an item."""
 
 from marginlearn.data.encoders.pretrained.encoder import Pretrained, encoding_on
 

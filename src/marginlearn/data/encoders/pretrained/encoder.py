@@ -2,36 +2,34 @@
 
 import hashlib
 import logging
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
-from importlib import metadata
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import InputError, counted, option, quoted, require_extra
+from marginlearn._base.errors import InputError, MissingExtraError, counted, option, quoted
 from marginlearn.compute._progress import progress
-from marginlearn.compute._threads import row_blocks, start_workers
+from marginlearn.compute._threads import row_blocks
 from marginlearn.data.columns.images import Picture
 from marginlearn.data.encoders.cache import VectorCache
 from marginlearn.data.encoders.pixels import white_levels, white_of
-from marginlearn.data.encoders.pretrained import hub, texts
-from marginlearn.data.encoders.pretrained.images import ImageNetwork
+from marginlearn.data.encoders.pretrained import hub, runtimes, texts
 
-_EXTRA = {"text": "text", "image": "vision"}
-_BUILT_IN = {"text": "tfidf", "image": "pixels"}  # encoders that need no extra
-_LIBRARIES = {"text": "sentence-transformers", "image": "pillow"}  # beside transformers
 _MULTILINGUAL = "paraphrase-multilingual-MiniLM-L12-v2"
 # Items encoded between writes to the cache. An interruption loses at most one such batch.
 _BATCH_SIZE = {"text": 512, "image": 16}
 # A model misreads texts if, in so many of them, it does not know so many of the tokens.
 _MISREAD_TEXTS, _UNKNOWN_TOKENS = 0.1, 0.4
+# Threads that meet a new model at once load it once.
+_LOADING = threading.Lock()
 
 
 @dataclass
@@ -77,7 +75,7 @@ class Pretrained:
         cls, kind: str, name: str, prompt: str | None = None, query_prompt: str | None = None
     ) -> Self:
         """Resolve a name to a revision and its prompts. A downloaded model needs no network."""
-        _require_extra(kind)
+        runtimes.require_runtime(kind)
         with _loading(kind, name):
             if (folder := Path(name).expanduser()).is_dir():
                 name, revision = str(folder.resolve()), _digest_of(folder)
@@ -125,9 +123,8 @@ class Pretrained:
     def _entries(self, cells: list[Any]) -> list[Floats]:
         """Return what the network gives for each cell, running it only on those not cached."""
         session, keys = _session.get() or _Session(), [self._key(cell) for cell in cells]
-        cache = VectorCache.of(
-            self.kind, self.revision, self.version, self.prompt, _library_versions(self.kind)
-        )
+        runtime = runtimes.signature(self.kind, session.device)
+        cache = VectorCache.of(self.kind, self.revision, self.version, self.prompt, runtime)
         distinct = dict(zip(keys, cells, strict=True))
         found = session.entries.setdefault(cache.path, {})
         found |= cache.read([key for key in distinct if key not in found])
@@ -135,7 +132,8 @@ class Pretrained:
             if self.kind == "text":  # Texts of one length need no padding.
                 missing.sort(key=lambda key: len(distinct[key]))
             steps = row_blocks(len(missing), _BATCH_SIZE[self.kind])
-            with progress("Encoding", total=len(steps)) as advance, self._on(session) as network:
+            with progress("Encoding", total=len(steps)) as advance:
+                network = self._network(session.device)
                 for step in steps:
                     batch = [distinct[key] for key in missing[step]]
                     how = self.prompt if self.kind == "text" else [*map(self._white, batch)]
@@ -154,14 +152,10 @@ class Pretrained:
         depth = picture.high_depth
         return white_of(depth, self.whites) if depth and self.version > 1 else None
 
-    @contextmanager
-    def _on(self, session: _Session) -> Iterator[Any]:
-        _require_extra(self.kind)
-        from marginlearn.deep._devices import choose_device, isolated_torch
-
-        device = choose_device(session.device)
-        with start_workers(None) as workers, isolated_torch(device, workers.n_threads):
-            yield _load(self.kind, self.name, self.revision, self.version, device)
+    def _network(self, device: str) -> Any:
+        device = runtimes.resolve_device(self.kind, device)
+        with _LOADING:
+            return _load(self.kind, self.name, self.revision, self.version, device)
 
 
 def _are_misread(unknown_shares: Floats) -> bool:
@@ -174,18 +168,6 @@ def _warn_once(message: str) -> None:
         warnings.warn(message, stacklevel=3)
 
 
-@cache
-def _library_versions(kind: str) -> list[str]:
-    with suppress(metadata.PackageNotFoundError):
-        return [metadata.version(name) for name in ("transformers", _LIBRARIES[kind])]
-    return []
-
-
-def _require_extra(kind: str) -> None:
-    plain = option("encoder", _BUILT_IN[kind], typed=_BUILT_IN[kind])
-    require_extra(_EXTRA[kind], f"A pretrained {kind} encoder", f"fit with {plain}")
-
-
 def _digest_of(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(folder.rglob("*")):
@@ -196,19 +178,17 @@ def _digest_of(folder: Path) -> str:
 
 
 @lru_cache(maxsize=2)
-def _load(kind: str, name: str, revision: str, version: int, device: Any) -> Any:
+def _load(kind: str, name: str, revision: str, version: int, device: str) -> Any:
+    runtimes.require_runtime(kind)
     folder = Path(name)
     if folder.is_absolute() and _digest_of(folder) != revision:
         raise InputError(
             f"The encoder in {name} is gone, or has changed since the model was fitted; "
             "put it back, or fit the model again."
         )
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
     with _loading(kind, name):
         folder = folder if folder.is_absolute() else hub.locate(kind, name, revision)[1]
-        return (texts.TextNetwork if kind == "text" else ImageNetwork)(folder, device, version)
+        return runtimes.load_network(kind, name, folder, version, device)
 
 
 @contextmanager
@@ -221,6 +201,8 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         for logger in loggers:
             logger.setLevel(logging.ERROR)
         yield
+    except MissingExtraError:
+        raise
     except Exception as error:
         reason = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:160]
         if "trust_remote_code" in str(error):
@@ -228,7 +210,7 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         raise InputError(
             f"The {kind} encoder {quoted(name)} cannot be downloaded or loaded ({reason}); check "
             f"its name and the network, or pass {option('encoder')} with a folder or "
-            f"{_BUILT_IN[kind]}."
+            f"{runtimes.BUILT_IN[kind]}."
         ) from error
     finally:
         for logger, level in zip(loggers, levels, strict=True):

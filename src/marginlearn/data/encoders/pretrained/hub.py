@@ -11,19 +11,29 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from marginlearn.data.encoders.pretrained.recipe import (
+    INDEXES,
+    ONNX_FILE,
+    SAFETENSORS,
+    TORCH_WEIGHTS,
+    has_torch_weights,
+    modules,
+    read_recipe,
+)
+from marginlearn.data.encoders.pretrained.runtimes import has_extra
+
 _MOST_SECONDS = 30  # for the Hub's first answer
-_WEIGHTS = ["model.safetensors", "pytorch_model.bin"]
-_INDEXES = [f"{name}.index.json" for name in _WEIGHTS]
 _VOCABULARIES = ["vocab.txt", "vocab.json", "spiece.model", "sentencepiece.bpe.model"]
 _SETTINGS = r".*\.(json|txt|model|jinja|codes|tiktoken)"
 
 
 def locate(kind: str, name: str, commit: str | None = None) -> tuple[str, Path]:
     """Return a model's full name and its complete snapshot, which is named by its commit."""
-    from huggingface_hub.errors import HfHubHTTPError
-    from huggingface_hub.utils import validate_repo_id
+    # The client takes long to import, so a model that is cached does without nearly all of it.
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name):
+        from huggingface_hub.utils import validate_repo_id
 
-    validate_repo_id(name)
+        validate_repo_id(name)
     # sentence-transformers looks for a short name among its own models, but for the few such as
     # "roberta-base" that predate the Hub's organisations.
     is_short = kind == "text" and "/" not in name and commit is None
@@ -37,6 +47,8 @@ def locate(kind: str, name: str, commit: str | None = None) -> tuple[str, Path]:
             except Exception as error:
                 raise OSError(f"only a part of it is cached, and: {error}") from error
     if is_short:
+        from huggingface_hub.errors import HfHubHTTPError
+
         with suppress(HfHubHTTPError):
             return names[0], _download(kind, names[0], None)
     return name, _download(kind, name, commit)
@@ -64,20 +76,21 @@ def _cached(kind: str, name: str, commit: str | None) -> Path | None:
 
 def _is_complete(kind: str, name: str, snapshot: Path) -> bool:
     """Tell whether each needed file is cached, or is known not to be on the Hub."""
-    listed = None
+    for files in _needed(kind, snapshot):
+        if not any((snapshot / file).is_file() for file in files):
+            unmarked = {file for file in files if not _absence_mark(snapshot, file).exists()}
+            if unmarked and _may_exist(kind, name, snapshot, unmarked):
+                return False
+    return True
+
+
+def _may_exist(kind: str, name: str, snapshot: Path, files: set[str]) -> bool:
     with suppress(Exception):  # Only some downloads, by newer clients, leave a listing.
         from huggingface_hub import get_cached_repo_tree
 
         tree = get_cached_repo_tree(name, revision=snapshot.name, cache_dir=_cache(kind))
-        listed = {each.path for each in tree}
-
-    def is_absent(file: str) -> bool:
-        return _absence_mark(snapshot, file).exists() if listed is None else file not in listed
-
-    return all(
-        any((snapshot / file).is_file() for file in files) or all(map(is_absent, files))
-        for files in _needed(kind, snapshot)
-    )
+        return any(each.path in files for each in tree)
+    return True
 
 
 def _absence_mark(snapshot: Path, file: str) -> Path:
@@ -94,30 +107,35 @@ def _needed(kind: str, snapshot: Path) -> Iterator[list[str]]:
     yield ["modules.json"]
     if has_modules := (snapshot / "modules.json").is_file():
         yield ["config_sentence_transformers.json"]
-    for folder, module in _modules(snapshot):
+    for folder, module in modules(snapshot):
         if module == "Transformer":
             files = ["config.json", "tokenizer_config.json", "tokenizer.json"]
             yield from ([folder + f] for f in files + ["sentence_bert_config.json"] * has_modules)
             yield [folder + file for file in ["tokenizer.json", *_VOCABULARIES]]
         elif module in ("Pooling", "Dense"):
             yield [folder + "config.json"]
-        if module in ("Transformer", "Dense", "StaticEmbedding"):
-            yield from _weights(snapshot, folder)
+    if has_extra("text"):
+        for folder, module in modules(snapshot):
+            if module in ("Transformer", "Dense", "StaticEmbedding"):
+                yield from _weights(snapshot, folder)
+    elif (recipe := read_recipe(snapshot)) and recipe.is_bert:
+        yield [modules(snapshot)[0][0] + SAFETENSORS]
+    if _needs_export(snapshot):
+        yield [ONNX_FILE]
 
 
-def _modules(snapshot: Path) -> list[tuple[str, str]]:
-    """Return the folder, as a prefix, and the class of each sentence-transformers module."""
-    if not (path := snapshot / "modules.json").is_file():
-        return [("", "Transformer")]
-    return [
-        (f"{each['path']}/" if each["path"].strip(".") else "", each["type"].rpartition(".")[2])
-        for each in json.loads(path.read_bytes())
-    ]
+def _needs_export(snapshot: Path) -> bool:
+    """Tell whether only its own ONNX file could run a text model, given the weights at hand."""
+    if (recipe := read_recipe(snapshot)) is None:
+        return False
+    if has_extra("text"):
+        return not has_torch_weights(recipe.folder)
+    return not (recipe.is_bert and (recipe.folder / SAFETENSORS).is_file())
 
 
 def _weights(snapshot: Path, folder: str) -> Iterator[list[str]]:
-    yield [folder + file for file in _WEIGHTS + _INDEXES]
-    for index in [snapshot / folder / file for file in _INDEXES]:
+    yield [folder + file for file in TORCH_WEIGHTS + INDEXES]
+    for index in [snapshot / folder / file for file in INDEXES]:
         if index.is_file():
             shards = set(json.loads(index.read_bytes())["weight_map"].values())
             yield from ([folder + shard] for shard in shards)
@@ -139,15 +157,21 @@ def _download(kind: str, name: str, commit: str | None) -> Path:
     if "modules.json" in files:
         fetch("modules.json")
     # Repositories also hold the weights for other frameworks, which are large.
-    folders = tuple(folder for folder, _ in _modules(snapshot) if folder)
+    folders = tuple(folder for folder, _ in modules(snapshot) if folder)
     wanted = [PurePosixPath(file) for file in files if "/" not in file or file.startswith(folders)]
-    safe = {file for file in wanted if re.fullmatch(r"model(-.*)?\.safetensors", file.name)}
+    weights = _torch_weights(wanted)
     for file in wanted:
-        is_pickle = re.fullmatch(r"pytorch_model(-.*)?\.bin(\.index\.json)?", file.name)
-        if is_pickle and any(each.parent == file.parent for each in safe):
-            continue
-        if is_pickle or file in safe or re.fullmatch(_SETTINGS, file.name):
+        if re.fullmatch(_SETTINGS, file.name) and not file.name.startswith("pytorch_model"):
             fetch(str(file))
+    if kind == "text" and not has_extra("text"):  # The settings tell which could be run.
+        usable = {file for group in _needed(kind, snapshot) for file in group}
+        weights = [file for file in weights if file in usable]
+    for weight in weights:
+        fetch(weight)
+    if kind == "text" and _needs_export(snapshot):
+        # A large graph's weights lie beside it. It comes last, since it stands for them all.
+        for part in sorted((each for each in files if each.startswith(ONNX_FILE)), reverse=True):
+            fetch(part)
     for absent in {file for group in _needed(kind, snapshot) for file in group} - {*files}:
         mark = _absence_mark(snapshot, absent)
         with suppress(OSError):  # A shared cache may be read-only.
@@ -158,3 +182,15 @@ def _download(kind: str, name: str, commit: str | None) -> Path:
         (repository / "refs").mkdir(parents=True, exist_ok=True)
         (repository / "refs" / "main").write_text(info.sha)
     return snapshot
+
+
+def _torch_weights(files: list[PurePosixPath]) -> list[str]:
+    """Choose each folder's safetensors files, or else its pickles."""
+    safe = [file for file in files if re.fullmatch(r"model(-.*)?\.safetensors", file.name)]
+    pickles = [
+        file
+        for file in files
+        if re.fullmatch(r"pytorch_model(-.*)?\.bin(\.index\.json)?", file.name)
+        and not any(each.parent == file.parent for each in safe)
+    ]
+    return [*map(str, safe + pickles)]
