@@ -1,4 +1,3 @@
-import itertools
 from functools import cache, partial
 
 import numpy as np
@@ -6,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import linprog
+from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 from scipy.stats import entropy, wasserstein_distance
 
@@ -55,19 +54,38 @@ def test_earth_mover_on_a_line_equals_scipys(positions):
     np.testing.assert_allclose(earth_mover(HISTOGRAMS, positions=positions), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("unit", [1, 1e-12])
+def cheapest_transport(histograms, cost):
+    ones, eye = np.ones(len(cost)), np.eye(len(cost))
+    sums = np.vstack([np.kron(eye, ones), np.kron(ones, eye)])
+    return pair_by_pair(
+        lambda p, q: linprog(cost.ravel(), A_eq=sums, b_eq=[*p, *q]).fun, histograms
+    )
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12, 1e100])
 def test_earth_mover_with_any_cost_equals_a_linear_program(unit):
-    sums = np.vstack([np.kron(np.eye(4), np.ones(4)), np.kron(np.ones(4), np.eye(4))])
     for cost, keywords in [
         (np.abs(A[:4]), {"cost": unit * np.abs(A[:4])}),
         (cdist(B[:4], B[:4]), {"positions": unit * B[:4]}),
     ]:
-        expected = [
-            linprog(cost.ravel(), A_eq=sums, b_eq=[*p, *q]).fun
-            for p, q in itertools.product(HISTOGRAMS, repeat=2)
-        ]
-        found = earth_mover(HISTOGRAMS, **keywords).ravel() / unit
-        np.testing.assert_allclose(found, expected, atol=1e-9)
+        found = earth_mover(HISTOGRAMS[:4], **keywords) / unit
+        np.testing.assert_allclose(found, cheapest_transport(HISTOGRAMS[:4], cost), atol=1e-9)
+
+
+def test_earth_mover_is_exact_on_a_grid_where_masses_and_costs_tie():
+    random, grid = np.random.default_rng(1), np.indices((6, 6)).reshape(2, -1).T
+    rows = [*random.multinomial(36, np.full(36, 1 / 36), 2), 36 * random.dirichlet(np.ones(36))]
+    tied = random.integers(0, 4, (36, 36))
+    for cost, keywords in [(cdist(grid, grid), {"positions": grid}), (tied, {"cost": tied})]:
+        expected = cheapest_transport(rows, cost)
+        np.testing.assert_allclose(earth_mover(rows, **keywords), expected, atol=1e-9)
+
+
+def test_earth_mover_between_equal_masses_is_the_best_assignment():
+    cost = np.random.default_rng(2).random((300, 300))
+    cost[cost > 0.5] = 1e6  # as users forbid a move
+    expected = cost[linear_sum_assignment(cost)].sum()
+    np.testing.assert_allclose(earth_mover(np.ones((2, 300)), cost=cost), expected, rtol=1e-9)
 
 
 def test_kl_equals_scipys_with_empty_bins_on_either_side():

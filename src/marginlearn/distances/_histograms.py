@@ -8,6 +8,7 @@ from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import checked_numbers
 from marginlearn.compute._compiling import compiled
+from marginlearn.distances._transport import transport_costs
 from marginlearn.distances._vectors import checked_operands
 
 # Totals may differ by this share, as they do after dividing in float32.
@@ -47,13 +48,15 @@ def earth_mover(
                 f"cost has shape {ground.shape} and least value {ground.min():g}; "
                 f"give {n_bins} × {n_bins} values of at least 0."
             )
-        return total * _transport(first, second, ground)
+        return total * transport_costs(first, second, ground, is_metric=False)
     places = np.arange(n_bins) if positions is None else positions
     places = checked_numbers(places, "positions", ensure_2d=False)
     if len(places) != n_bins:
         raise InputError(f"There are {len(places)} positions; give one for each of {n_bins} bins.")
     if places.size > n_bins:
-        return total * _transport(first, second, cdist(places, places))
+        unit = 2.0 ** (np.frexp(np.abs(places).max())[1] - 1)  # so that no square overflows
+        ground = cdist(places / unit, places / unit)
+        return total * unit * transport_costs(first, second, ground, is_metric=True)
     # On a line, what crosses each gap is the difference between the masses to its left.
     order = np.argsort(places.ravel())
     gaps = np.diff(places.ravel()[order], append=places.max())
@@ -88,16 +91,6 @@ def _checked_shares(A: ArrayLike, B: ArrayLike | None) -> tuple[Floats, Floats, 
             )
     totals = first.sum(axis=1, keepdims=True)
     return first / totals, second / second.sum(axis=1, keepdims=True), totals
-
-
-def _transport(first: Floats, second: Floats, ground: Floats) -> Floats:
-    import ot  # Only now, because it takes seconds where PyTorch is installed.
-
-    # POT's tolerances are absolute, and at its own limit on steps it stops short of the optimum.
-    unit = ground.max() or 1.0
-    scaled = np.ascontiguousarray(ground / unit)
-    costs = [[ot.emd2(p, q, scaled, numItermax=2**31 - 1) for q in second] for p in first]
-    return unit * np.array(costs)
 
 
 @compiled(fastmath={"reassoc"})
