@@ -43,6 +43,7 @@ bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in
 	.venv/bin/python benchmarks/tables.py --data "$(DATA)"
 	.venv/bin/python benchmarks/linking.py --data "$(DATA)"
 	.venv/bin/python benchmarks/search.py --data "$(DATA)"
+	.venv/bin/python benchmarks/encoding.py --data "$(DATA)"
 	.venv/bin/python benchmarks/clustering.py --data "$(DATA)"
 	.venv/bin/python benchmarks/audit.py --data "$(DATA)"
 	.venv/bin/python benchmarks/rejecting.py --data "$(DATA)"

@@ -1,6 +1,7 @@
 """The pretrained models are the real ones, downloaded once."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from sklearn.preprocessing import normalize
 
 from marginlearn import Model
 from marginlearn.data.encoders.encoder import DEFAULTS
+from marginlearn.data.encoders.pretrained import Pretrained, hub, runtimes
 from marginlearn.data.encoders.pretrained import encoder as _pretrained
 from marginlearn.data.encoders.tfidf import Tfidf
 
@@ -67,15 +69,22 @@ def test_texts_are_encoded_as_sentence_transformers_does_and_only_once(encoded, 
 
 
 @pytest.mark.slow
-def test_a_second_fit_does_not_even_import_torch(tmp_path):
-    TABLE.to_csv(tmp_path / "a.csv", index=False)
-    fit()
-    script = (
-        "import sys, marginlearn; marginlearn.Model('none').fit('a.csv', 'topic', text='message');"
-        "assert 'torch' not in sys.modules"
+@pytest.mark.parametrize("name", [DEFAULTS["text"], "Xenova/all-MiniLM-L6-v2"])
+def test_a_new_text_needs_no_large_library(name, tmp_path):
+    expected = Pretrained.find("text", DEFAULTS["text"]).transform(["My card is lost"])
+    Pretrained.find("text", name)
+    script = f"""
+import sys, numpy
+from marginlearn.data import Pretrained
+numpy.save("found", Pretrained.find("text", {name!r}).transform(["My card is lost"]))
+large = "torch transformers sentence_transformers sklearn onnx huggingface_hub.utils".split()
+sys.exit(" ".join(sys.modules.keys() & large) or None)
+"""
+    variables = {"HF_HUB_OFFLINE": "1", "MARGINLEARN_CACHE_MB": "0", "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | variables, check=True
     )
-    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
-    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=offline).returncode == 0
+    np.testing.assert_allclose(np.load(tmp_path / "found.npy"), expected, atol=1e-5)
 
 
 def test_images_are_encoded_as_transformers_does_and_cached_by_content(encoded, tmp_path):
@@ -97,9 +106,7 @@ def test_images_are_encoded_as_transformers_does_and_cached_by_content(encoded, 
 
 
 def test_an_encoder_in_a_folder_has_its_own_cache_and_must_not_change(encoded, tmp_path):
-    from sentence_transformers import SentenceTransformer
-
-    SentenceTransformer(DEFAULTS["text"]).save(str(tmp_path / "own"), create_model_card=False)
+    shutil.copytree(hub.locate("text", DEFAULTS["text"])[1], tmp_path / "own")
     first, second = fit(), fit(encoder=tmp_path / "own")
     assert len(encoded) == 2 * TABLE["message"].nunique()
     np.testing.assert_allclose(first.embed(TABLE), second.embed(TABLE), atol=1e-5)
@@ -139,4 +146,5 @@ def test_an_encoder_that_cannot_be_had_is_one_line(run, monkeypatch):
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert "'nobody/nothing' cannot be downloaded" in outcome.err
     monkeypatch.setattr("marginlearn._base.errors.find_spec", lambda name: None)
-    assert 'pip install ".[text]"' in run(*command).err
+    monkeypatch.setattr(runtimes, "has_extra", runtimes.has_extra.__wrapped__)
+    assert 'pip install ".[onnx]"' in run(*command).err

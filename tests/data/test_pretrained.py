@@ -5,6 +5,7 @@ import json
 import shutil
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -15,13 +16,16 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
 from sklearn.preprocessing import normalize
 
 from marginlearn import Model
 from marginlearn._base.errors import InputError
-from marginlearn.data import Pretrained, read_table
+from marginlearn.compute._threads import start_workers
+from marginlearn.data import Pretrained, encoding_on, read_table
 from marginlearn.data.columns.images import read_pictures
+from marginlearn.data.encoders.pretrained import runtimes
 from marginlearn.data.encoders.pretrained.encoder import _load
 
 WORDS = [f"w{number}" for number in range(40)]
@@ -46,7 +50,9 @@ def tiny(tmp_path_factory):
         **sizes,
     )
     torch.manual_seed(0)
-    transformers.BertModel(config).save_pretrained(folder / "plain")
+    for weights in (network := transformers.BertModel(config)).parameters():
+        weights.data += 0.2 * torch.randn_like(weights)  # Biases start at zero.
+    network.save_pretrained(folder / "plain")
     SentenceTransformer(str(folder / "plain")).save(str(folder / "whole"), create_model_card=False)
     pooling = {"word_embedding_dimension": 8, "pooling_mode": "cls"}
     (folder / "whole/1_Pooling/config.json").write_text(json.dumps(pooling))
@@ -57,10 +63,29 @@ def library(folder, texts):
     return SentenceTransformer(str(folder)).encode(texts, normalize_embeddings=True)
 
 
-def with_settings(tiny, folder, **settings):
-    path = shutil.copytree(tiny, folder) / "config_sentence_transformers.json"
+def with_settings(tiny, folder, file="config_sentence_transformers.json", /, **settings):
+    path = shutil.copytree(tiny, folder) / file
     path.write_text(json.dumps(json.loads(path.read_text()) | settings))
     return folder
+
+
+@pytest.fixture
+def lacking_modules(monkeypatch):
+    """Pretend from now on that these modules, and only these, are not installed."""
+
+    def pretend(*modules):
+        monkeypatch.setattr("marginlearn._base.errors.find_spec", lambda name: name not in modules)
+        runtimes.has_extra.cache_clear()
+        _load.cache_clear()
+
+    yield pretend
+    runtimes.has_extra.cache_clear()
+    _load.cache_clear()
+
+
+@pytest.fixture(params=["onnxruntime", "torch"])
+def either_runtime(request, lacking_modules):
+    lacking_modules({"onnxruntime": "torch", "torch": "onnxruntime"}[request.param])
 
 
 @pytest.fixture
@@ -201,6 +226,7 @@ def test_only_search_uses_the_query_prompt(tiny, run):
     assert "--prompt is for a pretrained" in run(*command, *prompts, "--encoder", "tfidf").err
 
 
+@pytest.mark.usefixtures("either_runtime")
 def test_a_long_text_is_the_weighted_mean_of_its_pieces_each_with_the_prompt(tiny):
     # Ten tokens fit beside the prompt. The first cut would part the two tokens of "w9x".
     pieces = [" ".join(WORDS[:9]), " ".join(["w9x", *WORDS[10:18]]), "w18 w19"]
@@ -211,6 +237,7 @@ def test_a_long_text_is_the_weighted_mean_of_its_pieces_each_with_the_prompt(tin
 
 
 @pytest.mark.parametrize(("version", "n_tokens"), [(1, MOST_TOKENS), (2, 32 * 12)])
+@pytest.mark.usefixtures("either_runtime")
 def test_a_text_that_is_cut_is_warned_of_in_tokens_even_from_the_cache(tiny, version, n_tokens):
     encoder = replace(Pretrained.find("text", str(tiny)), version=version)
     encoder.transform(["w1x " * (n_tokens // 2 - 1)])
@@ -219,6 +246,7 @@ def test_a_text_that_is_cut_is_warned_of_in_tokens_even_from_the_cache(tiny, ver
             encoder.transform(["w1x " * (n_tokens // 2 + 1)])
 
 
+@pytest.mark.usefixtures("either_runtime")
 def test_an_older_model_cuts_texts_and_shares_no_cache_with_a_newer(tiny):
     new, texts = Pretrained.find("text", str(tiny)), [" ".join(WORDS)]
     assert abs(new.transform(texts) - library(tiny, texts)).max() > 0.01
@@ -227,11 +255,169 @@ def test_an_older_model_cuts_texts_and_shares_no_cache_with_a_newer(tiny):
     np.testing.assert_allclose(found, library(tiny, texts), atol=1e-6)
 
 
+@pytest.mark.usefixtures("either_runtime")
 def test_an_unknown_script_gives_one_warning_that_names_other_encoders(tiny):
     table = pd.DataFrame({"t": ["บัตร" + "ก" * n for n in range(30)], "y": ["a", "b"] * 15})
     with pytest.warns(UserWarning, match="encoder='tfidf', or a multilingual") as said:
         Model("none", tiny).fit(table, "y", text="t")
     assert len(said) == 1
+
+
+MIXED = ["W1 w2x", "", "w3 [SEP] é 字", " ".join(WORDS[:7]), "w5"]
+POOLING, TOKENIZER = "1_Pooling/config.json", "tokenizer_config.json"
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        (POOLING, {"pooling_mode": "mean"}),
+        (TOKENIZER, {"do_lower_case": False}),
+        (TOKENIZER, {"model_max_length": 6}),
+        ("sentence_bert_config.json", {"max_seq_length": 5}),
+        ("config.json", {"layer_norm_eps": 0.1}),
+        (
+            "config_sentence_transformers.json",
+            {"prompts": {"a": "w3 "}, "default_prompt_name": "a"},
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(reads only|does not know)")
+def test_without_torch_a_models_settings_are_followed(
+    tiny, tmp_path, lacking_modules, file, settings
+):
+    folder = with_settings(tiny, tmp_path / "model", file, **settings)
+    lacking_modules("torch")
+    encoder = replace(Pretrained.find("text", str(folder)), version=1, prompt=None)
+    np.testing.assert_allclose(encoder.transform(MIXED), library(folder, MIXED), atol=1e-5)
+
+
+def test_a_model_may_lower_the_case_for_a_tokenizer_that_does_not(tiny, tmp_path):
+    folder = with_settings(tiny, tmp_path / "model", TOKENIZER, do_lower_case=False)
+    (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
+    found = Pretrained.find("text", str(folder)).transform(["W1 W2"])
+    np.testing.assert_allclose(found, library(tiny, ["w1 w2"]), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_short_floats_under_older_names_are_read(tiny, tmp_path, lacking_modules, dtype):
+    old, new = (shutil.copytree(tiny, tmp_path / name) for name in ["old", "new"])
+    weights = {name: each.to(dtype) for name, each in load_file(tiny / "model.safetensors").items()}
+    save_file({name: each.float() for name, each in weights.items()}, new / "model.safetensors")
+    names = (
+        n.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta") for n in weights
+    )
+    renamed = {f"bert.{name}": each for name, each in zip(names, weights.values(), strict=True)}
+    save_file(renamed, old / "model.safetensors")
+    lacking_modules("torch")
+    found = Pretrained.find("text", str(old)).transform(TEXTS)
+    np.testing.assert_allclose(found, library(new, TEXTS), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_bytes", [0, 100, -1000])
+def test_weights_that_are_cut_short_are_one_line(tiny, tmp_path, n_bytes):
+    path = shutil.copytree(tiny, tmp_path / "model") / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:n_bytes])
+    with pytest.raises(InputError, match=r"cannot be .* \(its model.safetensors is cut short"):
+        Pretrained.find("text", str(path.parent)).transform(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        (POOLING, {"pooling_mode": "max"}),
+        (POOLING, {"pooling_mode": "mean", "include_prompt": False}),
+        ("config.json", {"hidden_act": "relu"}),
+    ],
+)
+def test_any_other_model_runs_on_torch_or_asks_for_it(
+    tiny, tmp_path, lacking_modules, file, settings
+):
+    folder = with_settings(tiny, tmp_path / "model", file, **settings)
+    encoder = Pretrained.find("text", str(folder))
+    np.testing.assert_allclose(encoder.transform(TEXTS), library(folder, TEXTS), atol=1e-6)
+    lacking_modules("torch")
+    with pytest.raises(
+        InputError, match=r"^The encoder .* only on torch, so it needs the text extra"
+    ):
+        encoder.transform(["w7"])
+
+
+def exported(table):
+    """An ONNX file that gives each token its row of the table, plus the length of its text."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes = [
+        helper.make_node("Gather", ["table", "input_ids"], ["rows"]),
+        helper.make_node("Cast", ["attention_mask"], ["mask"], to=TensorProto.FLOAT),
+        helper.make_node("ReduceSum", ["mask", "one"], ["lengths"]),
+        helper.make_node("Unsqueeze", ["lengths", "one"], ["shifts"]),
+        helper.make_node("Add", ["rows", "shifts"], ["states"]),
+    ]
+    names, declared = ["input_ids", "attention_mask"], helper.make_tensor_value_info
+    graph = helper.make_graph(
+        nodes,
+        "lookup",
+        [declared(name, TensorProto.INT64, ["n", "m"]) for name in names],
+        [declared("states", TensorProto.FLOAT, ["n", "m", table.shape[1]])],
+        [numpy_helper.from_array(table, "table"), numpy_helper.from_array(np.array([1]), "one")],
+    )
+    opsets = [helper.make_opsetid("", 17)]
+    return helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString()
+
+
+@pytest.mark.parametrize("lacking", ["weights", "torch"])
+def test_a_models_own_onnx_file_is_run_where_nothing_else_can_be(hub, lacking_modules, lacking):
+    table = np.random.default_rng(0).normal(0, 9, (49, 3)).astype(np.float32)
+    hub.files["onnx/model.onnx"] = exported(table)
+    del hub.files["modules.json"]  # which leaves the mean of the tokens
+    if lacking == "weights":
+        del hub.files["model.safetensors"], hub.files["pytorch_model.bin"]
+    else:
+        hub.files["config.json"] = hub.files["config.json"].replace(b'"gelu"', b'"relu"')
+        lacking_modules("torch")
+    encoder = Pretrained.find("text", NAME)
+    assert not [path for path in hub.asked if path.endswith((".bin", ".safetensors"))]
+    hub.asked.clear()
+    expected = [table[ids].mean(axis=0) + len(ids) for ids in ([2, 10, 11, 12, 3], [2, 13, 14, 3])]
+    np.testing.assert_allclose(encoder.transform(TEXTS), normalize(expected), atol=1e-6)
+    assert hub.asked == []
+
+
+def test_without_torch_only_the_safetensors_file_is_downloaded(hub, tiny, lacking_modules):
+    lacking_modules("torch")
+    found = Pretrained.find("text", NAME).transform(TEXTS)
+    assert not [path for path in hub.asked if path.endswith((".bin", ".onnx"))]
+    np.testing.assert_allclose(found, library(tiny, TEXTS), atol=1e-6)
+
+
+def test_a_gpu_goes_through_torch_and_has_its_own_cache(tiny, lacking_modules, monkeypatch):
+    (encoder := Pretrained.find("text", str(tiny))).transform(TEXTS)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(runtimes, "_may_have_gpu", lambda: True)
+    monkeypatch.setattr("marginlearn.deep._devices.choose_device", lambda name: "cuda:7")
+    asked, network = [], SimpleNamespace(encode=lambda texts, prompt: np.zeros((len(texts), 10)))
+    monkeypatch.setattr(runtimes, "_OnTorch", lambda build, device: asked.append(device) or network)
+    assert not encoder.transform(TEXTS).any()
+    assert asked == ["cuda:7"]
+    with encoding_on("cpu"):
+        assert encoder.transform(["w7"]).any()
+    lacking_modules("torch")
+    with encoding_on("cuda"), pytest.raises(InputError, match="on 'cuda' needs the text extra"):
+        encoder.transform(["w8"])
+
+
+def test_a_vector_depends_on_neither_its_company_nor_the_threads(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("MARGINLEARN_CACHE_MB", "0")
+    folder = with_settings(tiny, tmp_path / "model", POOLING, pooling_mode="mean")
+    random, encoder = np.random.default_rng(0), Pretrained.find("text", str(folder))
+    texts = [" ".join(random.choice(WORDS, n)) for n in random.integers(1, 30, 100)]
+    with ThreadPoolExecutor(4) as pool:
+        alone = np.vstack([*pool.map(encoder.transform, ([text] for text in texts))])
+    with start_workers(1):
+        together = encoder.transform(texts)
+    with start_workers(3):
+        np.testing.assert_array_equal(encoder.transform(texts), together)
+    np.testing.assert_allclose(together, alone, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", ["text", "image"])

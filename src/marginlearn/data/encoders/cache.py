@@ -85,6 +85,9 @@ class VectorCache:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:
+                # Waiting for the disk takes longer than encoding a text, and only guards against
+                # a power cut, whose damage is found like any other.
+                database.execute("PRAGMA synchronous = OFF")
                 if not database.execute("PRAGMA page_count").fetchone()[0]:
                     database.execute("PRAGMA auto_vacuum = FULL")  # so that deleting shrinks it
                 database.execute(_TABLE)

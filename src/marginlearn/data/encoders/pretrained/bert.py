@@ -41,10 +41,11 @@ class _Weights:
     """The arrays of a safetensors file, mapped into memory, under the names of a bare BERT."""
 
     def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            start = 8 + int.from_bytes(file.read(8), "little")
+        if start > path.stat().st_size:
+            raise OSError(f"its {path.name} is cut short, or damaged")
         content = np.asarray(np.memmap(path, np.uint8, "r"))
-        start = 8 + int.from_bytes(content[:8].tobytes(), "little")
-        if start > len(content):
-            raise OSError(f"its {path.name} is damaged")
         self._path, self._data, self._entries = path, content[start:], {}
         for name, entry in json.loads(content[8:start].tobytes()).items():
             modern = re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))

@@ -44,7 +44,11 @@ class Graph:
         domain, _, kind = operator.rpartition(".")
         self._nodes.append(
             _message(
-                input_1=names, output_2=output, op_type_4=kind, attribute_5=settings, domain_7=domain
+                input_1=names,
+                output_2=output,
+                op_type_4=kind,
+                attribute_5=settings,
+                domain_7=domain,
             )
         )
         return output
@@ -104,7 +108,9 @@ def open_session(model: bytes | Path, weights: dict[str, Floats] | None = None) 
 
 
 def _value_info(name: str, dtype: int, shape: Sequence[int | str]) -> bytes:
-    sizes = [_message(dim_value_1=n) if isinstance(n, int) else _message(dim_param_2=n) for n in shape]
+    sizes = [
+        _message(dim_value_1=n) if isinstance(n, int) else _message(dim_param_2=n) for n in shape
+    ]
     tensor = _message(elem_type_1=dtype, shape_2=_message(dim_1=sizes))
     return _message(name_1=name, type_2=_message(tensor_type_1=tensor))
 

@@ -74,7 +74,10 @@ class _Exported:
             for each in session.get_inputs()
         }
         outputs = [each.name for each in session.get_outputs() if len(each.shape) == 3]
-        if not outputs or self._types.keys() - {"token_type_ids"} != {"input_ids", "attention_mask"}:
+        if not outputs or self._types.keys() - {"token_type_ids"} != {
+            "input_ids",
+            "attention_mask",
+        }:
             raise OSError("its ONNX file does not map token ids and a mask to the tokens' vectors")
         self._output = outputs[0]
 
