@@ -15,7 +15,7 @@ from typing import Self
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 # In an order in which none brings along a later one.
-EXTRAS = ["ann", "cluster", "deep", "vision", "text"]
+EXTRAS = ["ann", "cluster", "onnx", "deep", "vision", "text"]
 # The tests of what leans most on other libraries. Their own needs are in TEST_TOOLS.
 LOWEST_TESTS = [
     "cli", "compute", "data", "distances", "evaluation", "model/test_file.py", "neighbors",
@@ -77,19 +77,30 @@ def check_each_extra(environment: Environment, url: str, extras: list[str], torc
     environment.install(f"marginlearn @ {url}")
     environment.job("core")
     for extra in extras:
+        if extra == "text":  # Its job starts from what the onnx extra downloads.
+            environment.install(f"marginlearn[onnx] @ {url}")
         environment.job(extra, "--missing")
         pins = [torch] if extra in ("deep", "vision", "text") else []
         environment.install(f"marginlearn[{extra}] @ {url}", *pins)
         environment.job(extra)
 
 
-def check_lowest(environment: Environment, url: str, extras: list[str]) -> None:
+def lowest_pins(extras: list[str]) -> list[str]:
     declared = PROJECT["dependencies"] + [
-        each for extra in EXTRAS for each in PROJECT["optional-dependencies"][extra]
+        each for extra in extras for each in PROJECT["optional-dependencies"][extra]
     ]
     pins = [each.replace(">=", "==") for each in declared if not each.startswith("marginlearn")]
     if unbounded := [each for each in pins if "==" not in each]:
         sys.exit(f"No lowest version is declared for {unbounded}.")
+    return pins
+
+
+def check_lowest(environment: Environment, url: str, extras: list[str]) -> None:
+    # The onnx extra goes first, since it allows an older client of the Hub than transformers does.
+    if "onnx" in extras:
+        environment.install(f"marginlearn @ {url}", *lowest_pins(["onnx"]))
+        environment.job("onnx")
+    pins = [each for each in lowest_pins(EXTRAS) if not each.startswith("huggingface-hub")]
     environment.install(f"marginlearn @ {url}", *pins, *TEST_TOOLS)
     for job in ["core", *extras]:
         environment.job(job)

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 import marginlearn
+from marginlearn.data.encoders.encoder import DEFAULTS
+from marginlearn.data.encoders.pretrained import hub
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from samples import customers, draw_shapes, fruit, tickets
@@ -85,15 +88,29 @@ def vision() -> None:
     check_predictions(str(new), [path.parent.name for path in sorted(new.glob("*/*"))])
 
 
-def text() -> None:
+def check_tickets(options: str = "") -> None:
     tickets(90).to_csv("tickets.csv", index=False)
-    run("fit tickets.csv --label topic --text message -o m")
+    run(f"fit tickets.csv --label topic --text message -o m {options}")
     (new := tickets(30, seed=1)).to_csv("new.csv", index=False)
     check_predictions("new.csv", new["topic"])
 
 
+def onnx() -> None:
+    check_tickets()
+    check_tickets("--encoder Xenova/all-MiniLM-L6-v2")  # which has only an ONNX file
+
+
+def text() -> None:
+    """Fit with the default encoder, and then with a copy that only sentence-transformers runs."""
+    check_tickets()
+    shutil.copytree(hub.locate("text", DEFAULTS["text"])[1], "own")
+    pooling = '{"word_embedding_dimension": 384, "pooling_mode": "max"}'
+    Path("own/1_Pooling/config.json").write_text(pooling)
+    check_tickets("--encoder own")
+
+
 def main() -> None:
-    jobs = {job.__name__: job for job in [core, ann, cluster, deep, vision, text]}
+    jobs = {job.__name__: job for job in [core, ann, cluster, onnx, deep, vision, text]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--missing", action="store_true", help="expect to be asked for the extra")
