@@ -65,7 +65,7 @@ class _Weights:
 
 def _layers(weights: _Weights, config: dict[str, Any], width: int) -> Any:
     """Build the session for all that follows the lookup of embeddings."""
-    graph, shape = Graph(), ["texts", "tokens", width]
+    graph, shape = Graph(), ("texts", "tokens", width)
     epsilon = float(config.get("layer_norm_eps", 1e-12))
 
     def fused(operator: str, *inputs: str | Floats, **attributes: float) -> str:

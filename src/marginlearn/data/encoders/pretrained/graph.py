@@ -94,7 +94,7 @@ def open_session(model: bytes | Path, weights: dict[str, Floats] | None = None) 
     options.enable_mem_pattern = False  # It would keep a plan for every shape of batch.
     options.log_severity_level = 4  # Errors are raised too.
     values = [
-        onnxruntime.OrtValue.ortvalue_from_numpy(np.require(each, np.float32, "CA"))
+        onnxruntime.OrtValue.ortvalue_from_numpy(np.require(each, np.float32, ["C", "A"]))
         for each in (weights or {}).values()
     ]
     if weights:
