@@ -9,6 +9,7 @@ import marginlearn
 from marginlearn._base.errors import InputError
 from marginlearn.cli import _auditing as auditing
 from marginlearn.cli import _clustering as clustering
+from marginlearn.cli import _exporting as exporting
 from marginlearn.cli import _learning as learning
 from marginlearn.cli import _linking as linking
 from marginlearn.cli import _using as using
@@ -63,6 +64,7 @@ _PANELS: dict[str, list[Any]] = {
     "Explore": [clustering.cluster, auditing.audit],
     "Match records": [linking.link],
     "Edit the gallery": [using.add, using.remove],
+    "Deploy": [exporting.export],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from marginlearn._base.arrays import Floats, as_list
-from marginlearn._base.errors import InputError, option, option_name
+from marginlearn._base.errors import InputError, option, option_name, require_extra
 from marginlearn._base.files import FilePath, check_writable
 from marginlearn._base.settings import check_flag, check_integer, check_n_jobs, check_number
 from marginlearn.compute._cluster import connect
@@ -588,6 +588,29 @@ class Model:
             write_model(path, self._settings(), self._fitted)
             if self._origin is None or self._origin.is_at(path):
                 self._origin = Origin.of(path)
+
+    def export(
+        self, path: FilePath, *, embedding_only: bool = False, coverage: float | None = None
+    ) -> dict[str, Any]:
+        """Write one ONNX file that embeds and predicts as this model does (the ``onnx`` extra).
+
+        It takes a table's columns, or vectors. For a text or an image it takes the encoder's
+        vector. ``embedding_only`` leaves out the head, and ``coverage`` is as in ``predict``.
+
+        Returns the file's metadata: its ``inputs`` and ``outputs``, and the ``classes`` or ``tags``
+        in the order of their probabilities.
+        """
+        fitted = self._fitted
+        check_flag("embedding_only", embedding_only)
+        if coverage is not None:
+            check_number(option_name("coverage"), coverage, 0, 1)
+            _answers.require_head(fitted, "numbers", option_name("coverage"))
+        check_writable(path)
+        require_extra("onnx", "Exporting")
+        from marginlearn.model.exporting.file import write_onnx
+
+        with start_workers(None):
+            return write_onnx(path, fitted, embedding_only, coverage)
 
     @classmethod
     def load(cls, path: FilePath, *, network: Any = None) -> Self:
