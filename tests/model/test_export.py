@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from marginlearn import InputError, Model
+from marginlearn import Model
+from marginlearn._base.errors import InputError
 from marginlearn.data import read_items, read_table
 from marginlearn.model.exporting import graph
 
@@ -55,7 +56,7 @@ class Exported:
         if described["kind"] == "category":
             return column.astype("str").fillna("").to_numpy(object)
         if described["kind"] == "date":
-            return ((pd.to_datetime(column) - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
+            return ((pd.to_datetime(column, format="ISO8601") - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
         return np.array(column.tolist(), float)
 
     def run(self, feed):
@@ -87,7 +88,8 @@ class Exported:
 
 def new_rows():
     """Rows with blanks, unknown categories and numbers far outside those of training."""
-    rows = fruit(40, seed=5)
+    rows = fruit(40, seed=5).assign(crate="c101")
+    rows["picked"] = pd.date_range("2024-08-01", periods=40, freq="100h").astype(str)
     rows.loc[:3, "weight"] = [np.nan, -1e5, 1e9, 0]
     rows.loc[4:6, "skin"] = [None, "furry", "ROUGH"]
     rows.loc[7, "picked"] = None
@@ -135,7 +137,7 @@ def test_texts_and_images_start_at_the_encoders_vectors(name, data, tmp_path):
 
 
 def test_a_class_of_few_added_rows_is_predicted_by_the_nearest(tmp_path):
-    new = fruit(2, seed=8).assign(kind="quince")
+    new = new_rows()[10:12].assign(kind="quince", acidity=[3, 3.5], crate=["q1", "q2"])
     model = frozen("v2-logistic").add(new)
     assert "quince" in model.predict(new)["prediction"].tolist()
     Exported(model, tmp_path).check(pd.concat([new, new_rows()], ignore_index=True))
