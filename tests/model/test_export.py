@@ -207,8 +207,17 @@ def test_categories_match_in_any_letter_case_and_rare_ones_are_pooled(tmp_path):
     model = Model().fit(table, kind=dict.fromkeys(table, "category"))
     assert model._fitted.pipeline.encoder.table.pooled
     spelt = ["mcLEAN", "ÉVRY", "e\u0301vry", "São Paulo", "Straße", "STRASSE", "7.0", "", "Rome"]
-    rows = pd.DataFrame({"town": spelt, "code": [f"k{n}" for n in range(0, 1200, 140)]})
+    spelt += [" McLean", "Évry ", "7        "]
+    rows = pd.DataFrame({"town": spelt, "code": [f"k{n}" for n in range(0, 1200, 100)]})
     Exported(model, tmp_path).check(rows)
+
+
+@slow
+def test_among_many_rows_at_one_distance_the_first_vote(tmp_path):
+    random = np.random.default_rng(0)
+    X, y = random.integers(2, size=(900, 9)).astype(float), random.random(900)
+    model = Model("knn").fit(X[:800], target=y[:800], set={"n_neighbors": 30})
+    Exported(model, tmp_path).check(X[800:])
 
 
 def test_a_column_may_have_the_name_of_an_output_or_of_an_inner_value(tmp_path):

@@ -91,8 +91,14 @@ def _one_hot(given: Value, table: TableEncoder, name: str) -> Value:
     if name in table.pooled:
         own = width // 2
         places = np.where(places < own, places, own + places % (width - own))
-    exact = dict(zip(known, places.tolist(), strict=True))
-    keys = {each: place for text, place in exact.items() for each in _spellings(text)} | exact
+    exact, longest = dict(zip(known, places.tolist(), strict=True)), max(map(len, known))
+    # No operator strips spaces, so the usual ones are listed: beside a comma, and as padding.
+    keys = {
+        spaced: place
+        for category, place in exact.items()
+        for text in [category, *_spellings(category)]
+        for spaced in [text, f" {text}", f"{text} ", f" {text} ", text.ljust(longest)]
+    } | exact
     # "C" is the one locale that every machine has. The operator refuses an empty batch.
     padded = given.op("Concat", ["x"], axis=0)
     lower = padded.op("StringNormalizer", case_change_action="LOWER", locale="C")

@@ -14,7 +14,7 @@ from marginlearn.model.exporting.refusals import head_refusal
 from marginlearn.model.methods.heads.knn import _RIVALS, SCORED_NEIGHBORS
 
 _SPARE = 16  # candidates beyond those that are wanted
-_ROUNDING = 1e-14  # of the longest point's length
+_ROUNDING = 1e-14  # relative, of a long sum in float64
 
 
 class Neighbors(NamedTuple):
@@ -37,6 +37,9 @@ def nearest(queries: Value, points: Floats, k: int, distance: Any = "euclidean")
     # Products only screen. They would put a row at some distance from its own copy.
     norms = np.square(points - centre).sum(axis=1)
     screen = (queries - centre).op("Gemm", stored, norms, alpha=-2.0, transB=1)
+    # Rounded, so that among many points at one distance the first are kept, whatever the noise.
+    best = screen.reduce("Min")
+    screen = (screen - best).at_least(10 * _ROUNDING * abs(best)).astype(np.float32)
     candidates = screen.smallest(n_candidates)[1].smallest(n_candidates)[0]
     differences = candidates.look_up(stored) - queries.with_axis()
     distances, places = differences.reduce("SumSquare", 2).sqrt().smallest(k)
