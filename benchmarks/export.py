@@ -46,7 +46,9 @@ def compare(model: Model, rows: pd.DataFrame, path: Path) -> list[str]:
         return session.run(None, batch), time.process_time() - before
 
     parts = [run(start, BATCH_ROWS)[0] for start in range(0, len(rows), BATCH_ROWS)]
-    found = dict(zip(described["outputs"], map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    found = dict(
+        zip(described["outputs"], map(np.concatenate, zip(*parts, strict=True)), strict=True)
+    )
     answers, seconds = model.predict(rows), np.median([run(row, 1)[1] for row in range(20)])
     if "classes" in described:
         n_other = np.sum(found["prediction"] != answers["prediction"].to_numpy())

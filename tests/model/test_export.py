@@ -56,7 +56,9 @@ class Exported:
         if described["kind"] == "category":
             return column.astype("str").fillna("").to_numpy(object)
         if described["kind"] == "date":
-            return ((pd.to_datetime(column, format="ISO8601") - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
+            return (
+                (pd.to_datetime(column, format="ISO8601") - pd.Timestamp(0)) / pd.Timedelta(days=1)
+            ).to_numpy()
         return np.array(column.tolist(), float)
 
     def run(self, feed):
@@ -96,7 +98,9 @@ def new_rows():
     return pd.concat([rows, ROWS], ignore_index=True)
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[] if n in QUICK else slow) for n in TABLES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK else slow) for n in TABLES]
+)
 def test_a_file_of_every_format_and_method_answers_as_the_model_does(name, tmp_path):
     Exported(frozen(name), tmp_path).check(new_rows())
 
@@ -136,8 +140,17 @@ def test_texts_and_images_start_at_the_encoders_vectors(name, data, tmp_path):
     check_from_encoders_vectors(frozen(name), FORMATS / f"{data}.jsonl", tmp_path)
 
 
+def test_a_released_model_of_an_array_takes_one_input(tmp_path):
+    folder = Path(__file__).parents[1] / "released" / "7549e83"
+    exported = Exported(Model.load(folder / "float32-array.model"), tmp_path)
+    assert [(each.name, each.shape) for each in exported.session.get_inputs()] == [
+        ("vectors", ["batch", 8])
+    ]
+    exported.check(np.load(folder / "data" / "array-queries.npy").astype(float))
+
+
 def test_a_class_of_few_added_rows_is_predicted_by_the_nearest(tmp_path):
-    new = new_rows()[10:12].assign(kind="quince", acidity=[3, 3.5], crate=["q1", "q2"])
+    new = ROWS[:2].assign(kind="quince", acidity=[3, 3.5], crate=["q1", "q2"])
     model = frozen("v2-logistic").add(new)
     assert "quince" in model.predict(new)["prediction"].tolist()
     Exported(model, tmp_path).check(pd.concat([new, new_rows()], ignore_index=True))

@@ -20,8 +20,12 @@ def classes(prediction: Prediction, embeddings: Value, pipeline: Pipeline) -> tu
     listed, chances = _probabilities(prediction, predictor.calibrator, sizes)
     answers = prediction.answers
     if predictor.calibrator.rule != HEAD:
-        weights = np.array([predictor.class_weights.get(name, 1) for name in gallery.classes], float)
-        weighed = where(prediction.scores > -np.inf, listed, 0) * prediction.classes.look_up(weights)
+        weights = np.array(
+            [predictor.class_weights.get(name, 1) for name in gallery.classes], float
+        )
+        weighed = where(prediction.scores > -np.inf, listed, 0) * prediction.classes.look_up(
+            weights
+        )
         answers = prediction.classes.take_along(weighed.argmax())
     is_small = (sizes < _FEW_ROWS) & np.isin(gallery.classes, predictor.added_classes)
     if not is_small.any():
@@ -72,7 +76,9 @@ def _probabilities(
 def _confidence(prediction: Prediction, calibrator: Calibrator, sizes: Ints) -> Value:
     own, evidence = prediction.evidence[0], prediction.evidence
     if calibrator.weights is None:
-        return own if calibrator.rule == HEAD else own + calibrator.smoothing * (1 / len(sizes) - own)
+        return (
+            own if calibrator.rule == HEAD else own + calibrator.smoothing * (1 / len(sizes) - own)
+        )
     if calibrator.rule != HEAD:
         lead = prediction.scores.columns(0, 1) - prediction.scores.columns(1, 2)
         listed = prediction.classes.look_up(sizes.astype(float))

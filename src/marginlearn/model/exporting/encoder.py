@@ -26,6 +26,7 @@ class Inputs:
 
     def __init__(self, graph: Graph, schema: Schema, outputs: Collection[str]) -> None:
         self._graph, self._features, self._outputs = graph, schema.features, outputs
+        self._is_array = schema.array_width is not None
         self.described: list[dict[str, Any]] = []
 
     def encoded(self, encoder: Encoder) -> Value:
@@ -41,7 +42,7 @@ class Inputs:
         return hstack(parts + [self._block(encoder, name) for name in encoder.blocks])
 
     def _numbers(self, table: TableEncoder) -> Value:
-        if not table.is_centred and table.numeric == [*self._features]:
+        if self._is_array and table.numeric == [*self._features]:
             return self._add(_VECTORS, "vector", len(table.numeric), columns=table.numeric)
         kinds = ["number" if self._features[name] == "number" else "date" for name in table.numeric]
         return hstack([each.with_axis() for each in map(self._add, table.numeric, kinds)])

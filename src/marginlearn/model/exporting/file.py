@@ -37,7 +37,7 @@ def write_onnx(
     outputs = [*_OUTPUTS[predicts], "embedding"]
     graph = Graph(fitted.schema.features)
     inputs = Inputs(graph, fitted.schema, outputs)
-    vectors = inputs.encoded(pipeline.encoder)
+    vectors = graph.never_empty(inputs.encoded(pipeline.encoder))
     embeddings = embedded(vectors, pipeline.metric, fitted.metric)
     described: dict[str, Any] = {"method": fitted.method, "metric": fitted.metric}
     described |= {"inputs": inputs.described, "outputs": outputs}
@@ -80,7 +80,7 @@ def _add_tags(scores: Value, pipeline: Pipeline) -> list[str]:
 
 
 def _add_numbers(found: Value, pipeline: Pipeline, coverage: float) -> None:
-    intervals = pipeline.predictor and pipeline.predictor.intervals
+    intervals = None if pipeline.predictor is None else pipeline.predictor.intervals
     assert intervals is not None
     margins = intervals.reach(coverage) * calibration.spread(found, intervals)
     for name, value in [("prediction", found), ("low", found - margins), ("high", found + margins)]:

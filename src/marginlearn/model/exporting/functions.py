@@ -47,7 +47,10 @@ def interpolate(values: Value, knots: Sequence[Floats]) -> Value:
     padded = np.stack([np.pad(each, [(0, 0), (0, size - each.shape[1])], "edge") for each in knots])
     places, heights = (padded[:, row].ravel() for row in (0, 1))
     gaps, rises = np.diff(padded, append=padded[..., -1:]).transpose(1, 0, 2).reshape(2, -1)
-    table, below = values.graph.constant(places), values.graph.constant([size * np.arange(len(knots))])
+    table, below = (
+        values.graph.constant(places),
+        values.graph.constant([size * np.arange(len(knots))]),
+    )
     for step in size >> np.arange(1, size.bit_length()):
         below = where(values > (below + step).look_up(table), below + step, below)
     shares = ((values - below.look_up(table)) * below.look_up(reciprocal(gaps))).clip(0, 1)

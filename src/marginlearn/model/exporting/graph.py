@@ -32,15 +32,27 @@ class Graph:
         )
         self._reserved, self._n_names, self._n_bytes = set(reserved), 0, 0
         self._shared: dict[tuple[Any, ...], Value] = {}
+        self._n_rows: Value | None = None
 
     def input(self, name: str, dtype: Any, shape: Sequence[int], doc: str) -> "Value":
         """Add an input. ``shape`` is that of one row."""
         self.model.graph.input.append(_declaration(name, dtype, shape, doc))
         return Value(self, name)
 
+    def never_empty(self, rows: "Value") -> "Value":
+        """Give an empty batch a row of zeros, which the outputs leave out again.
+
+        Some releases of ONNX Runtime crash on an empty batch.
+        """
+        self._n_rows = rows.op("Shape", end=1)
+        missing = self._n_rows.op("Equal", [0]).astype(np.int64)
+        return rows.op("Pad", missing.op("Mul", [0, 0, 1, 0]))
+
     def output(self, name: str, value: "Value", dtype: Any, shape: Sequence[int]) -> None:
         """Add an output. With no ``shape``, the value's one column becomes a flat list."""
         source = value if shape else value.flat()
+        if self._n_rows is not None:
+            source = source.op("Slice", [0], self._n_rows)
         self.model.graph.node.append(helper.make_node("Identity", [source.name], [name]))
         self.model.graph.output.append(_declaration(name, dtype, shape, ""))
 
@@ -61,7 +73,9 @@ class Graph:
             self._shared[key] = value
         return value
 
-    def node(self, kind: str, inputs: Sequence[Any], count: int, **attributes: Any) -> "list[Value]":
+    def node(
+        self, kind: str, inputs: Sequence[Any], count: int, **attributes: Any
+    ) -> "list[Value]":
         """Add an operator, and return its ``count`` outputs."""
         names = [(each if isinstance(each, Value) else self.constant(each)).name for each in inputs]
         outputs = [self._new(kind) for _ in range(count)]

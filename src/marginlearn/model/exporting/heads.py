@@ -25,7 +25,9 @@ def head_prediction(vectors: Value, embeddings: Value, pipeline: Pipeline) -> An
     assert predictor is not None
     if (predict := _HEADS[predictor.predicts].get(predictor.head)) is None:
         raise head_refusal(f"The head {quoted(predictor.head)}", option("method", "auto"))
-    queries = {"embeddings": embeddings, "both": (vectors, embeddings)}.get(predictor.reads, vectors)
+    queries = {"embeddings": embeddings, "both": (vectors, embeddings)}.get(
+        predictor.reads, vectors
+    )
     X, y = pipeline.read_by(predictor.reads), pipeline.gallery.targets
     return predict(queries, predictor.estimator, X, y)
 
@@ -46,7 +48,9 @@ def _logistic(rows: Value, estimator: Any, X: Floats, y: Ints) -> Prediction:
 def _linear_svm(rows: Value, estimator: Any, X: Floats, y: Ints) -> Prediction:
     values = _linear(rows, estimator)
     scores = hstack([-values, values]) if len(estimator.classes_) == 2 else 2 * values
-    return Prediction.of(estimator.classes_, scores, scores.argmax(), scores.softmax().reduce("Max"))
+    return Prediction.of(
+        estimator.classes_, scores, scores.argmax(), scores.softmax().reduce("Max")
+    )
 
 
 def _blend(queries: tuple[Value, Value], estimator: Any, X: Spaces, y: Ints) -> Prediction:
@@ -63,7 +67,9 @@ def _clusters(rows: Value, estimator: Any, X: Floats, y: Ints) -> Prediction:
     near, sigma = far.columns(0, 1), estimator.sigma_
     excess = where(far > near, (far - near) / sigma * ((far + near) / sigma), 0)
     classes, weights = found.look_up(estimator.cluster_classes_), (excess / -2).softmax()
-    return Prediction.of_shares(estimator.classes_, tally(classes, weights, len(estimator.classes_)))
+    return Prediction.of_shares(
+        estimator.classes_, tally(classes, weights, len(estimator.classes_))
+    )
 
 
 def _metric_kernel(rows: Value, estimator: Any, X: Floats, y: Ints) -> Prediction:

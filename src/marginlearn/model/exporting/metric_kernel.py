@@ -87,7 +87,9 @@ def _machine_scores(Z: Value, stored: Value, machine: Machine) -> Value:
     return scores.op("ScatterND", rows.with_axis(), scores)
 
 
-def _expert_scores(Z: Value, queries: Value, points: Value, metric: Metric, expert: Expert) -> Value:
+def _expert_scores(
+    Z: Value, queries: Value, points: Value, metric: Metric, expert: Expert
+) -> Value:
     r = (squared_distances(queries, points.op("Gather", expert.rows)) + SQUARED_EPSILON).sqrt()
     scaled = -(3**0.5) * r
     kernel = metric.rough * (-r).exp() + metric.smooth * (1 - scaled) * scaled.exp()
