@@ -23,9 +23,9 @@ REFUSED = ("energy", "multi-metric")
 FROZEN = sorted(path.stem for path in FORMATS.glob("*v[123]-*.model"))
 TABLES = [name for name in FROZEN if name.startswith(("v", "numbers")) and name[3:] not in REFUSED]
 QUICK = {
-    *("v1-none", "v1-kernel-lmnn", "v1-clusters", "v1-linear-svm", "v2-adapter", "v2-logistic"),
+    *("v1-none", "v1-linear-svm", "v2-adapter", "v2-logistic"),
     *("v3-blend", "v3-lmnn+svm", "v3-metric-kernel", "v3-rfm"),
-    *("numbers-v3-knn", "numbers-v3-metric-kernel", "numbers-v3-ridge", "numbers-v3-svm"),
+    *("numbers-v3-knn", "numbers-v3-metric-kernel", "numbers-v3-ridge"),
 }
 slow = pytest.mark.slow
 pytestmark = pytest.mark.filterwarnings("ignore:.*(never saw|cannot show a coverage)")

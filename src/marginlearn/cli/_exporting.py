@@ -8,7 +8,7 @@ import typer
 import marginlearn
 from marginlearn._base.errors import listed, quoted
 from marginlearn.cli import _display as display
-from marginlearn.cli._options import ModelFile, check_not_an_input
+from marginlearn.cli._options import Coverage, ModelFile, check_not_an_input
 
 
 def export(
@@ -19,10 +19,7 @@ def export(
     embedding_only: Annotated[
         bool, typer.Option("--embedding-only", help="Leave out the head and its predictions.")
     ] = False,
-    coverage: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="Of true numbers between low and high (default 0.9)."),
-    ] = None,
+    coverage: Coverage = None,
 ) -> None:
     """Write one ONNX file that embeds and predicts without Python."""
     check_not_an_input(output, model)

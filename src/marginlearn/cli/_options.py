@@ -54,6 +54,10 @@ Triplet = Annotated[
 Items = Annotated[
     Path | None, option("Supervision", "TABLE", "The items, if pairs or triplets hold their ids.")
 ]
+Coverage = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Of true numbers between low and high (default 0.9)."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _READING = {

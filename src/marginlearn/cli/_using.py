@@ -12,6 +12,7 @@ from marginlearn._base.errors import counted
 from marginlearn.cli import _display as display
 from marginlearn.cli._options import (
     DATA_HELP,
+    Coverage,
     DataFile,
     Items,
     ModelFile,
@@ -41,10 +42,7 @@ def predict(
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add a column with each class's probability.")
     ] = False,
-    coverage: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="Of true numbers between low and high (default 0.9)."),
-    ] = None,
+    coverage: Coverage = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the stored rows and columns that weigh most.")
     ] = False,
