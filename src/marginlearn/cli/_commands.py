@@ -11,6 +11,7 @@ from marginlearn.cli import _auditing as auditing
 from marginlearn.cli import _clustering as clustering
 from marginlearn.cli import _learning as learning
 from marginlearn.cli import _linking as linking
+from marginlearn.cli import _serving as serving
 from marginlearn.cli import _using as using
 
 # A second one of these would silently replace the first.
@@ -63,6 +64,7 @@ _PANELS: dict[str, list[Any]] = {
     "Explore": [clustering.cluster, auditing.audit],
     "Match records": [linking.link],
     "Edit the gallery": [using.add, using.remove],
+    "Put into use": [serving.serve],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

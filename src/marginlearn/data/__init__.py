@@ -48,7 +48,7 @@ from marginlearn.data.encoders.table import TableEncoder
 from marginlearn.data.encoders.tfidf import Tfidf
 from marginlearn.data.faults import all_of
 from marginlearn.data.formats.options import ReadOptions
-from marginlearn.data.formats.table import Table
+from marginlearn.data.formats.table import Table, name_key
 
 __all__ = [
     "PAIR_COLUMNS",
@@ -89,6 +89,7 @@ __all__ = [
     "is_name",
     "member_columns",
     "members_are_ids",
+    "name_key",
     "names_a_file",
     "pair_columns",
     "positions_of",

@@ -255,6 +255,7 @@ class Linker:
             threshold = state.threshold(run)
         return {
             "tables": [{"source": each.source, "n_records": len(each)} for each in state.tables],
+            "id": state.layout.id and state.layout.id.left,
             "fields": [each._asdict() for each in state.layout.fields],
             "n_pairs": len(state.pairs.labelled.same),
             "n_matches": int(state.pairs.labelled.same.sum()),

@@ -67,6 +67,10 @@ class Picture:
     pixels: NDArray[np.uint8]  # brightness, and then colour on a coarser grid
     thumbnail: str  # JPEG, in base 64
     high_depth: HighDepth | None
+    content: bytes | None = None  # of an image that was given in memory, and has no file
+
+    def open(self) -> BinaryIO:
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
 
 
 def holds_image_names(column: pd.Series) -> bool:
@@ -77,8 +81,9 @@ def holds_image_names(column: pd.Series) -> bool:
 def read_pictures(
     table: Table, name: str, folder: Path | None = None, may_be_blank: bool = False
 ) -> list[Picture | None]:
-    """Decode the images that a column names, in parallel. A blank cell gives None."""
-    cells = column_text(table.frame[name]).tolist()
+    """Decode the images that a column names or holds as bytes. A blank cell gives None."""
+    contents = [cell if isinstance(cell, bytes) else None for cell in table.frame[name]]
+    cells = _names(table.frame[name])
     if "" in cells and not may_be_blank:
         raise InputError(
             f"Column {quoted(name)} names no image in {table.place(cells.index(''))}; "
@@ -89,7 +94,7 @@ def read_pictures(
 
         def read(position: int) -> Picture | _Fault | None:
             advance("")
-            return _read(paths[position]) if cells[position] else None
+            return _read(paths[position], contents[position]) if cells[position] else None
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd EXIF, and of sizes that we check ourselves
@@ -105,11 +110,18 @@ def read_pictures(
 
 def folder_of(table: Table, name: str) -> Path | None:
     """Find the folder that a column's paths are relative to: the table's, or the current one."""
-    cells = column_text(table.frame[name]).tolist()
+    cells = _names(table.frame[name])
     for folder in (table.folder or Path(), Path()):
         if any(_exists(_path(table, folder, cell)) for cell in cells):
             return folder
     return None
+
+
+def _names(column: pd.Series) -> list[str]:
+    """Return each cell's path. Bytes have none, and get a name for messages."""
+    if column.dtype == object:
+        column = column.map(lambda cell: f"of {len(cell):,} bytes" if isinstance(cell, bytes) else cell)
+    return column_text(column).tolist()
 
 
 def _path(table: Table, folder: Path, cell: str) -> Path:
@@ -142,11 +154,11 @@ def _refusal(table: Table, fault: _Fault, positions: Mapping[Path, int]) -> str:
     )
 
 
-def _read(path: Path) -> Picture | _Fault:
-    if not _exists(path):
+def _read(path: Path, given: bytes | None) -> Picture | _Fault:
+    if given is None and not _exists(path):
         return _ABSENT
     try:
-        content = path.read_bytes()
+        content = path.read_bytes() if given is None else given
     except PermissionError:
         return _FORBIDDEN
     try:
@@ -168,6 +180,7 @@ def _read(path: Path) -> Picture | _Fault:
         np.append(np.asarray(small)[..., 0], colour),
         base64.b64encode(jpeg.getvalue()).decode(),
         high_depth,
+        given,
     )
 
 

@@ -21,6 +21,9 @@ from marginlearn.data.formats.table import Table, name_key
 
 def object_tables(data: Any, expected: Mapping[str, str]) -> Iterator[Table]:
     """Yield the object as tables. The ``expected`` columns tell one row from one column."""
+    if isinstance(data, Table):  # The server names its source and numbers its rows itself.
+        yield data
+        return
     is_lazy = hasattr(type(data), "collect_schema") and hasattr(type(data), "collect")
     data = as_array(data.collect() if is_lazy else data, keep_sparse=True)
     if isinstance(data, pd.Series) and _is_row(data, expected):

@@ -47,7 +47,7 @@ class ImageNetwork:
         """Return unit vectors. ``whites`` has the white level of each high-depth image."""
         images = []
         for picture, white in zip(pictures, whites, strict=True):
-            with picture.path.open("rb") as file:
+            with picture.open() as file:
                 image = open_image(file, _LEAST_SIDE)
             images.append(self._squeezed(image, white) if self._version > 1 else to_rgb(image))
         return self._vectors(images)
