@@ -46,6 +46,7 @@ bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in
 	.venv/bin/python benchmarks/clustering.py --data "$(DATA)"
 	.venv/bin/python benchmarks/audit.py --data "$(DATA)"
 	.venv/bin/python benchmarks/rejecting.py --data "$(DATA)"
+	.venv/bin/python benchmarks/serving.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +
