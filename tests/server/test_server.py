@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -122,21 +123,15 @@ def test_a_large_body_is_refused_whether_or_not_its_length_is_declared(server):
     assert_refused(server.client.post("predict", content=chunks, headers=JSON), 413, "16,000,000")
 
 
-@pytest.mark.parametrize(("n_requests", "length"), [(256, 10), (16, 16_000_000)])
+@pytest.mark.parametrize(("n_requests", "length"), [pytest.param(256, 10, marks=slow), (16, 16_000_000)])
 def test_a_full_queue_refuses_at_once_and_recovers(server, n_requests, length):
-    def wait_for(status):
-        for _ in range(200):
-            if (response := server.post("predict", [ROW])).status_code == status:
-                return response
-            time.sleep(0.02)
-        pytest.fail(f"no {status}")
-
     with ExitStack() as stack:
-        for _ in range(n_requests):
-            stack.enter_context(server.begin("/predict", length))
-        assert_refused(wait_for(503), 503, "queue is full")
+        begun = [stack.enter_context(server.begin("/predict", length)) for _ in range(n_requests + 1)]
+        (refused,) = select.select(begun, [], [], 20)[0]
+        assert b" 503 " in refused.recv(100)
+        assert_refused(server.post("predict", [ROW]), 503, "queue is full")
         assert server.client.get("/health").json() == {"status": "ok"}
-    wait_for(200)
+    assert any(server.post("predict", [ROW]).status_code == 200 for _ in range(1000))
 
 
 def test_another_site_cannot_call_it(server):
@@ -184,7 +179,8 @@ def test_a_text_is_never_a_path(server):
     assert_rows(server.results("predict", texts), model.predict(records))
     assert_rows(server.results("search", query=texts[0]), model.search(query=texts[0]))
     (pair,) = server.results("verify", [["1", "2"]])  # nor an id
-    assert (pair["a"], pair["b"], pair["distance"]) == ("1", "2", 0)
+    apart = np.linalg.norm(np.subtract(*model.embed([{"message": "1"}, {"message": "2"}])))
+    assert (pair["a"], pair["b"], pair["distance"]) == ("1", "2", pytest.approx(apart))
 
 
 def test_an_image_is_its_bytes_and_never_a_path(server, tmp_path):
@@ -262,7 +258,7 @@ def test_documents(server, has_clicks):
     assert "empty in row 1" in reply["warnings"][0]
     assert server.results("search", texts, where={"aisle": "none"}) == []
     assert_refused(server.post("predict", texts), 422, "use search")
-    assert server.post("items", [{"id": "new", "text": "zebra"}]).json() == {"n_items": 13}
+    assert server.post("items", [{"id": "new", "text": "zebra", "aisle": "Toys"}]).json() == {"n_items": 13}
 
 
 @slow
