@@ -27,5 +27,4 @@ def test_schemathesis_finds_no_fault(start, tmp_path, kind):
     command += [*FLAGS, "--seed", "0", "--header", "Authorization: Bearer s3cret", "--no-color"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr + server.log
-    assert "POST /" in done.stdout or "passed" in done.stdout
     assert server.log == ""

@@ -123,10 +123,14 @@ def test_a_large_body_is_refused_whether_or_not_its_length_is_declared(server):
     assert_refused(server.client.post("predict", content=chunks, headers=JSON), 413, "16,000,000")
 
 
-@pytest.mark.parametrize(("n_requests", "length"), [pytest.param(256, 10, marks=slow), (16, 16_000_000)])
+@pytest.mark.parametrize(
+    ("n_requests", "length"), [pytest.param(256, 10, marks=slow), (16, 16_000_000)]
+)
 def test_a_full_queue_refuses_at_once_and_recovers(server, n_requests, length):
     with ExitStack() as stack:
-        begun = [stack.enter_context(server.begin("/predict", length)) for _ in range(n_requests + 1)]
+        begun = [
+            stack.enter_context(server.begin("/predict", length)) for _ in range(n_requests + 1)
+        ]
         (refused,) = select.select(begun, [], [], 20)[0]
         assert b" 503 " in refused.recv(100)
         assert_refused(server.post("predict", [ROW]), 503, "queue is full")
@@ -191,7 +195,13 @@ def test_an_image_is_its_bytes_and_never_a_path(server, tmp_path):
     for item in items:
         assert_rows(server.results("search", [item]), model.search([str(path)]))
     name = str(path)
-    for item in [name, {"IMAGE ": name}, {"other": name}, {"image": {"a": name}}, {"image": [name]}]:
+    for item in [
+        name,
+        {"IMAGE ": name},
+        {"other": name},
+        {"image": {"a": name}},
+        {"image": [name]},
+    ]:
         for route in ["search", "items"]:
             assert_refused(server.post(route, [item]), 422, "base 64")
     assert_refused(server.post("search", query=name), 422, "base 64")
@@ -208,6 +218,39 @@ def test_other_addresses_need_a_token_and_a_port_must_be_free(run, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         outcome = run("serve", "absent.model", "--port", taken.getsockname()[1])
     assert (outcome.status, "choose another --port" in outcome.err) == (2, True)
+
+
+@slow
+def test_odd_cells_are_answered_or_refused_and_spoil_nothing(server):
+    odd = [
+        1e308,
+        -1e200,
+        10**400,
+        True,
+        [],
+        [[1], 2],
+        ["a", {}],
+        [10**400],
+        {},
+        "\0",
+        " ",
+        None,
+        "é",
+    ]
+    table = fruit().assign(day="2024-01-31", note=tickets()["message"], vector=[*blobs(60)[0]])
+    mixed = Model("none+knn", "tfidf").fit(table, "kind", text="note", kind={"day": "date"})
+    row = ROW | {"day": "2024-02-01", "note": "card", "vector": [1, 2, 3, 4], "kind": "plum"}
+    mixed.save(server.path)
+    faults = []
+    for cell in odd:
+        bodies = [("predict", {"items": [row | {name: cell}]}) for name in row]
+        bodies += [("items", {"items": [row | {name: cell}]}) for name in ["weight", "kind"]]
+        bodies += [("verify", {"items": [[row, row | {"vector": [cell] * 4, "id": cell}]]})]
+        bodies += [("search", {"like": cell}), ("search", {"like": 1, "where": {"kind": cell}})]
+        bodies += [("items", {"items": [row], key: [cell]}) for key in ["label", "id"]]
+        faults += [each for each in bodies if server.post(each[0], **each[1]).status_code > 422]
+        assert server.results("predict", [row]), cell
+    assert faults == [], server.log
 
 
 @slow
@@ -258,7 +301,9 @@ def test_documents(server, has_clicks):
     assert "empty in row 1" in reply["warnings"][0]
     assert server.results("search", texts, where={"aisle": "none"}) == []
     assert_refused(server.post("predict", texts), 422, "use search")
-    assert server.post("items", [{"id": "new", "text": "zebra", "aisle": "Toys"}]).json() == {"n_items": 13}
+    assert server.post("items", [{"id": "new", "text": "zebra", "aisle": "Toys"}]).json() == {
+        "n_items": 13
+    }
 
 
 @slow
@@ -347,7 +392,14 @@ def test_sigterm_finishes_what_is_in_flight(start, fruit_model):
 @slow
 def test_a_token_guards_all_that_tells_of_the_model(start, fruit_model):
     server = start(fruit_model, token="s3cret")
-    for given in [b"", b"Bearer", b"Bearer s3cre", b"Bearer s3cret1", b"Basic s3cret", b"Bearer \xe9"]:
+    for given in [
+        b"",
+        b"Bearer",
+        b"Bearer s3cre",
+        b"Bearer s3cret1",
+        b"Basic s3cret",
+        b"Bearer \xe9",
+    ]:
         assert_refused(server.client.get("/info", headers={"Authorization": given}), 401, "token")
     assert_refused(server.post("predict", [ROW]), 401, "token")
     for path in ["/", "/health", "/openapi.json"]:

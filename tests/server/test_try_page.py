@@ -58,7 +58,9 @@ def test_a_row_gets_its_prediction_neighbours_warnings_and_errors(page, server, 
 
 def test_texts_labels_ids_and_names_stay_text(page, server):
     table = tickets(30).assign(code=[f"{MARKUP}{number}" for number in range(30)])
-    table = table.assign(message=table["message"] + MARKUP + "w" * 90, topic=table["topic"] + MARKUP)
+    table = table.assign(
+        message=table["message"] + MARKUP + "w" * 90, topic=table["topic"] + MARKUP
+    )
     table = table.rename(columns={"message": MARKUP})
     Model("none+knn", "tfidf").fit(table, "topic", text=MARKUP, id="code").save(server.path)
     page.goto(server.url)

@@ -19,7 +19,7 @@ from marginlearn.server._warnings import recorded
 
 _SMALL_ROWS = 8
 _BATCH_ROWS = 64
-_FIRST_SLICE_ROWS = 4
+_LEAST_SLICE_ROWS = 2
 _SLICE_SECONDS = 0.1
 _MOST_LINGER_SECONDS = 0.02
 
@@ -41,7 +41,7 @@ class _Waiting:
     question: Question
     future: asyncio.Future[Answer]
     answer: Answer = field(default_factory=lambda: Answer([], []))  # so far
-    slice_rows: int = _FIRST_SLICE_ROWS
+    slice_rows: int = _LEAST_SLICE_ROWS
     quickest: float = math.inf  # of its slices, in seconds
 
     def finish(self, outcome: Answer | Exception) -> None:
@@ -110,8 +110,8 @@ class Batcher:
             return waiting.finish(waiting.answer)
         # Where any call is slow, slices grow until that fixed cost is half of theirs.
         waiting.quickest = min(waiting.quickest, seconds)
-        growth = min(4, max(_SLICE_SECONDS, 2 * waiting.quickest) / seconds)
-        waiting.slice_rows = max(_FIRST_SLICE_ROWS, round(growth * waiting.slice_rows))
+        growth = min(16, max(_SLICE_SECONDS, 2 * waiting.quickest) / seconds)
+        waiting.slice_rows = max(_LEAST_SLICE_ROWS, round(growth * waiting.slice_rows))
         self._large.append(waiting)
 
     async def _run(self, questions: list[Question]) -> list[Answer | Exception]:

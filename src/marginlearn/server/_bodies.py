@@ -8,12 +8,13 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic_core import from_json
 
+from marginlearn._base.errors import quoted
 from marginlearn.server import _limits as limits
 
 _FORMS = [
     {"type": "object", "description": "A value for each column."},
     {"type": "string", "description": "A text, or an image in base 64."},
-    {"type": "array", "items": {"type": "number"}, "description": "A vector."},
+    {"type": "array", "items": {"type": ["number", "null"]}, "description": "A vector."},
 ]
 # `_items` checks these, since it knows the model and can say which form it takes.
 Item = Annotated[Any, WithJsonSchema({"anyOf": _FORMS})]
@@ -107,6 +108,19 @@ class StrictRoute(APIRoute):
         handler = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            if request.method == "POST":
+                _check_content_type(request)
             return await handler(_StrictRequest(request.scope, request.receive))
 
         return handle
+
+
+def _check_content_type(request: Request) -> None:
+    # A browser sends this type to another site only with its consent, which is never given.
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind != "application/json":
+        raise HTTPException(
+            415,
+            f"The content type is {quoted(kind)}; send JSON, with the header "
+            "Content-Type: application/json.",
+        )

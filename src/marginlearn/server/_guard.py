@@ -86,14 +86,6 @@ class Guard:
             )
 
     async def _body(self, request: Request) -> bytes:
-        # A browser sends this type to another site only with its consent, which is never given.
-        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if kind != "application/json":
-            raise HTTPException(
-                415,
-                f"The content type is {quoted(kind)}; send JSON, with the header "
-                "Content-Type: application/json.",
-            )
         self._reserve(request, declared := int(request.headers.get("content-length", 0)))
         body = bytearray()
         try:

@@ -74,7 +74,9 @@ class Reader:
         parsed = [name for name, kind in kinds.items() if kind in _PARSED_KINDS]
         cells = (record.get(name) for record in records for name in parsed)
         are_plain = all(_UNAMBIGUOUS.fullmatch(cell) for cell in cells if isinstance(cell, str))
-        rows = [Row(at, [*map(each.get, kinds)]) for at, each in zip(positions, records, strict=True)]
+        rows = [
+            Row(at, [*map(each.get, kinds)]) for at, each in zip(positions, records, strict=True)
+        ]
         return Items(rows, tuple(kinds), self._ids(records, [*kinds]), are_plain)
 
     def _record(self, item: Any, position: int) -> dict[str, Any]:

@@ -29,7 +29,9 @@ async def predict(batcher: Batcher, loaded: Loaded, body: bodies.Predict) -> Ans
         return _results(loaded.model.predict(items.table(rows), **options))
 
     results, warnings = await batcher.ask(_question(loaded, body, items, call))
-    return Answer([each | {"id": id} for each, id in zip(results, items.ids, strict=True)], warnings)
+    return Answer(
+        [each | {"id": id} for each, id in zip(results, items.ids, strict=True)], warnings
+    )
 
 
 async def embed(batcher: Batcher, loaded: Loaded, body: bodies.Embed) -> Answer:
@@ -52,7 +54,9 @@ async def search(batcher: Batcher, loaded: Loaded, body: bodies.Search) -> Answe
     _check_size(len(asked), min(body.k, loaded.info["n_items"]) * (5 + len(as_list(body.show))))
     if body.like is not None:
         like = _by_query(lambda ids: model.search(like=ids, **options))
-        found = await batcher.ask(Question([*map(str, asked)], like, (loaded, "like", repr(options))))
+        found = await batcher.ask(
+            Question([*map(str, asked)], like, (loaded, "like", repr(options)))
+        )
         return Answer([hit for hits in found.results for hit in hits], found.warnings)
     items = loaded.reader.read(asked)
     call = _by_query(lambda rows: model.search(items.table(rows), **options))

@@ -120,7 +120,9 @@ def folder_of(table: Table, name: str) -> Path | None:
 def _names(column: pd.Series) -> list[str]:
     """Return each cell's path. Bytes have none, and get a name for messages."""
     if column.dtype == object:
-        column = column.map(lambda cell: f"of {len(cell):,} bytes" if isinstance(cell, bytes) else cell)
+        column = column.map(
+            lambda cell: f"of {len(cell):,} bytes" if isinstance(cell, bytes) else cell
+        )
     return column_text(column).tolist()
 
 
