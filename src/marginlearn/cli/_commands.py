@@ -64,7 +64,7 @@ _PANELS: dict[str, list[Any]] = {
     "Explore": [clustering.cluster, auditing.audit],
     "Match records": [linking.link],
     "Edit the gallery": [using.add, using.remove],
-    "Put into use": [serving.serve],
+    "Deploy": [serving.serve],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

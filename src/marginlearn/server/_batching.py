@@ -103,11 +103,13 @@ class Batcher:
         (outcome,) = await self._run([question._replace(rows=question.rows[len(results) : stop])])
         seconds = time.perf_counter() - start
         if isinstance(outcome, Exception):
-            return waiting.finish(outcome)
+            waiting.finish(outcome)
+            return
         results += outcome.results
         warnings += [each for each in outcome.warnings if each not in warnings]
         if len(results) == len(question.rows):
-            return waiting.finish(waiting.answer)
+            waiting.finish(waiting.answer)
+            return
         # Where any call is slow, slices grow until that fixed cost is half of theirs.
         waiting.quickest = min(waiting.quickest, seconds)
         growth = min(16, max(_SLICE_SECONDS, 2 * waiting.quickest) / seconds)
@@ -128,7 +130,7 @@ def _batches(small: list[_Waiting]) -> Iterator[list[_Waiting]]:
 
 
 def _answer(questions: list[Question]) -> list[Answer | Exception]:
-    """Answer in one call. An error or a warning is about one request, so halve until it is found."""
+    """Answer in one call. An error or a warning is about one request, so halve to find it."""
     try:
         with recorded() as warnings:
             found = iter(questions[0].call([row for each in questions for row in each.rows]))

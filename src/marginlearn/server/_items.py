@@ -148,7 +148,7 @@ class Reader:
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Name the cells of nested objects as in a file of JSON Lines: a.b."""
-    cells = {}
+    cells: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{name}.")
