@@ -4,7 +4,9 @@ Libraries are imported inside `main`, where Ctrl-C is handled.
 """
 
 import _thread
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -21,23 +23,33 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, by default the one in ``sys.argv``, and exit."""
+    if arguments is None:
+        _collect_garbage_seldom()
     with _quiet_ctrl_c() as pressed:
         _prepare_streams()
-        mistake = _run(sys.argv[1:] if arguments is None else arguments)
+        mistake = _run(arguments)
         if not pressed:
             _say("Error", mistake)
         _drop_unwritable_output()
         sys.exit(2)
 
 
-def _run(arguments: Sequence[str]) -> str:
+def _collect_garbage_seldom() -> None:
+    """Spare a short command a quarter of its time, which goes on walking the libraries' objects."""
+    gc.set_threshold(500_000, 10, 10)
+    atexit.register(gc.freeze)
+
+
+def _run(arguments: Sequence[str] | None) -> str:
     """Exit with the command's status, or else return what went wrong."""
     import typer
 
     from marginlearn._base.errors import InputError, naming_flags
     from marginlearn.cli._commands import app
-    from marginlearn.compute._progress import watching
+    from marginlearn.compute._progress import log_next_task, watching
 
+    if arguments is None and (arguments := sys.argv[1:])[:1] in (["fit"], ["demo"]):
+        log_next_task()  # Whoever follows a log should learn why a first fit takes longer.
     # Click's ``UsageError``, which Typer exports under no name that all its versions share.
     usage_error: Any = typer.BadParameter.__base__
     try:

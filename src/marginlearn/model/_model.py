@@ -1,4 +1,7 @@
-"""`Model`: the whole job, from a user's files to answers."""
+"""`Model`: the whole job, from a user's files to answers.
+
+What only one method needs is imported there, so that a short command starts soon.
+"""
 
 import threading
 import warnings
@@ -22,14 +25,11 @@ from marginlearn.compute._threads import start_workers
 from marginlearn.data import ReadOptions, choose_blocks, encoding_on, from_file, read_table
 from marginlearn.model import (
     _answers,
-    _auditing,
-    _clustering,
     _editing,
     _evaluating,
     _reading,
 )
 from marginlearn.model._filtering import Conditions
-from marginlearn.model._fitting import Fit
 from marginlearn.model._queries import read_queries, read_rows, read_searched
 from marginlearn.model._searching import Search
 from marginlearn.model.reporting.info import describe, describe_result
@@ -206,6 +206,8 @@ class Model:
         verbose : bool
             Show progress.
         """
+        from marginlearn.model._fitting import Fit
+
         seed = (self.random_state or 0) if seed is None else seed
         check_integer(option_name("seed"), seed, 0)
         check_number(option_name("seed"), seed, 0, 2**32 - 1)
@@ -303,14 +305,13 @@ class Model:
             explain=explain,
             **reading,
         )
-        return _reading.indexed_like(pd.concat(parts, ignore_index=True), data, keep_index)
+        return _reading.indexed_like(_answers.concatenated(parts), data, keep_index)
 
     def predict_proba(
         self, data: Any, *, keep_index: bool = True, **reading: Unpack[ReadOptions]
     ) -> pd.DataFrame:
         """Return each row's calibrated probabilities, in a column for each class or tag."""
-        fitted = self._fitted
-        found = _answers.predict_proba(fitted, read_rows(fitted, data, reading))
+        found = _answers.predict_proba(self._fitted, data, reading)
         return _reading.indexed_like(found, data, keep_index)
 
     def search(
@@ -387,6 +388,8 @@ class Model:
         ``typical`` item and, for texts, that item's ``text`` and the telling ``words``.
         ``attrs["chosen_by"]`` says what set their number: "n_clusters", "distance" or "silhouette".
         """
+        from marginlearn.model import _clustering
+
         if n_clusters is not None:
             check_integer(option_name("n_clusters"), n_clusters, 1)
         fitted = self._fitted
@@ -413,6 +416,8 @@ class Model:
         - "outliers": rows far from the stored items. The suggestion is the id of the nearest.
         - "next": the unlabelled rows most worth labelling. The suggestion is the prediction.
         """
+        from marginlearn.model import _auditing
+
         purpose: Any = dict(reading).get("for", for_)  # Python reserves the flag's own name.
         reading.pop("for", None)  # type: ignore[typeddict-item]
         with start_workers(None):
@@ -438,8 +443,9 @@ class Model:
         if coverage is not None:
             check_number(option_name("coverage"), coverage, 0, 1)
         check_flag("explain", explain)
-        rows = read_rows(fitted := self._fitted, data, reading)
-        return _answers.predict(fitted, rows, reject, probabilities, coverage, explain)
+        return _answers.predict(
+            self._fitted, data, reading, reject, probabilities, coverage, explain
+        )
 
     def iter_search(
         self,
@@ -469,8 +475,7 @@ class Model:
 
     def iter_embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
         """Yield what ``embed`` returns in parts."""
-        fitted = self._fitted
-        return _answers.embed(fitted, read_rows(fitted, data, reading))
+        return _answers.embed(self._fitted, data, reading)
 
     def evaluate(
         self,
@@ -585,7 +590,7 @@ class Model:
             if self._is_edited and self._origin is not None and self._origin.is_at(path):
                 stack.enter_context(locked(path))
                 self._origin.check_unchanged()
-            write_model(path, self._settings(), self._fitted)
+            write_model(path, self._settings(), self._fitted, self.info())
             if self._origin is None or self._origin.is_at(path):
                 self._origin = Origin.of(path)
 
