@@ -11,7 +11,7 @@ import pandas as pd
 
 from marginlearn._base.arrays import Floats, Labels
 from marginlearn.data.dataset.schema import Schema
-from marginlearn.data.formats.table import cell_text, name_key
+from marginlearn.data.formats.table import Table, cell_text, name_key
 
 _MOST_CELLS = 4096
 _NUMBERS = {int, float, np.int64, np.float64}
@@ -26,6 +26,8 @@ class PlainRows(NamedTuple):
 
 def read_plain_rows(schema: Schema, data: Any) -> PlainRows | None:
     """Read an array, a frame or records that have just the schema's names; or else return None."""
+    if type(data) is Table:
+        data = data.frame.to_numpy() if data.is_array else data.frame
     if type(data) is np.ndarray:
         return _of_array(schema, data)
     if schema.units or schema.numbered_from is not None or schema.array_width is not None:
