@@ -121,6 +121,7 @@ def _warm_up(loaded: Loaded) -> None:
     cells: dict[str, Any] = {"number": 0.0, "text": "a text", "image": image.getvalue()}
     item = [{name: cells.get(kind) for name, kind in features.items()}]
     with recorded():
-        loaded.model.search(item)
-        if loaded.info["predicts"]:
-            loaded.model.predict(item)
+        for items in (item, item * 64):  # A batch takes other kernels than one row.
+            loaded.model.search(items)
+            if loaded.info["predicts"]:
+                loaded.model.predict(items)
