@@ -15,7 +15,7 @@ from typing import Self
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 # In an order in which none brings along a later one.
-EXTRAS = ["ann", "cluster", "onnx", "deep", "vision", "text"]
+EXTRAS = ["ann", "cluster", "serve", "onnx", "deep", "vision", "text"]
 # The tests of what leans most on other libraries. Their own needs are in TEST_TOOLS.
 LOWEST_TESTS = [
     "cli", "compute", "data", "distances", "evaluation", "model/test_file.py", "neighbors",

@@ -1,6 +1,7 @@
 """The main job and each extra's own, on generated data, through the installed command."""
 
 import argparse
+import json
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import tempfile
 from contextlib import chdir
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from samples import customers, draw_shapes, fruit, tickets
 
 FIT = "fit fruit.csv --label kind -o m --seed 0"
+COMPILING = "Compiling once, for this machine.\n"
 
 
 class CommandError(Exception):
@@ -29,8 +32,8 @@ class CommandError(Exception):
 
 def run(line: str, says: str = "") -> None:
     done = subprocess.run(["marginlearn", *line.split()], capture_output=True, text=True)
-    if done.returncode or done.stderr != says:
-        raise CommandError(f"marginlearn {line}: status {done.returncode}: {done.stderr}")
+    if done.returncode or done.stderr.removeprefix(COMPILING) != says:
+        raise CommandError(f"marginlearn {line}: status {done.returncode}: {done.stderr.removeprefix(COMPILING)}")
 
 
 def check_predictions(data: str, labels: list[str]) -> None:
@@ -77,6 +80,22 @@ def cluster() -> None:
     check_new_fruit()
 
 
+def serve() -> None:
+    run(f"{FIT} --method none")
+    if not find_spec("fastapi"):
+        run("serve m")
+    command, row = ["marginlearn", "serve", "m", "--port", "0"], fruit(150)[:1]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://\S+", server.stdout.readline())[0]
+            body = f'{{"items": {row.to_json(orient="records")}}}'.encode()
+            asked = Request(f"{address}/predict", body, {"Content-Type": "application/json"})
+            with build_opener(ProxyHandler({})).open(asked) as reply:
+                assert json.load(reply)["results"][0]["prediction"] == row["kind"][0]
+        finally:
+            server.terminate()
+
+
 def deep() -> None:
     run(f"{FIT} --method triplet --set max_steps=50")
     check_new_fruit()
@@ -98,6 +117,8 @@ def check_tickets(options: str = "") -> None:
 def onnx() -> None:
     check_tickets()
     check_tickets("--encoder Xenova/all-MiniLM-L6-v2")  # which has only an ONNX file
+    run(f"{FIT} --method logistic")
+    run("export m -o m.onnx")
 
 
 def text() -> None:
@@ -110,7 +131,7 @@ def text() -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in [core, ann, cluster, onnx, deep, vision, text]}
+    jobs = {job.__name__: job for job in [core, ann, cluster, serve, onnx, deep, vision, text]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--missing", action="store_true", help="expect to be asked for the extra")
