@@ -33,7 +33,9 @@ class CommandError(Exception):
 def run(line: str, says: str = "") -> None:
     done = subprocess.run(["marginlearn", *line.split()], capture_output=True, text=True)
     if done.returncode or done.stderr.removeprefix(COMPILING) != says:
-        raise CommandError(f"marginlearn {line}: status {done.returncode}: {done.stderr.removeprefix(COMPILING)}")
+        raise CommandError(
+            f"marginlearn {line}: status {done.returncode}: {done.stderr.removeprefix(COMPILING)}"
+        )
 
 
 def check_predictions(data: str, labels: list[str]) -> None:

@@ -84,6 +84,7 @@ def test_graded_pairs_come_out_in_order(loss):
     assert spearmanr(distances, np.abs(NEW[:200, 2] - NEW[200:, 2])).statistic > 0.9
 
 
+@pytest.mark.slow
 def test_relevance_orders_items_within_a_category_and_parts_the_categories():
     pairs = np.array([pair for pair in combinations(range(400), 2) if y[pair[0]] == y[pair[1]]])
     relevance = np.exp(-np.ptp(X[pairs, 2], axis=1))
@@ -121,6 +122,7 @@ def test_a_dataset_gives_what_its_array_gives():
     np.testing.assert_array_equal(metric.fit(dataset).transform(dataset), expected)
 
 
+@pytest.mark.slow
 def test_a_dataset_is_never_read_whole():
     class Many(Dataset):
         n_reads = 0
@@ -200,6 +202,7 @@ class Interrupter:
 @pytest.mark.parametrize(
     "settings", [{}, {"loss": "magnet"}, {"mine_every": 15}, "relevance"], ids=str
 )
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(settings, tmp_path):
     def fit(**more):
         if settings == "relevance":

@@ -58,6 +58,7 @@ def test_about_the_asked_share_of_known_rows_is_rejected(model, rate):
     )
 
 
+@pytest.mark.slow
 def test_about_the_asked_share_of_different_pairs_is_accepted(model):
     a, b = np.random.default_rng(0).integers(3000, size=(2, 20_000))
     found = model.verify(pd.DataFrame({"a": a, "b": b}), items=NEW, false_accept=0.02)

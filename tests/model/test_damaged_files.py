@@ -265,6 +265,7 @@ def test_a_model_larger_than_the_machine_is_refused_before_it_is_read(saved, mon
         Model.load(saved)
 
 
+@pytest.mark.slow
 def test_honest_contents_open_however_well_they_shrink(tmp_path):
     parts = {"texts": ["é" * 240] * 13_000, "labels": [0] * 600_000, "zeros": np.zeros(10**6)}
     write_archive(tmp_path / "a", format := Format("test", 1, tuple(parts)), parts)

@@ -55,6 +55,51 @@ def test_a_code_finds_its_document_among_codes_that_look_alike(query):
     assert fit(texts).search(query=query, k=1)["id"].item() == 4
 
 
+@pytest.mark.parametrize("column", ["sku", "id"])
+@pytest.mark.parametrize("spelling", ["KX-10{}/S", "40063813339{}"])
+def test_a_code_in_a_column_of_its_own_finds_its_row(column, spelling):
+    codes = [spelling.format(number) for number in range(10, 50)]
+    table = pd.DataFrame({column: codes, "name": [f"{w} drill" for w in made_up_words(40)]})
+    model = fit(table[:30]).add(table[30:])
+    found = model.search(query=codes, k=1, show="name")
+    assert (found["name"].tolist(), model.info()["features"]) == (
+        [*table["name"]],
+        {"name": "text"},
+    )
+
+
+def test_columns_beside_documents_only_filter_and_beside_names_are_compared_too():
+    table = DOCUMENTS.assign(price=[f"{number}.00" for number in range(40)])
+    model, alone = fit(table), fit(table[["id", "text"]])
+    pd.testing.assert_frame_equal(model.search(like="p1"), alone.search(like="p1"))
+    np.testing.assert_array_equal(model.embed(table), alone.embed(table))
+    assert (
+        model.search(like="p1", where=["price=25", "price=3.0000"])["id"].isin(["p3", "p25"]).sum()
+        == 2
+    )
+    assert "price" in fit(table, kind={"price": "number"}).info()["features"]
+    named = table.assign(text=[f"{word} mk" for word in made_up_words(40)], price=np.arange(40) % 7)
+    assert [*fit(named).info()["features"]] == ["text", "aisle", "price"]
+
+
+def test_an_empty_query_finds_nothing_in_a_model_of_labels():
+    model = fit(DOCUMENTS[["text", "aisle"]], "none", label="aisle", text="text")
+    with pytest.warns(UserWarning, match="query is empty in row 1"):
+        assert model.search(query=["", "word"], k=1)["query"].tolist() == ["word"]
+    with pytest.warns(UserWarning, match="query is empty in row 1"):
+        assert model.search(query="").shape == (0, 5)
+
+
+def test_add_says_which_rows_it_labelled_and_names_a_missing_column(run):
+    table = DOCUMENTS.copy()
+    table.loc[:2, "aisle"] = ""
+    fit(table[:39], "none", label="aisle", text="text", id="id").save("m")
+    DOCUMENTS.iloc[[0, 1, 39]].to_csv("new.csv", index=False)
+    assert run("add", "m", "new.csv").out.startswith("Added 3 items, 2 in place of unlabelled ones")
+    DOCUMENTS[["text"]].to_csv("texts.csv", index=False)
+    assert "has no column 'aisle'" in run("evaluate", "m", "texts.csv").err
+
+
 def test_an_error_message_finds_the_document_that_has_it_word_for_word():
     texts = ["server not connect could to", "to connect could not server, could not"]
     texts.append(" ".join([*made_up_words(60), "Could not connect\nto server:", "and so on"]))

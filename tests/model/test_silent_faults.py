@@ -73,6 +73,7 @@ def test_a_setting_can_be_given_to_one_stage():
 
 
 @pytest.mark.parametrize("n_classes", [5, 12])
+@pytest.mark.slow
 def test_an_open_set_reaches_a_network(n_classes):
     model = Model("triplet", open_set=True).fit(*embeddings(240, n_classes), set={"max_steps": 2})
     assert model.info()["settings"]["open_set"] is True

@@ -61,6 +61,7 @@ def test_a_rare_class_leads_the_summary_and_no_gain_is_claimed_for_ignoring_it(l
 
 @pytest.mark.parametrize("method", ["none", "logistic", "svm"])
 @pytest.mark.parametrize(("aim", "key"), [("f1", "f1"), ("balanced-accuracy", "balanced_accuracy")])
+@pytest.mark.slow
 def test_score_by_comes_near_what_the_true_chances_allow(method, aim, key):
     score = metrics.f1_score if key == "f1" else metrics.balanced_accuracy_score
     best = max(score(Y_TEST == "bad", limit < CHANCE) for limit in np.arange(0.03, 0.3, 0.03))
@@ -71,6 +72,7 @@ def test_score_by_comes_near_what_the_true_chances_allow(method, aim, key):
 
 
 @pytest.mark.parametrize("head", HEADS)
+@pytest.mark.slow
 def test_a_balanced_head_finds_the_rare_class(head):
     model = Model(head).fit(TRAIN[0][:700], TRAIN[1][:700], set={"class_weight": "balanced"})
     answers = model.predict(X_TEST)["prediction"]
@@ -80,6 +82,7 @@ def test_a_balanced_head_finds_the_rare_class(head):
 
 @pytest.mark.parametrize("head", HEADS)
 @pytest.mark.parametrize("n_classes", [2, 20])
+@pytest.mark.slow
 def test_probabilities_are_calibrated_and_the_likeliest_class_is_predicted(head, n_classes):
     X, y = blobs(3600, 6, n_classes, apart=0.7)
     model, X, y = Model(head).fit(X[:600], y[:600], test=(X[:40], y[:40])), X[600:], y[600:]
@@ -121,6 +124,7 @@ def test_rare_matches_get_the_threshold_for_f1():
     assert usual.info()["table"][0][1:4] == ["F1", "precision", "recall"]
 
 
+@pytest.mark.slow
 def test_a_head_on_the_unlearned_vectors_is_not_named_after_the_metric():
     """One column orders the classes, which suits retrieval, and others tell them exactly."""
     random, y = np.random.default_rng(0), np.arange(600) % 3
@@ -134,6 +138,7 @@ def test_a_head_on_the_unlearned_vectors_is_not_named_after_the_metric():
 
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y", "%j"])
+@pytest.mark.slow
 def test_a_drift_in_time_cannot_flatter_the_score(spelling):
     """The class follows a wandering level, so only rows of about one time tell each other's."""
     days = pd.date_range("2024-01-01", periods=300).repeat(2)
@@ -182,6 +187,7 @@ def test_calibration_never_turns_against_a_row_that_equals_a_stored_one(aim, see
     assert own > max(held_out - 0.1, 0.55)
 
 
+@pytest.mark.slow
 def test_a_moved_threshold_follows_added_rows():
     X, y, _ = loans(12_000, 2)
     model = Model("logistic").fit(*TRAIN, score_by="balanced-accuracy")

@@ -71,6 +71,7 @@ def test_without_faiss_the_error_gives_the_install_command(monkeypatch):
         Index(approximate=True)
 
 
+@pytest.mark.slow
 def test_the_command_searches_approximately_on_request_and_says_how_well(run):
     np.save("queries.npy", clumps(600, 2))
     Model("none").fit(clumps(6000, 1), np.arange(6000) % 300).save("m")

@@ -340,6 +340,7 @@ def test_thousands_of_long_tags_give_a_small_page(tmp_path):
 
 
 @pytest.mark.parametrize("rows", [[0], [0, 1], [0] * 12])
+@pytest.mark.slow
 def test_a_few_rows_or_equal_ones_still_give_a_page(browser, tmp_path, rows):
     X, y = blobs(d=1)
     Model("covariance").fit(X, y).report(X[rows], tmp_path / "r.html", y[rows])

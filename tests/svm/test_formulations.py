@@ -192,6 +192,7 @@ def test_every_way_to_the_kernel_meets_the_conditions_on_any_threads(name, form,
 @pytest.mark.parametrize("name", ["SVC", "NuSVC"])
 @pytest.mark.parametrize("form", ["narrow", "wide", "sparse"])
 @pytest.mark.parametrize("cache_size", [0.3, 200])
+@pytest.mark.slow
 def test_many_classes_of_uneven_sizes_give_scikit_learns_values(name, form, cache_size):
     X, y = blobs(1300, 5 if form == "narrow" else 60, 36, apart=0.7)
     y = np.minimum(y, 30)

@@ -83,6 +83,8 @@ def print_fit(info: Mapping[str, Any]) -> None:
         for kind, plural in [("text", "texts"), ("image", "images")]:
             if names := [name for name, each in info["features"].items() if each == kind]:
                 print(f"Taken as {plural}: {listed(names)}.")
+        if filters := [name for name in info["columns"] if name not in info["features"]]:
+            print(f"Stored for --where and --show, and not compared: {listed(filters)}.")
     if categories := [name for name, kind in info["features"].items() if kind == "category"]:
         print(f"Taken as categories: {listed(categories)}.")
     _print_outcome(info)

@@ -195,7 +195,10 @@ def _has_at_most(path: Path, n_bytes: int) -> bool:
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:
     with display.working("Editing"), marginlearn.Model.editing(model) as loaded:
         before, after = loaded.info(), change(loaded).info()
-    gain, held = after["n_items"] - before["n_items"], counted(after["n_items"], "item")
+    added, removed = (after[key] - before[key] for key in ("n_added", "n_removed"))
+    held = counted(after["n_items"], "item")
     classes = f" of {counted(len(after['classes']), 'class')}" if after["classes"] else ""
-    done = f"{'Added' if gain > 0 else 'Removed'} {counted(abs(gain), 'item')}"
+    done = f"{'Added' if added else 'Removed'} {counted(added or removed, 'item')}"
+    if labelled := before["n_items"] + added - removed - after["n_items"]:
+        done += f", {labelled:,} in place of unlabelled ones"
     print(f"{done}; {display.printable(model)} now holds {held}{classes}.")

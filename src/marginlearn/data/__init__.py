@@ -3,6 +3,7 @@
 from marginlearn.data.columns.cells import category_text
 from marginlearn.data.columns.loose import LooseColumn, read_loosely
 from marginlearn.data.dataset.clicks import QUERY, click_columns, id_column_of, read_clicks
+from marginlearn.data.dataset.collection import collection_schema
 from marginlearn.data.dataset.items import IdReader, ItemReader, read_items
 from marginlearn.data.dataset.labels import (
     are_blank,
@@ -80,6 +81,7 @@ __all__ = [
     "check_unique_ids",
     "choose_blocks",
     "click_columns",
+    "collection_schema",
     "dense_if_narrow",
     "encoding_on",
     "filled_column",

@@ -64,7 +64,7 @@ def matching(fitted: FittedModel, where: Conditions) -> Bools:
     for name, values in wanted.items():
         is_tags = tags is not None and _stored_names(fitted)[name] == "known"
         cells = pd.Series(tags.names if tags and is_tags else cells_of(fitted, name, rows))
-        is_match = category_text(cells).isin(category_text(pd.Series(values, dtype=object)))
+        is_match = _are_among(cells, values)
         if not is_match.any():
             hints.append(f"column {quoted(name)} holds {listed(cells.dropna().unique())}")
         is_kept &= tags.marks @ is_match.to_numpy() if tags and is_tags else is_match.to_numpy()
@@ -75,6 +75,16 @@ def matching(fitted: FittedModel, where: Conditions) -> Bools:
             stacklevel=4,
         )
     return is_kept
+
+
+def _are_among(cells: pd.Series, values: list[Any]) -> pd.Series:
+    """Match by spelling. A number that no cell is spelled as matches by value, as 25 does 25.00."""
+    texts, wanted = category_text(cells), category_text(pd.Series(values, dtype=object))
+    is_match = texts.isin(wanted)
+    numbers = pd.to_numeric(wanted[~wanted.isin(texts[is_match].unique())], errors="coerce")
+    if (numbers := numbers[numbers.abs() < 2**53].astype(float)).empty:
+        return is_match
+    return is_match | pd.to_numeric(texts, errors="coerce").isin(numbers)
 
 
 def _parsed(conditions: Any) -> list[tuple[str, str]]:

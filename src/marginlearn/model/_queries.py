@@ -73,8 +73,10 @@ def read_queries(fitted: FittedModel, queries: list[Any]) -> Iterator[Rows]:
         )
     cells = np.array([*map(str, queries)], object)
     table = Table(pd.DataFrame({name: cells}, range(1, len(cells) + 1)), "the queries")
-    chunks = [_texts(fitted, table, {name: name}, None)] if document else _rows(fitted, [table])
-    return ((items, cells) for items, _ in chunks)
+    if kind == "text":
+        items, texts = _texts(fitted, table, {name: name}, None)
+        return iter([(items[texts != ""], cells[texts != ""])])
+    return ((items, cells) for items, _ in _rows(fitted, [table]))
 
 
 def on_vectors(
@@ -141,7 +143,8 @@ def _texts(
 ) -> Rows:
     """Read some columns as those of the document. Without ``ids``, a text is its own."""
     items = read_items(Schema(dict.fromkeys(columns, "text")), table).rename(columns=columns)
-    texts = np.array(fitted.pipeline.encoder.documents(items), object)
+    encoder = fitted.pipeline.encoder
+    texts = np.array(encoder.documents(items) if encoder.document else items.iloc[:, 0], object)
     if (is_empty := texts == "").any():
         warnings.warn(
             f"The query is empty in {table.places(is_empty)}, so nothing is found for it.",

@@ -49,7 +49,12 @@ class Search:
 
     def for_rows(self, chunks: Iterable[Rows]) -> Iterator[pd.DataFrame]:
         n_found = min(self.k, len(self.fitted.stored.gallery))
-        return in_blocks(self.fitted, chunks, self._for_block, n_found)
+        is_empty = True
+        for part in in_blocks(self.fitted, chunks, self._for_block, n_found):
+            is_empty = False
+            yield part
+        if is_empty:
+            yield self._table(np.empty(0, object), _no_hits(0), np.empty((0, 0), bool))
 
     def like(self, ids: list[Any]) -> pd.DataFrame:
         """Search for stored items, none of which finds itself."""
@@ -79,8 +84,7 @@ class Search:
 
     def _nearest(self, embeddings: Floats, k: int) -> Hits:
         if self.allowed is not None and not self.allowed.any():
-            nothing = np.empty((len(embeddings), 0), np.intp)
-            return Hits(nothing.astype(float), nothing, nothing)
+            return _no_hits(len(embeddings))
         distances, rows = self._index.search(embeddings, k)
         rows = rows if self.allowed is None else np.flatnonzero(self.allowed)[rows]
         return Hits(distances, rows, np.full_like(rows, -1))
@@ -119,3 +123,8 @@ class Search:
         cut = {item: passages_of(pipeline.document(item)) for item in np.unique(items)}
         places = (passages - pipeline.hybrid_index.starts[items]).clip(0)
         return np.array([cut[item][at] for item, at in zip(items, places, strict=True)], object)
+
+
+def _no_hits(n_queries: int) -> Hits:
+    nothing = np.empty((n_queries, 0), np.intp)
+    return Hits(nothing.astype(float), nothing, nothing)

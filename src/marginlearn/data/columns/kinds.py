@@ -23,7 +23,6 @@ _FEW_VALUES = 12
 # In fewer rows than this, a column may be all different by chance.
 _MIN_ROWS = 10
 
-_UNSPACED = "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
 _QUANTITY = r"[<>~≤≥(+-]?=? ?[$€£¥]? ?-?[\d.,]+ ?([$€£¥%)]| \D{1,8}|\D{2,4})?"
 # "column 1" is what the reader calls a first column without a name: an index that was saved.
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|uid|uuid|guid|hash|crc\d*|checksum)$)|[a-z](I[dD]|Hash)$")
@@ -80,25 +79,6 @@ def infer_kind(table: Table, name: str) -> Kind:
     if _is_nearly_numeric(values, words):
         return _number(numbers)
     return _kind_of_words(name, column)
-
-
-def item_kind(table: Table, name: str, is_alone: bool) -> Kind:
-    """Find a column's kind where nothing is learned, so that free text and images are the items.
-
-    A column of words that ``is_alone`` is text, however short they are.
-    """
-    kind, column = infer_kind(table, name), table.frame[name]
-    if kind.name not in (None, "category") or holds_vectors(column):
-        return kind
-    if column.dtype.kind == "O" and holds_image_names(column):
-        return Kind("image") if is_alone or kind.name is None else kind
-    cells = column_text(column[:: 1 + len(column) // 1000])
-    cells = cells[cells.str.contains(r"[^\W\d]") | ~cells.str.isascii()]
-    # Chinese, Japanese and Thai have no spaces, and about two characters to a word.
-    n_words = (cells.str.count(r"\s+") + cells.str.count(_UNSPACED) / 2).mean() + 1
-    is_distinct = kind.name is None or cells.is_unique
-    is_text = len(cells) and (is_alone or n_words > 4 or (is_distinct and n_words >= 2))
-    return Kind("text") if is_text else kind
 
 
 def _number(numbers: Numbers) -> Kind:

@@ -11,7 +11,7 @@ import numpy as np
 from marginlearn._base.arrays import Labels
 from marginlearn._base.errors import InputError, counted, option_name, quoted
 from marginlearn.data.columns.cells import column_text
-from marginlearn.data.columns.kinds import Kind, declared_kind, infer_kind, item_kind
+from marginlearn.data.columns.kinds import Kind, declared_kind, infer_kind
 from marginlearn.data.columns.vectors import vector_width
 from marginlearn.data.dataset.labels import as_given, filled_column, is_name
 from marginlearn.data.faults import all_of
@@ -35,6 +35,7 @@ class Schema:
     numbered_from: int | None = None  # 0 or 1, if the columns had numbers for names
     strict_dates: list[str] = field(default_factory=list)  # see `days_since_1970`
     kept: list[str] = field(default_factory=list)  # stored as they are, like every column of text
+    codes: list[str] = field(default_factory=list)  # kept columns or the id, searched as words
 
     @classmethod
     def infer(
@@ -47,12 +48,10 @@ class Schema:
         ignore: Iterable[str] = (),
         kinds: Mapping[str, str] | None = None,
         keep: Iterable[str] = (),
-        finds_items: bool = False,
     ) -> Self:
         """Find each column's part. Every column with no other part is a feature, if it looks so.
 
-        A column to ``keep`` is a feature only if ``kinds`` names it too. With ``finds_items``, free
-        text and paths of images are features without being named, unless some others are named.
+        A column to ``keep`` is a feature only if ``kinds`` names it too.
         """
         kinds, parts = kinds or {}, [label, id, group, *ignore]
         names = all_of(partial(_column_for, table, given) for given in [*parts, *kinds])
@@ -68,15 +67,12 @@ class Schema:
         kept = list(dict.fromkeys(all_of(partial(table.require, name) for name in keep)))
         others |= {name for name in kept if name not in declared | own}
         candidates = [name for name in table.frame.columns if name not in others]
-        finds_items &= not table.holds_vectors and {"text", "image"}.isdisjoint(declared.values())
 
         def kind_of(name: str) -> Kind:
             if name in own:
                 return Kind(own[name])
             if name in declared:
                 return declared_kind(table, name, declared[name])
-            if finds_items:
-                return item_kind(table, name, is_alone=len(candidates) == 1)
             return infer_kind(table, name)
 
         found = {name: kind_of(name) for name in candidates}

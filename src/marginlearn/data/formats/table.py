@@ -86,7 +86,8 @@ class Table:
         """Return the column that `find` does, or raise with the likely cause."""
         found = self.find(str(name))
         if found is None:
-            self.check_several_columns()
+            if not self.frame.columns[0].isidentifier():  # One word is no header of several.
+                self.check_several_columns()
             hint = suggestion(name, self.frame.columns)
             raise InputError(f"{self.source} has no column {quoted(name)}. {hint}")
         return found

@@ -107,7 +107,14 @@ _RECORDS = {
     "Schema": _record(
         Schema,
         "features label id array_width vector_widths",
-        {"units": {}, "decimal": None, "numbered_from": None, "strict_dates": [], "kept": []},
+        {
+            "units": {},
+            "decimal": None,
+            "numbered_from": None,
+            "strict_dates": [],
+            "kept": [],
+            "codes": [],
+        },
     ),
     "Task": _record(Task, "kind members column by_id score_by balanced open_set"),
     "Result": _record(Result, "scored_on noun scores intervals gains rare"),

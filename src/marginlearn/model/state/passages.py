@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from marginlearn._base.arrays import Bools, Floats, Ints
+from marginlearn._base.arrays import Bools, Floats, Ints, Labels
 from marginlearn.data import Encoder
 from marginlearn.retrieval._index import HybridIndex
 from marginlearn.retrieval._passages import passages_of
@@ -23,13 +23,16 @@ class Passages:
     vectors: Floats
 
     @classmethod
-    def of(cls, encoder: Encoder, items: pd.DataFrame) -> Self:
+    def of(cls, encoder: Encoder, items: pd.DataFrame, codes: list[Labels]) -> Self:
+        """Cut and encode documents. Their ``codes`` count as words of the first passage."""
         lists = [*map(passages_of, encoder.documents(items))]
         sizes = np.array([*map(len, lists)], np.intp)
         texts = np.array([passage for each in lists for passage in each], object)
         is_blank = np.array([not each[0] for each in lists], bool)
         has_vectors = (sizes > 1) | is_blank | (not encoder.reads_only_document)
         vectors = encoder.encode_documents(texts[np.repeat(has_vectors, sizes)].tolist(), True)
+        for column in codes:
+            texts[sizes.cumsum() - sizes] += " " + column
         return cls(sizes, TermCounts.of(texts.tolist()), has_vectors, vectors)
 
     def index(self, item_vectors: Floats) -> HybridIndex:

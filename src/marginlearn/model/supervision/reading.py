@@ -1,7 +1,7 @@
 """What every kind of supervision needs to read its examples."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from marginlearn.data import (
     Schema,
     Table,
     as_given,
+    as_text,
     check_unique_ids,
+    collection_schema,
     from_file,
     is_name,
     previews,
@@ -49,7 +51,9 @@ class Items:
     ) -> Gallery:
         texts = {name: self.frame[name].to_numpy(object) for name in schema.texts}
         vectors, shown = encoder.transform(self.frame), previews(schema.features, self.frame)
-        known["passages"] = Passages.of(encoder, self.frame) if encoder.document else None
+        if encoder.document:
+            codes = [as_text(self.kept.get(name, self.ids)) for name in schema.codes]
+            known["passages"] = Passages.of(encoder, self.frame, codes)
         return Gallery.of(vectors, self.ids, labels, shown, columns=texts | self.kept, **known)
 
 
@@ -122,24 +126,14 @@ def refuse_items(items: Any) -> None:
         )
 
 
-def read_collection(table: Table, columns: Columns) -> tuple[Schema, Items]:
+def read_collection(
+    table: Table, columns: Columns, has_queries: bool = False
+) -> tuple[Schema, Items]:
     """Read items that have no labels. Free text, images and a column named id need no flag."""
     id = from_file(table, columns.id)
     if id is None and not table.holds_vectors and table.frame.shape[1] > 1:
         named = {table.require(name) for name in [*columns.ignore, *columns.kinds]}
         id = found if (found := table.find("id")) not in named else None
-    schema = Schema.infer(
-        table,
-        id=id,
-        ignore=columns.ignore,
-        kinds=columns.kinds,
-        keep=columns.keep,
-        finds_items=True,
-    )
-    if schema.texts:  # Beside texts they take little room, and are what results are filtered by.
-        plain = [
-            n for n, kind in schema.features.items() if kind not in ("text", "image", "vector")
-        ]
-        schema = replace(schema, kept=list(dict.fromkeys([*schema.kept, *plain])))
+    schema = collection_schema(table, id, columns.ignore, columns.kinds, columns.keep, has_queries)
     check_unique_ids(table, ids := schema.read_ids(table, id), "make the ids unique")
     return schema, Items.read(schema, table, ids)

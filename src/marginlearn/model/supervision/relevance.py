@@ -77,7 +77,7 @@ class Relevance(Supervision):
         own = columns.id if isinstance(columns.id, str) else None
         named = click_columns(table, own, parts)
         id = id_column_of(items, table, named) if columns.id is None else columns.id
-        schema, read = read_collection(items, replace(columns, id=id))
+        schema, read = read_collection(items, replace(columns, id=id), has_queries=True)
         training = Training(schema, task, read, np.empty(0, object), items.source)
         known, firsts = cls._read(task, table, named, training)
         groups, times = columns.groups_and_times(table)

@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from marginlearn._base.arrays import Ints
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, option
 from marginlearn.data import QUERY, Schema, Table
 from marginlearn.model.state.fitted import Task
 from marginlearn.model.supervision.classes import lack_of_labels
@@ -61,9 +61,14 @@ class Unsupervised(Supervision):
     def read_test(
         cls, task: Task, table: Table, items: Table | None, values: Any, training: Training
     ) -> Dataset:
-        """Read queries and their answers. Rows like the stored ones call for labels."""
+        """Read queries and their answers. Rows like the stored ones give no score."""
         if _holds_items(table, training.schema):
-            raise InputError(lack_of_labels(table))
+            if isinstance(training.items, Items):  # A fit with a test has forgotten its labels.
+                raise InputError(lack_of_labels(table))
+            raise InputError(
+                "A model with no supervision is scored by its searches; give a table with the "
+                f"columns query and id, or fit one with {option('label')} or {option('target')}."
+            )
         return Relevance.read_test(Task(Relevance.name), table, items, values, training)
 
     @classmethod
