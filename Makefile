@@ -4,6 +4,8 @@ TORCH ?= torch==2.13.0
 FROM ?= wheel git
 PYTEST = OMP_WAIT_POLICY=passive OMP_NUM_THREADS=1 .venv-test/bin/pytest -q --numprocesses 2 --dist worksteal
 
+export ORT_DISABLE_TELEMETRY ?= 1
+
 .PHONY: help demo test test-all test-sklearn lint docs installs bench clean
 
 help: ## List the targets
@@ -36,18 +38,23 @@ installs: ## Run the jobs in clean installs, FROM="wheel git" or FROM=lowest
 	for mode in $(FROM); do $(PYTHON) checks/install.py $$mode --torch "$(TORCH)" || exit; done
 
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
-	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)" catboost xrfm bm25s PyStemmer cleanlab
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)" --editable ".[ann,serve,text]" \
+		catboost xrfm bm25s PyStemmer cleanlab
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
 	.venv/bin/python benchmarks/budget.py --data "$(DATA)"
 	.venv/bin/python benchmarks/tables.py --data "$(DATA)"
 	.venv/bin/python benchmarks/linking.py --data "$(DATA)"
 	.venv/bin/python benchmarks/search.py --data "$(DATA)"
+	.venv/bin/python benchmarks/encoding.py --data "$(DATA)"
 	.venv/bin/python benchmarks/clustering.py --data "$(DATA)"
 	.venv/bin/python benchmarks/audit.py --data "$(DATA)"
 	.venv/bin/python benchmarks/rejecting.py --data "$(DATA)"
 	.venv/bin/python benchmarks/serving.py --data "$(DATA)"
 	.venv/bin/python benchmarks/startup.py --data "$(DATA)"
+	.venv/bin/python benchmarks/encoding.py --data "$(DATA)"
+	.venv/bin/python benchmarks/serving.py --data "$(DATA)"
+	.venv/bin/python benchmarks/export.py --data "$(DATA)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +

@@ -1,3 +1,4 @@
+import os
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from hypothesis import settings
 from marginlearn.cli import main
 from marginlearn.compute._threads import start_workers
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # before any test imports ONNX Runtime
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
