@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from marginlearn import MetricKernelClassifier
+from marginlearn import MetricKernelClassifier, Model
 from marginlearn.compute._compiling import Deferred, compiled
 from marginlearn.compute._search import NeighborSearch
 from marginlearn.compute._threads import Workers, in_small_job, small_job
 from marginlearn.evaluation import retrieval_scores
 
-from samples import blobs
+from samples import blobs, made_up_words, shop
 
 FORMATS = Path(__file__).parents[1] / "model" / "formats"
 
@@ -30,7 +31,7 @@ def sparing_kernels():
 
 
 @given(
-    st.sampled_from([1, 3, 4, 9, 31, 64, 65]), st.sampled_from([1e-200, 1, 1e200]), st.booleans()
+    st.sampled_from([1, 3, 8, 9, 31, 64, 389]), st.sampled_from([1e-200, 1, 1e200]), st.booleans()
 )
 def test_a_search_gives_the_kernels_bits(width, unit, leaves_out):
     points = unit * np.random.default_rng(width).integers(0, 4, (50, width)) / 10  # with near ties
@@ -40,6 +41,18 @@ def test_a_search_gives_the_kernels_bits(width, unit, leaves_out):
         found = NeighborSearch(points, workers, groups).nearest(points, 48, workers, groups)
     np.testing.assert_array_equal(found.rows, expected.rows)
     np.testing.assert_array_equal(found.distances, expected.distances)
+
+
+@pytest.mark.parametrize("where", [None, "aisle=toys"])
+def test_a_search_of_documents_gives_the_kernels_bits(where):
+    documents, clicks = shop(12)
+    documents.loc[[1, 2, 3], "text"] = " ".join(made_up_words(500)), "a KX-1032", "a KX-1032"
+    model = Model(encoder="tfidf").fit(documents)
+    asked = {"query": [*clicks["query"][:4], "kx1032", made_up_words(500)[-1]], "where": where}
+    expected = model.search(k=9, show="passage", **asked)
+    with sparing_kernels():
+        found = model.search(k=9, show="passage", **asked)
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
 
 
 def test_retrieval_scores_are_the_same():
@@ -101,7 +114,5 @@ def test_a_small_prediction_imports_no_compiler_and_no_learner(name):
 
 
 def test_info_imports_no_library_of_tables_or_models(tmp_path):
-    from marginlearn import Model
-
     Model.load(FORMATS / "v3-metric-kernel.model").save(tmp_path / "m")
     assert modules_after("info", tmp_path / "m").isdisjoint(["pandas", "scipy", "sklearn"])

@@ -239,7 +239,7 @@ def test_vectors_are_searched_by_mapped_vectors():
 
 
 @pytest.mark.parametrize(
-    "names", [["Search term", "product"], ["id", "Query"], ["question", "ID"], ["text", "answer"]]
+    "names", [["Search term", "product"], ["id", "Query"], ["question", "ID"], ["words", "answer"]]
 )
 def test_the_columns_of_clicks_are_found_by_name_or_order(plain, names):
     renamed = CLICKS[["id", "query"]] if names[0] == "id" else CLICKS

@@ -1,5 +1,6 @@
 """The commands that ask a model, or edit its gallery."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -27,7 +28,8 @@ from marginlearn.cli._options import (
 if TYPE_CHECKING:
     from marginlearn.model import Model
 
-_SMALL_MODEL, _SMALL_INPUT = 2**22, 2**17  # bytes
+# Bytes of a model, and those times the bytes of the inputs, up to which a job is small.
+_SMALL_MODEL, _SMALL_PRODUCT = 2**26, 2**38
 
 
 @reads_tables
@@ -183,13 +185,13 @@ def write_answer(
     if output is not None:
         check_output(output, TABLE_SUFFIXES)
         check_not_an_input(output, model, *inputs)
-    is_small = all(_has_at_most(each, _SMALL_INPUT) for each in filter(None, inputs))
-    with small_job(is_small and _has_at_most(model, _SMALL_MODEL)):
+    size, *others = (_size_of(path) for path in [model, *inputs] if path is not None)
+    with small_job(size <= _SMALL_MODEL and size * sum(others) <= _SMALL_PRODUCT):
         display.write_result(parts(), output)
 
 
-def _has_at_most(path: Path, n_bytes: int) -> bool:
-    return path.is_file() and path.stat().st_size <= n_bytes
+def _size_of(path: Path) -> float:
+    return path.stat().st_size if path.is_file() else math.inf
 
 
 def _edit(model: Path, change: "Callable[[Model], Model]") -> None:

@@ -14,10 +14,12 @@ import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._compiling import compiled
+from marginlearn.compute._intrinsics import sum_squared_gaps
+from marginlearn.compute._threads import row_blocks
 
 # Sums of the same terms in another order differ by far less than this share.
 _ROUNDING = 1e-9
-REPEATABLE_WIDTH = 64
+_BLOCK_VALUES = 2**17
 _NO_ROW = np.iinfo(np.intp).max
 
 
@@ -35,45 +37,29 @@ def minkowski_metric(p: float, scale: float, n_features: int) -> Metric:
     return Metric(float(p), scale, norm, max(1.0, n_features ** (1 / norm - 1 / p)))
 
 
-@compiled(_nrt=False, fastmath=False)
+@compiled(_nrt=False, fastmath=False, forceinline=True)
 def squared_distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
-    """Sum the squares. Up to `REPEATABLE_WIDTH`, `squared_distances` gives the same bits."""
+    """Sum the squares in eight lanes, which fill two vectors, and in an order that NumPy can follow."""
     width = a.shape[1]
-    if width > REPEATABLE_WIDTH:
-        return _sum_in_any_order(a, i, b, j, scale)
-    first = second = third = fourth = 0.0
-    for block in range(width // 4):
-        axis = 4 * block
-        first += ((a[i, axis] - b[j, axis]) * scale) ** 2
-        second += ((a[i, axis + 1] - b[j, axis + 1]) * scale) ** 2
-        third += ((a[i, axis + 2] - b[j, axis + 2]) * scale) ** 2
-        fourth += ((a[i, axis + 3] - b[j, axis + 3]) * scale) ** 2
-    total = (first + third) + (second + fourth)
-    for axis in range(width - width % 4, width):
-        total += ((a[i, axis] - b[j, axis]) * scale) ** 2
+    total = sum_squared_gaps(a, i * width, b, j * width, width // 8, scale)
+    for at in range(width & ~7, width):
+        total += ((a[i, at] - b[j, at]) * scale) ** 2
     return total
 
 
 @np.errstate(over="ignore")
 def squared_distances(A: Floats, B: Floats, scale: float) -> Floats:
-    """Do in NumPy, for all pairs of rows, what `squared_distance` does."""
-    width = A.shape[1]
-    sums, whole = np.zeros((4, len(A), len(B))), width - width % 4
-    for axis in range(whole):
-        sums[axis % 4] += ((A[:, axis, None] - B[:, axis]) * scale) ** 2
-    total = (sums[0] + sums[2]) + (sums[1] + sums[3])
-    for axis in range(whole, width):
-        total += ((A[:, axis, None] - B[:, axis]) * scale) ** 2
-    return total
-
-
-@compiled(_nrt=False, fastmath={"reassoc", "contract"})
-def _sum_in_any_order(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
-    total = 0.0
-    for axis in range(a.shape[1]):
-        difference = (a[i, axis] - b[j, axis]) * scale
-        total += difference * difference
-    return total
+    """Do in NumPy, for all pairs of rows and to the last bit, what `squared_distance` does."""
+    totals, whole = np.empty((len(A), len(B))), A.shape[1] & ~7
+    for rows in row_blocks(len(B), 1 + _BLOCK_VALUES // A.size):
+        squares = ((A.T[:, :, None] - B[rows].T[:, None].copy()) * scale) ** 2
+        lanes = np.zeros((8, *squares.shape[1:]))
+        for start in range(0, whole, 8):
+            lanes += squares[start : start + 8]
+        while len(lanes) > 1:
+            lanes = np.add(*np.split(lanes, 2))
+        totals[:, rows] = sum(squares[whole:], start=lanes[0])
+    return totals
 
 
 @compiled(_nrt=False)

@@ -62,10 +62,10 @@ def _load_lanes(context: Any, builder: Any, array_type: Any, array: Any, offset:
     return builder.load(builder.bitcast(address, lanes.as_pointer()), align=4, typ=lanes)
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+def _broadcast(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), None)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    all_first = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+    all_first = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
     return builder.shuffle_vector(first, empty, all_first)
 
 
@@ -125,6 +125,40 @@ def sum_rows(
         return context.get_dummy_value()
 
     return types.void(out, types.int64, panel, rows, weights, types.UniTuple(types.int64, 2)), emit
+
+
+@intrinsic
+def sum_squared_gaps(
+    typing_context: Any, a: Any, a_offset: Any, b: Any, b_offset: Any, n_blocks: Any, scale: Any
+) -> Any:
+    """Return ``Σ ((a − b) · scale)²`` over some blocks of eight entries, in float64.
+
+    Nothing is fused or reordered: each of eight lanes sums its own, and halves are then added.
+    """
+    if (a.layout, b.layout) != ("C", "C"):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def block(position: int, index: Any) -> Any:
+            array, kind = arguments[position], signature.args[position]
+            offset = builder.add(arguments[position + 1], builder.mul(index, index.type(8)))
+            own = ir.VectorType(context.get_data_type(kind.dtype), 8)
+            address = _address(context, builder, kind, array, offset)
+            loaded = builder.load(builder.bitcast(address, own.as_pointer()), align=4, typ=own)
+            return builder.fpext(loaded, lanes)
+
+        lanes = ir.VectorType(ir.DoubleType(), 8)
+        total = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
+        scale = _broadcast(builder, arguments[5], 8)
+        with cgutils.for_range(builder, arguments[4]) as loop:
+            gaps = builder.fmul(builder.fsub(block(0, loop.index), block(2, loop.index)), scale)
+            builder.store(builder.fadd(builder.load(total), builder.fmul(gaps, gaps)), total)
+        sums = [builder.extract_element(builder.load(total), ir.IntType(32)(n)) for n in range(8)]
+        while half := len(sums) // 2:
+            sums = [*map(builder.fadd, sums[:half], sums[half:])]
+        return sums[0]
+
+    return types.float64(a, types.int64, b, types.int64, types.int64, types.float64), emit
 
 
 @intrinsic

@@ -6,7 +6,7 @@ A search takes whichever of these is quickest, and all give the same answer to t
 - a sweep (`_sweep`), for little work, a few queries, or a distance other than the Euclidean;
 - a scan of tiles by matrix products (`_scan`), for everything else.
 
-A small job spares itself the kernels of trees and scans, and among narrow rows all of them.
+A small job does without all three, and measures every pair in NumPy.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from marginlearn._base.arrays import Floats, Ints
-from marginlearn.compute._heap import REPEATABLE_WIDTH, expand, minkowski_metric, squared_distances
+from marginlearn.compute._heap import expand, minkowski_metric, squared_distances
 from marginlearn.compute._scan import Block, Scratch, make_scratch, scan_nearest, scan_within
 from marginlearn.compute._sweep import sweep_rows, sweep_tiles
 from marginlearn.compute._threads import Workers, even_blocks, row_blocks
@@ -50,7 +50,7 @@ _SMALL_SWEEP = 2**21
 # Sweeping this many values takes longer than waking a thread.
 _PART_VALUES = 2**19
 # A small job visits up to this many values without a tree or tiles.
-_SMALL_JOB_VISITS = 2**25
+_SMALL_JOB_VISITS = 2**24
 _NO_GROUPS = np.empty(0, np.int32)
 _NO_AXES = np.empty((0, 0))
 
@@ -177,10 +177,10 @@ class NeighborSearch:
         return usual.is_spared and n_queries * self._points.size <= _SMALL_JOB_VISITS
 
     def _search_plainly(self, queries: Floats, groups: Ints, k: int, workers: Workers) -> Neighbors:
-        if self._metric.p != 2 or queries.shape[1] > REPEATABLE_WIDTH:
+        if self._metric.p != 2:
             return self._sweep_rows(queries, groups, k, workers)
         found = _room(len(queries), k)
-        for some in row_blocks(len(queries), 1 + _SMALL_POINTS // len(self._points)):
+        for some in row_blocks(len(queries), 1 + _SMALL_POINTS // self._points.size):
             squares = squared_distances(queries[some], self._points, self._metric.scale)
             if len(groups):
                 squares[groups[some, None] == self._groups] = np.nan  # which is sorted last

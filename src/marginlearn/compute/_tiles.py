@@ -111,9 +111,11 @@ def read_only(points: Floats) -> Floats:
 def scale_of(points: Floats, workers: Workers) -> float:
     """Return the power of two that brings the differences between points to about 1."""
     points = read_only(points)
-    if _widest_gap.is_spared and points.size <= _BLOCK_VALUES:
+    if _widest_gap.is_spared and points.size <= 2**24:
         with np.errstate(over="ignore"):
-            return power_of_two_scale(np.abs(points - points[0]).max())
+            return power_of_two_scale(
+                np.abs([points.min(axis=0), points.max(axis=0)] - points[0]).max()
+            )
     blocks = row_blocks(len(points), 1 + 8 * _BLOCK_VALUES // points.shape[1])
     gaps = workers.map(lambda block: _widest_gap(points[block], points[0]), blocks)
     return power_of_two_scale(max(gaps))

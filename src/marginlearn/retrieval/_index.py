@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from marginlearn._base.arrays import Bools, Floats, Ints
 from marginlearn.compute import _heap as heap
 from marginlearn.compute._compiling import compiled
-from marginlearn.compute._heap import keep, squared_distance
+from marginlearn.compute._heap import keep, squared_distance, squared_distances
 from marginlearn.compute._threads import even_blocks, row_blocks, start_workers
 from marginlearn.retrieval._bm25 import Bm25
 from marginlearn.retrieval._exact import exact_discounts
@@ -26,6 +26,7 @@ from marginlearn.retrieval._terms import TermCounts
 WORD_WEIGHT = 1.3
 _BLOCK_PRODUCTS, _TILE_ROWS, _TASK_QUERIES = 2**24, 4096, 8
 _SAMPLED_PASSAGES = 5000
+_SMALL_JOB_VISITS = 2**24
 _ROUNDING = 1e-4  # of a product in float32, as a share of the squared norms
 
 
@@ -98,12 +99,21 @@ class HybridIndex:
         distances, passages = np.empty(shape), np.empty(shape, np.intp)
         if not distances.size:
             return Hits(distances, passages, passages)
+        weight = 2 * queries.word_weight * self.variance
+        if _rank.is_spared and len(queries) * self.vectors.size <= _SMALL_JOB_VISITS:
+            for row in range(len(queries)):
+                squares = self._squares(queries.take([row]), weight)
+                order = squares.argsort(kind="stable")
+                order = order[np.isin(self.owners[order], items)]
+                nearest = np.sort(np.unique(self.owners[order], return_index=True)[1])
+                passages[row] = order[nearest[: shape[1]]]
+                distances[row] = squares[passages[row]]
+            return Hits(np.sqrt(distances), self.owners[passages], passages)
         blocks = even_blocks(len(queries), 1 + _BLOCK_PRODUCTS // n_passages)
         products = np.empty((blocks[0].stop, n_passages), np.float32)
         vectors = np.ascontiguousarray(queries.vectors)
         stored = self.vectors, self._norms, self.starts, items
         sparse = _arrays(self._bm25.postings), _arrays(queries.terms), _arrays(queries.discounts)
-        weight = 2 * queries.word_weight * self.variance
 
         def multiply(rough: Floats, tile: slice) -> None:
             np.matmul(rough, self._rough[tile].T, out=products[: len(rough), tile])
@@ -120,6 +130,15 @@ class HybridIndex:
                 workers.map(partial(rank, block.start), row_blocks(len(rough), _TASK_QUERIES))
         heap.sort(distances, passages)
         return Hits(np.sqrt(distances), self.owners[passages], passages)
+
+    def _squares(self, query: Queries, weight: float) -> Floats:
+        """Measure one query's squared distance to every passage in NumPy, as `_rank` would."""
+        matches, postings = np.zeros(len(self.owners)), self._bm25.postings
+        for term, share in zip(query.terms.indices, query.terms.data, strict=True):
+            span = slice(*postings.indptr[term : term + 2])
+            matches[postings.indices[span]] += share * postings.data[span].astype(np.float64)
+        squares = squared_distances(query.vectors, self.vectors, 1.0)[0]
+        return (squares + weight * (1 - matches)) * (1 - query.discounts.toarray()[0])
 
     def similarities(self, queries: Queries, passages: Ints) -> tuple[Floats, Floats]:
         """Compare each query with each passage, by vectors and by words.

@@ -50,10 +50,8 @@ def collection_schema(
     if not texts:
         return Schema.infer(table, id=id, ignore=ignore, kinds=kinds, keep=keep)
     codes = [name for name in free if _holds_codes(table.frame[name])]
-    plain = [
-        n for n in free if n not in codes and infer_kind(table, n).name not in (None, "vector")
-    ]
-    filters = [*keep, *codes, *plain * are_documents]
+    plain = [n for n in free if n not in codes and _is_plain(table, n)] if are_documents else []
+    filters = [*keep, *codes, *plain]
     schema = Schema.infer(table, id=id, ignore=ignore, kinds=kinds, keep=filters)
     others = [name for name, kind in schema.features.items() if kind not in _ITEM_KINDS]
     stored = filter(None, [schema.id, *map(table.require, keep)])
@@ -71,6 +69,12 @@ def _item_kind(table: Table, name: str, is_alone: bool) -> str | None:
     n_words, is_distinct = _n_words(column), kind is None or _worded(column).is_unique
     is_text = n_words and (is_alone or n_words > _NAME_WORDS or (is_distinct and n_words >= 2))
     return "text" if is_text else None
+
+
+def _is_plain(table: Table, name: str) -> bool:
+    """Tell what is fit to filter by from vectors, and from texts or images that nobody named."""
+    kind = infer_kind(table, name).name
+    return kind != "vector" and (kind is not None or _item_kind(table, name, False) is None)
 
 
 def _n_words(column: pd.Series) -> float:

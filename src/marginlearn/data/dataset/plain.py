@@ -96,6 +96,9 @@ def _category(cell: Any) -> str:
 
 
 def _checked(numbers: Floats, categories: dict[str, list[str]], ids: Labels) -> PlainRows | None:
-    is_filled: Any = [(~np.isnan(numbers)).any(axis=1), *([*map(bool, c)] for c in categories.values())]
+    is_filled: Any = [
+        (~np.isnan(numbers)).any(axis=1),
+        *([*map(bool, c)] for c in categories.values()),
+    ]
     is_sound = np.any(is_filled, axis=0).all() and not np.isinf(numbers).any()
     return PlainRows(numbers, categories, ids) if is_sound else None
