@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +33,16 @@ ENCODING = (
 )
 
 
-def seconds(work: Callable[[], Any], n_runs: int = 5) -> float:
-    """Return the median time, after a run that warms up if there are several."""
-    times = []
-    for _ in range(n_runs + (n_runs > 1)):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times[-n_runs:]))
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def medians(n_runs: int, *sides: Callable[[], Any]) -> list[float]:
+    """Time the sides in turns, since a machine's speed drifts. A first turn warms them up."""
+    turns = [[*map(seconds, sides)] for _ in range(1 + n_runs)]
+    return np.median(turns[1:], axis=0).tolist()
 
 
 def run(*command: str, **variables: str) -> None:
@@ -49,20 +52,22 @@ def run(*command: str, **variables: str) -> None:
 def commands(data: Path) -> Iterator[Row]:
     load_iris(as_frame=True).frame.to_csv("iris.csv", index=False)
     fit = *OURS, "fit", "iris.csv", "--label", "target", "-o", "iris"
-    first, second = (seconds(lambda: run(*fit, NUMBA_CACHE_DIR="kernels"), 1) for _ in range(2))
+    first, second = (seconds(lambda: run(*fit, NUMBA_CACHE_DIR="kernels")) for _ in range(2))
     yield "the first `fit` of iris on a machine", first, "the second", second
     run(*fit[:-1], "iris-lmnn", "--method", "lmnn")
-    imports = seconds(lambda: run(sys.executable, "-c", IMPORTS))
-    for name, command in {
+    short = {
         "`predict` on iris": ["predict", "iris", "iris.csv"],
         "the same, `--method lmnn`": ["predict", "iris-lmnn", "iris.csv"],
         "`info`": ["info", "iris"],
-    }.items():
-        yield name, seconds(lambda c=command: run(*OURS, *c)), f"`{IMPORTS}`", imports
+    }
+    sides = [partial(run, *OURS, *command) for command in short.values()]
+    *times, imports = medians(9, *sides, partial(run, sys.executable, "-c", IMPORTS))
+    for name, ours in zip(short, times, strict=True):
+        yield name, ours, f"`{IMPORTS}`", imports
     run(*OURS, "fit", str(data / "banking77/train_10shot.csv"), "-o", "texts")
     search = *OURS, "search", "texts", "--query", "Where is my new card?"
-    ours = seconds(lambda: run(*search, MARGINLEARN_CACHE_MB="0"))
-    peer = seconds(lambda: run(sys.executable, "-c", ENCODING), 3)
+    uncached = partial(run, *search, MARGINLEARN_CACHE_MB="0")
+    ours, peer = medians(5, uncached, partial(run, sys.executable, "-c", ENCODING))
     yield "`search --query` of a new text", ours, "sentence-transformers, one text", peer
 
 
@@ -82,7 +87,7 @@ def one_row(data: Path) -> Iterator[Row]:
         X = table.drop(columns=label)
         peer = make_pipeline(*steps, KNeighborsClassifier()) if steps else KNeighborsClassifier()
         sides = Model().fit(table, label), peer.fit(X, table[label])
-        ours, theirs = (seconds(lambda s=side, r=X[:1]: s.predict(r), 200) for side in sides)
+        ours, theirs = medians(300, *(partial(side.predict, X[:1]) for side in sides))
         yield f"`Model.predict` of one row, {name}", ours, "scikit-learn's kNN", theirs
 
 
@@ -93,13 +98,14 @@ def edits(data: Path, n_rows: int = 1_000_000, width: int = 384) -> Iterator[Row
     X *= 0.95 ** np.arange(width, dtype=np.float32)
     X[:, :16] += 2 * random.standard_normal((y[-1] + 1, 16), np.float32)[y]
     model, ids = Model("none").fit(X, y, test=(X[:10], y[:10])), iter(range(n_rows))
-    rebuilt = seconds(lambda: model.predict(X[:1]), 1)
-    for name, edit in {
-        "add": lambda: model.add(X[:1] + 0.1, y[:1]),
-        "remove": lambda: model.remove(next(ids)),
-    }.items():
-        ours = seconds(lambda edit=edit: edit().predict(X[:1]))
-        yield f"one `{name}` among {n_rows:,} × {width}", ours, "indexing them again", rebuilt
+    add, remove = medians(
+        5,
+        lambda: model.add(X[:1] + 0.1, y[:1]).predict(X[:1]),
+        lambda: model.remove(next(ids)).predict(X[:1]),
+    )
+    whole = seconds(lambda: model.remove(range(n_rows // 100, n_rows // 50)).predict(X[:1]))
+    for name, ours in {"add": add, "remove": remove}.items():
+        yield f"one `{name}` among {n_rows:,} × {width}", ours, "removing a hundredth", whole
 
 
 PARTS = {part.__name__: part for part in [commands, one_row, edits]}
@@ -120,7 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for name in options.only:
             for task, ours, peer, theirs in PARTS[name](data):
-                cells = task, shown(ours), peer, shown(theirs), f"{ours / theirs:.2f}"
+                cells = task, shown(ours), peer, shown(theirs), f"{ours / theirs:.2g}"
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -110,7 +110,24 @@ except SystemExit as exit:
 def test_a_small_prediction_imports_no_compiler_and_no_learner(name):
     found = modules_after("predict", FORMATS / f"{name}.model", FORMATS / "rows.csv")
     assert "pandas" in found
-    assert found.isdisjoint(["numba", "torch", "sklearn.linear_model", "sklearn.metrics"])
+    assert found.isdisjoint(["numba", "torch", "sklearn.metrics", "scipy.stats", "scipy.optimize"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("meanwhile", ["", "from scipy.stats import mode"])
+def test_scipys_statistics_work_after_they_were_deferred(meanwhile):
+    script = f"""
+import importlib, scipy
+from marginlearn.cli import _importing
+_importing.import_module = lambda name: (
+    name == "sklearn.base" and exec({meanwhile!r}), importlib.import_module(name)
+)[1]
+_importing.import_sklearn_lightly()
+from sklearn.metrics import roc_auc_score
+print(scipy.stats.rankdata([5, 1]).tolist(), roc_auc_score([0, 1], [1, 2]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[2.0, 1.0] 1.0\n", "")
 
 
 def test_info_imports_no_library_of_tables_or_models(tmp_path):

@@ -11,6 +11,7 @@ import typer
 import marginlearn
 from marginlearn._base.errors import counted
 from marginlearn.cli import _display as display
+from marginlearn.cli._importing import import_sklearn_lightly
 from marginlearn.cli._options import (
     DATA_HELP,
     Coverage,
@@ -180,6 +181,7 @@ def write_answer(
     from marginlearn.data.writing import TABLE_SUFFIXES, check_output
 
     def parts() -> Iterator[Any]:
+        import_sklearn_lightly()
         yield from ask(marginlearn.Model.load(model))
 
     if output is not None:

@@ -39,7 +39,7 @@ def minkowski_metric(p: float, scale: float, n_features: int) -> Metric:
 
 @compiled(_nrt=False, fastmath=False, forceinline=True)
 def squared_distance(a: Floats, i: int, b: Floats, j: int, scale: float) -> float:
-    """Sum the squares in eight lanes, which fill two vectors, and in an order that NumPy can follow."""
+    """Sum the squares in eight lanes, an order that both SIMD and NumPy can follow."""
     width = a.shape[1]
     total = sum_squared_gaps(a, i * width, b, j * width, width // 8, scale)
     for at in range(width & ~7, width):

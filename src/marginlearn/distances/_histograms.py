@@ -1,8 +1,8 @@
 """Distances between histograms: rows of masses that all have one total."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
@@ -55,13 +55,13 @@ def earth_mover(
         raise InputError(f"There are {len(places)} positions; give one for each of {n_bins} bins.")
     if places.size > n_bins:
         unit = 2.0 ** (np.frexp(np.abs(places).max())[1] - 1)  # so that no square overflows
-        ground = cdist(places / unit, places / unit)
+        ground = scipy.spatial.distance.cdist(places / unit, places / unit)
         return total * unit * transport_costs(first, second, ground, is_metric=True)
     # On a line, what crosses each gap is the difference between the masses to its left.
     order = np.argsort(places.ravel())
     gaps = np.diff(places.ravel()[order], append=places.max())
     crossing = (rows[:, order].cumsum(axis=1) * gaps for rows in (first, second))
-    return total * cdist(*crossing, "cityblock")
+    return total * scipy.spatial.distance.cdist(*crossing, "cityblock")
 
 
 def kl_divergence(A: ArrayLike, B: ArrayLike | None = None) -> Floats:

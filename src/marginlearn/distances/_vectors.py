@@ -1,8 +1,8 @@
 """Distances between rows of numbers. Each is summed from differences, so equal rows give 0."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from marginlearn._base.arrays import Floats, Ints, power_of_two_scale
 from marginlearn._base.errors import InputError
@@ -26,7 +26,7 @@ def minkowski(A: ArrayLike, B: ArrayLike | None = None, *, p: float = 2) -> Floa
     if p not in (1, 2, np.inf):
         return _any_power(first, second, float(p))
     scale = power_of_two_scale(max(np.abs(first).max(), np.abs(second).max()))
-    return cdist(first * scale, second * scale, "minkowski", p=p) / scale
+    return scipy.spatial.distance.cdist(first * scale, second * scale, "minkowski", p=p) / scale
 
 
 def cosine(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
@@ -34,7 +34,7 @@ def cosine(A: ArrayLike, B: ArrayLike | None = None) -> Floats:
 
     A row of zeros is at distance 0 from another such row, and 1 from every other.
     """
-    return cdist(*map(directions, checked_operands(A, B)), "sqeuclidean") / 2
+    return scipy.spatial.distance.cdist(*map(directions, checked_operands(A, B)), "sqeuclidean") / 2
 
 
 def mahalanobis(

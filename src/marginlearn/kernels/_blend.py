@@ -4,7 +4,7 @@ Scores have the shape (rows, outputs, members).
 """
 
 import numpy as np
-from scipy.optimize import minimize, nnls
+import scipy
 from scipy.special import log_softmax
 
 from marginlearn._base.arrays import Floats, Ints
@@ -24,7 +24,7 @@ def number_weights(predictions: Floats, y: Floats, weights: Floats) -> Floats:
     root = np.linalg.cholesky(
         products + (_SHRINKAGE * np.trace(products) / size or 1) * np.eye(size)
     )
-    found = nnls(root.T, np.linalg.solve(root, np.ones(size)))[0]
+    found = scipy.optimize.nnls(root.T, np.linalg.solve(root, np.ones(size)))[0]
     return found / found.sum()
 
 
@@ -63,7 +63,7 @@ def class_weights(scores: Floats, codes: Ints, weights: Floats) -> tuple[float, 
 
     start = np.append(np.full(n_members, 1 / n_members), np.zeros(n_classes))
     bounds = [(1e-3, None)] * n_members + [(None, None)] * n_classes
-    found = minimize(
+    found = scipy.optimize.minimize(
         loss_and_gradient,
         start,
         jac=True,

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from scipy.stats import skew
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
@@ -377,7 +377,7 @@ class MetricKernelRegressor(RegressorMixin, MetricKernel):
             power_of_two_scale(np.abs(y := checked_numbers(y, "y", ensure_2d=False)).max()),
         )
         y, weights = y[kept] * unit, weights[kept] / weights[kept].mean()
-        is_logged = bool(y.min() > 0 and y.max() > 3 * y.min() and skew(y) > 1)
+        is_logged = bool(y.min() > 0 and y.max() > 3 * y.min() and scipy.stats.skew(y) > 1)
         fitted = np.log(y) if is_logged else y
         mean = np.average(fitted, weights=weights)
         spread = np.sqrt(np.average((fitted - mean) ** 2, weights=weights))

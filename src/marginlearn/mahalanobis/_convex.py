@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.sparse.linalg import LinearOperator, cg
 
 from marginlearn._base.arrays import Floats
@@ -246,4 +246,4 @@ class _Lagrangian:
 
         if not slope(0) < 0:
             return 0.0
-        return 1.0 if slope(1) <= 0 else brentq(slope, 0, 1, xtol=1e-14, rtol=0.02)
+        return 1.0 if slope(1) <= 0 else scipy.optimize.brentq(slope, 0, 1, xtol=1e-14, rtol=0.02)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet, fcluster, linkage
+import scipy
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -33,7 +33,7 @@ def cluster_within(points: Floats, threshold: float) -> Ints:
 
 def cluster_into(points: Floats, n_clusters: int) -> Ints:
     _check_size(len(points), "rows are to be cut into a given number of clusters")
-    clusters = DisjointSet(range(2 * len(points)))
+    clusters = scipy.cluster.hierarchy.DisjointSet(range(2 * len(points)))
     merges: Iterable[Floats] = (
         _tree(points)[: len(points) - n_clusters, :2] if len(points) > 1 else []
     )
@@ -83,7 +83,9 @@ def _check_size(count: int, situation: str) -> None:
 def _cut(points: Floats, threshold: float) -> Ints:
     if len(points) == 1:
         return np.zeros(1, np.intp)
-    return fcluster(_tree(points), threshold, "distance").astype(np.intp) - 1
+    return (
+        scipy.cluster.hierarchy.fcluster(_tree(points), threshold, "distance").astype(np.intp) - 1
+    )
 
 
 def _tree(points: Floats) -> Floats:
@@ -105,7 +107,7 @@ def _tree(points: Floats) -> Floats:
 
     with start_workers(None) as workers:
         workers.map(fill, row_blocks(n, 128))
-    return linkage(distances, "average")
+    return scipy.cluster.hierarchy.linkage(distances, "average")
 
 
 def components_within(points: Floats, threshold: float) -> Ints:

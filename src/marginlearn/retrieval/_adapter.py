@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from sklearn.base import BaseEstimator
 
 from marginlearn._base.arrays import Floats, Ints
@@ -194,7 +194,9 @@ def _word_weight(index: HybridIndex, queries: Queries, grades: Any) -> float:
             slopes += [np.vdot(gradient, logits), np.vdot(gradient, words)]
         return float(total), slopes
 
-    found = minimize(objective, np.zeros(2), jac=True, bounds=[(-2, 2)] * 2, tol=1e-5)
+    found = scipy.optimize.minimize(
+        objective, np.zeros(2), jac=True, bounds=[(-2, 2)] * 2, tol=1e-5
+    )
     return float(usual * np.exp(found.x[1]))
 
 

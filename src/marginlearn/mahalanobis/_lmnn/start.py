@@ -8,8 +8,8 @@ columns' units and correlations.
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.linalg import solve_triangular
-from scipy.optimize import minimize
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._scatter import (
@@ -158,7 +158,7 @@ def _tuned_start(problem: Problem, random: np.random.RandomState) -> Floats:
         "fatol": 0.02,
         "maxfev": 60,
     }
-    found = minimize(loss, np.zeros(2), method="Nelder-Mead", options=options).x
+    found = scipy.optimize.minimize(loss, np.zeros(2), method="Nelder-Mead", options=options).x
     everywhere, along_axes = weights_of(found) / [parts[0][2], parts[1][2]]
     extra = np.sqrt(everywhere + along_axes) - np.sqrt(everywhere)
     return np.sqrt(everywhere) * np.eye(len(axes)) + extra * axes @ axes.T

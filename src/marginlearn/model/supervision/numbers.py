@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, SmallClassWarning, option
@@ -72,7 +72,7 @@ class Numbers(Supervision):
     @cached_property
     def codes(self) -> Ints:
         count = np.clip(len(self) // _ROWS_PER_BIN, 2, _MOST_BINS)
-        bins = (rankdata(self.values) - 0.5) * count // len(self)
+        bins = (scipy.stats.rankdata(self.values) - 0.5) * count // len(self)
         return np.unique(bins, return_inverse=True)[1]
 
     def __len__(self) -> int:
