@@ -20,7 +20,7 @@ from marginlearn.server._warnings import recorded
 _SMALL_ROWS = 8
 _BATCH_ROWS = 64
 _LEAST_SLICE_ROWS = 2
-_SLICE_SECONDS = 0.1
+_SLICE_SECONDS = 0.03
 _MOST_LINGER_SECONDS = 0.02
 
 
