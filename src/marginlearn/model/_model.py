@@ -152,8 +152,8 @@ class Model:
         target : str or array
             In place of ``label``: a number to predict.
         tags : str or array
-            In place of ``label``: several a row, as a list, as text parted by ; or |, or as a
-            matrix of 0 and 1.
+            In place of ``label``: several a row, as a list, as text parted by ``;`` or ``|``,
+            or as a matrix of 0 and 1.
         time : str or array
             Dates or numbers. Validation and scoring are then on later rows than were trained on.
         pair, triplet : sequence of str
