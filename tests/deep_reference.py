@@ -1,5 +1,6 @@
 """The deep losses as plain loops over rows, straight from their papers' formulas."""
 
+import math
 from itertools import combinations, permutations
 
 import torch
@@ -79,3 +80,40 @@ def magnet(X, y, clusters, margin=1.0):
         own = squared(row, means[key]) / 2 / variance
         terms.append((own + margin + torch.stack(others).exp().sum().log()).relu())
     return torch.stack(terms)
+
+
+def multi_similarity(X, y, alpha=2.0, beta=50.0, base=0.5):
+    terms = []
+    for i in range(len(X)):
+        others = [(cosine(X[i], X[j]) - base, y[j] == y[i]) for j in range(len(X)) if j != i]
+        pull = log1p_sum([(-alpha * excess).exp() for excess, same in others if same], X)
+        push = log1p_sum([(beta * excess).exp() for excess, same in others if not same], X)
+        terms.append(pull / alpha + push / beta)
+    return mean(terms, X)
+
+
+def proxy_anchor(X, y, proxies, margin=0.1, alpha=32.0):
+    pulls, pushes = [], []
+    for label, proxy in enumerate(proxies):
+        own = [cosine(row, proxy) for row, each in zip(X, y, strict=True) if each == label]
+        others = [cosine(row, proxy) for row, each in zip(X, y, strict=True) if each != label]
+        pulls += [log1p_sum([(-alpha * (s - margin)).exp() for s in own], X)] * bool(own)
+        pushes.append(log1p_sum([(alpha * (s + margin)).exp() for s in others], X))
+    return mean(pulls, X) + mean(pushes, X)
+
+
+def arcface(X, y, proxies, degrees=28.6, scale=64.0):
+    """The loss of each row."""
+    margin, terms = math.radians(degrees), []
+    for row, label in zip(X, y, strict=True):
+        cosines = [cosine(row, proxy) for proxy in proxies]
+        if (angle := cosines[label].acos()) + margin <= math.pi:
+            cosines[label] = (angle + margin).cos()
+        else:
+            cosines[label] = cosines[label] - margin * math.sin(margin)
+        terms.append(sum((scale * each).exp() for each in cosines).log() - scale * cosines[label])
+    return terms
+
+
+def log1p_sum(terms, X):
+    return sum(terms, 0 * X.sum()).log1p()

@@ -1,13 +1,16 @@
 """Pretrained encoders against their libraries, with tiny random models and a mock of the Hub."""
 
+import copy
 import hashlib
 import json
+import pickle
 import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,6 +30,7 @@ from marginlearn.data import Pretrained, encoding_on, read_table
 from marginlearn.data.columns.images import read_pictures
 from marginlearn.data.encoders.pretrained import runtimes
 from marginlearn.data.encoders.pretrained.encoder import _load
+from marginlearn.server._file import ServedFile
 
 WORDS = [f"w{number}" for number in range(40)]
 TEXTS = ["w1 w2 w3", "w4 w5"]
@@ -404,6 +408,83 @@ def test_a_gpu_goes_through_torch_and_has_its_own_cache(tiny, lacking_modules, m
     lacking_modules("torch")
     with encoding_on("cuda"), pytest.raises(InputError, match="on 'cuda' needs the text extra"):
         encoder.transform(["w8"])
+
+
+def test_on_a_mac_with_apples_gpu_auto_asks_torch(monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("marginlearn.deep._devices.choose_device", lambda name: "mps:0")
+    for machine, expected in [("arm64", "mps:0"), ("x86_64", "cpu")]:
+        monkeypatch.setattr("platform.machine", lambda machine=machine: machine)
+        assert runtimes.resolve_device("text", "auto") == expected
+
+
+def test_an_encoder_halves_its_batch_when_the_memory_runs_out(tiny, lacking_modules, monkeypatch):
+    lacking_modules("onnxruntime")
+    texts, asked, room = [f"w{k} w{k // 2}" for k in range(40)], [], [12]
+    expected, plain = library(tiny, texts), SentenceTransformer.forward
+
+    def forward(network, features, **keywords):
+        asked.append(len(features["input_ids"]))
+        if asked[-1] > room[0]:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return plain(network, features, **keywords)
+
+    monkeypatch.setattr(SentenceTransformer, "forward", forward)
+    encoder = Pretrained.find("text", str(tiny))
+    np.testing.assert_allclose(encoder.transform(texts), expected, atol=1e-6)
+    assert asked == [1, 40, 20, 10, 10, 10, 10]
+    room[0] = 0
+    with pytest.raises(MemoryError, match="one item; pass device='cpu'"):
+        encoder.transform(["w39"])
+
+
+@pytest.fixture
+def devices(tiny, run, monkeypatch):
+    """The devices that the encoder is asked for, once there is a model of texts in ``m``."""
+    table = pd.DataFrame(
+        {"text": [f"w{k % 2} w{k} w{k // 3}" for k in range(40)], "y": [0, 1] * 20}
+    )
+    table.to_csv("a.csv", index=False)
+    Model("none", tiny).fit(table, "y", text="text").save("m")
+    pd.DataFrame({"a": TEXTS, "b": TEXTS}).to_csv("pairs.csv", index=False)
+    asked = set()
+    monkeypatch.setenv("MARGINLEARN_CACHE_MB", "0")
+    monkeypatch.setattr(runtimes, "resolve_device", lambda kind, device: asked.add(device) or "cpu")
+    return asked
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"{name} m a.csv" for name in ["predict", "search", "cluster", "evaluate", "add"]),
+        "search m --query w1",
+        "verify m pairs.csv",
+        "embed m a.csv -o b.npy",
+        "audit m a.csv --for outliers",
+        pytest.param("report m a.csv -o b.html", marks=pytest.mark.slow),
+    ],
+)
+def test_every_command_encodes_on_the_device_that_it_is_given(command, devices, run):
+    assert run(*command.split(), "--device", "cuda:3").status == 0
+    assert devices == {"cuda:3"}
+
+
+def test_a_model_keeps_to_the_device_of_its_fit_or_load_unless_a_call_names_one(devices, tiny):
+    fitted = Model("none", tiny).fit("a.csv", "y", text="text", device="cuda:1")
+    for model, device, expected in [
+        (fitted, None, "cuda:1"),
+        (fitted, "cpu", "cpu"),
+        (copy.copy(Model.load("m", device="mps")), None, "mps"),
+        (pickle.loads(pickle.dumps(fitted)), None, "auto"),
+    ]:
+        devices.clear()
+        model.predict_proba("a.csv", device=device)
+        assert devices == {expected}
+
+
+def test_the_server_encodes_on_its_device(devices):
+    ServedFile(Path("m"), "cuda:3")
+    assert devices == {"cuda:3"}
 
 
 def test_a_vector_depends_on_neither_its_company_nor_the_threads(tiny, tmp_path, monkeypatch):

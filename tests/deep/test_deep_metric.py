@@ -30,6 +30,7 @@ X, y = rings(400)
 NEW, TRUTH = rings(400, seed=1)
 DIGITS = load_digits()
 LOSSES = ["triplet", "contrastive", "ddml", "magnet", "supcon", "cosent"]
+LOSSES += ["multi-similarity", "proxy-anchor", "arcface"]
 
 
 def small(network="mlp", loss="auto", **settings):
@@ -65,7 +66,9 @@ def test_labels_untangle_the_rings(settings):
     assert accuracy(small(**settings).fit(X, np.array(["in", "out"])[y])) > 0.92
 
 
-@pytest.mark.parametrize("loss", ["auto", "ddml", "cosent", "triplet", "supcon"])
+@pytest.mark.parametrize(
+    "loss", ["auto", "ddml", "cosent", "triplet", "supcon", "multi-similarity"]
+)
 @pytest.mark.slow
 def test_pairs_untangle_the_rings(loss):
     assert accuracy(small(loss=loss).fit_pairs(X, *draw_pairs(y, 3000))) > 0.92
@@ -200,7 +203,14 @@ class Interrupter:
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"loss": "magnet"}, {"mine_every": 15}, "relevance"], ids=str
+    "settings",
+    [
+        {},
+        *({"loss": loss} for loss in ["magnet", "proxy-anchor", "arcface"]),
+        {"mine_every": 15},
+        "relevance",
+    ],
+    ids=str,
 )
 @pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(settings, tmp_path):

@@ -38,6 +38,7 @@ LOSSES = {
     "ddml": deep.DDMLLoss(),
     "supcon": deep.SupConLoss(),
     "cosent": deep.CoSENTLoss(),
+    "multi-similarity": deep.MultiSimilarityLoss(),
     "magnet": deep.MagnetLoss(),
     **{each: deep.TripletLoss(1, each) for each in ["all", "batch_hard", "semihard", "facenet"]},
 }
@@ -119,6 +120,10 @@ FITS = {
         loss: lambda loss=loss: small(loss=loss).fit(X, y)
         for loss in ["triplet", "contrastive", "ddml", "magnet", "supcon", "cosent"]
     },
+    **{
+        loss: lambda loss=loss: small(loss=loss).fit(X, y)
+        for loss in ["multi-similarity", "proxy-anchor", "arcface"]
+    },
     "mined": lambda: small(mine_every=2).fit(X, y),
     "adapter": lambda: small("adapter", n_components=4).fit(X, y),
     "multiscale": lambda: small("multiscale").fit(IMAGES, y),
@@ -136,16 +141,19 @@ FITS = {
 
 
 def fitted(name):
-    """The estimator, and its gradients at each step: Adam would hide a wrong factor in them."""
-    steps = []
+    """The estimator, and its gradients at each step: Adam would hide a wrong factor in them.
+
+    Last come all trained weights, the loss's own among them.
+    """
+    steps, weights = [], []
 
     def keep(optimizer, *_):
-        weights = optimizer.param_groups[0]["params"]
+        weights[:] = optimizer.param_groups[0]["params"]
         steps.append([each.grad.clone() for each in weights if each.grad is not None])
 
     with register_optimizer_step_pre_hook(keep):
         metric = FITS[name]()
-    return metric, steps
+    return metric, steps, [each.detach() for each in weights]
 
 
 class Noise:
@@ -246,9 +254,10 @@ def test_pooled_batch_normalisation_equals_torchs_on_the_whole_batch(cut, ranks)
 
 @pytest.mark.parametrize("name", FITS)
 def test_a_fit_takes_the_steps_of_one_process_and_ends_the_same_on_every_rank(name, ranks):
-    (first, steps), (second, _) = (found[name] for found in ranks)
-    alone, expected = fitted(name)
+    (first, steps, weights), (second, _, other_weights) = (found[name] for found in ranks)
+    alone, expected, _ = fitted(name)
     assert_identical(first, second)
+    assert_close(weights, other_weights, rtol=0, atol=0)
     assert expected[0][0].abs().max() > 1e-3
     assert_close(steps, expected, rtol=1e-3, atol=1e-4)
     assert_close(first.history_, alone.history_, rtol=1e-3, atol=1e-4, equal_nan=True)

@@ -14,6 +14,7 @@ from marginlearn.deep import (
     CoSENTLoss,
     DDMLLoss,
     MagnetLoss,
+    MultiSimilarityLoss,
     SupConLoss,
     TripletLoss,
     TripletMiner,
@@ -29,6 +30,7 @@ LOSSES = {
     "ddml": DDMLLoss(),
     "supcon": SupConLoss(),
     "cosent": CoSENTLoss(),
+    "multi-similarity": MultiSimilarityLoss(),
     "magnet": MagnetLoss(),
     **{mining: TripletLoss(0.5, mining) for mining in MININGS},
     "unsquared": TripletLoss(0.5, "all", normalize=False, squared=False),
@@ -63,6 +65,8 @@ def test_pair_losses_equal_plain_loops(y, seed):
     assert_same(DDMLLoss(2, 0.5)(X, y), reference.ddml(X, pairs, 2, 0.5), X)
     assert_same(SupConLoss(0.3)(X, y), reference.supcon(X, y, 0.3), X)
     assert_same(CoSENTLoss(5)(X, y), reference.cosent(X, pairs, 5), X)
+    assert_same(MultiSimilarityLoss()(X, y), reference.multi_similarity(X, y), X)
+    assert_same(MultiSimilarityLoss(9, 3, 0)(X, y), reference.multi_similarity(X, y, 9, 3, 0), X)
 
 
 @pytest.mark.parametrize("mining", MININGS)
@@ -192,6 +196,7 @@ def test_references_stand_in_for_the_other_rows_of_the_batch(name):
     is_same = y[:4, None] == y[4:]
     (a, p), (b, n) = (mask.nonzero().T for mask in (is_same, ~is_same))
     expected = loss(X, indices_tuple=(a, p + 4, b, n + 4))
+    expected = expected * (3 if name == "multi-similarity" else 1)  # a mean over all of the rows
     assert_same(loss(X[:4], y[:4], ref_emb=X[4:], ref_labels=y[4:]), expected, X)
     assert_same(loss(X[:4], y[:4], (a, p, b, n), X[4:], y[4:]), expected, X)
 

@@ -36,6 +36,10 @@ class MissingExtraError(InputError, ImportError):
     """An error for a missing optional dependency. The message gives the install command."""
 
 
+class OutOfMemoryError(MemoryError):
+    """A lack of memory, with a message of one line that says what to lower."""
+
+
 class SmallClassWarning(UserWarning):
     """A warning that a class has fewer rows than a learner would like."""
 

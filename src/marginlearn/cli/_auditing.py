@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from marginlearn.cli._options import DATA_HELP, ModelFile, TableOutput, reads_tables
+from marginlearn.cli._options import DATA_HELP, Device, ModelFile, TableOutput, reads_tables
 from marginlearn.cli._using import write_answer
 
 
@@ -29,9 +29,9 @@ def audit(
         ),
     ] = None,
     output: TableOutput = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Rank items by wrong labels, duplicates, outliers, or what to label next."""
-    write_answer(
-        model, [data], output, lambda loaded: [loaded.audit(data, for_, label=label, **reading)]
-    )
+    settings = {"label": label, "device": device, **reading}
+    write_answer(model, [data], output, lambda loaded: [loaded.audit(data, for_, **settings)])

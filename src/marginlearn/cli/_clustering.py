@@ -10,6 +10,7 @@ from marginlearn._base.errors import InputError, counted
 from marginlearn.cli import _display as display
 from marginlearn.cli._options import (
     DATA_HELP,
+    Device,
     ModelFile,
     TableOutput,
     check_not_an_input,
@@ -42,12 +43,13 @@ def cluster(
         typer.Option(metavar="FILE", help="A table of each cluster's typical item and words."),
     ] = None,
     output: TableOutput = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Write each row's id and cluster."""
 
     def ask(loaded: "Model") -> list[Any]:
-        found = loaded.cluster(data, n_clusters, linkage=linkage, **reading)
+        found = loaded.cluster(data, n_clusters, linkage=linkage, device=device, **reading)
         notes.update(found.attrs)
         found.attrs = {}  # Parquet would store them.
         return [found]

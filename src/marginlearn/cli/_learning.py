@@ -13,6 +13,7 @@ from marginlearn.cli import _display as display
 from marginlearn.cli._options import (
     AsJson,
     DataFile,
+    Device,
     Items,
     Label,
     ModelFile,
@@ -150,9 +151,7 @@ def fit(
     ] = 60,
     seed: Annotated[int | None, option("Learning", "N", "Seeds every random choice.")] = None,
     jobs: Annotated[int | None, option("Learning", "N", "Threads (default: all cores).")] = None,
-    device: Annotated[
-        str, option("Learning", "NAME", "For networks: auto (default), cpu or cuda.")
-    ] = "auto",
+    device: Device = "auto",
     scheduler: Annotated[
         str | None, option("Learning", "ADDRESS", "A Dask cluster to try the candidates on.")
     ] = None,
@@ -222,10 +221,11 @@ def evaluate(
     score: Score = None,
     triplet: Triplet = None,
     items: Items = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Score a model beside unlearned ones, on examples that it has not seen."""
-    loaded = marginlearn.Model.load(model)
+    loaded = marginlearn.Model.load(model, device=device)
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Scoring"):
         found = loaded.evaluate(
@@ -259,13 +259,14 @@ def report(
     score: Score = None,
     triplet: Triplet = None,
     items: Items = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Draw one page on how a model does on unseen examples, or with no supervision on items."""
     check_not_an_input(output, model, data, items)
     columns: dict[str, Any] = {"pair": pair, "same": same, "score": score, "triplet": triplet}
     with display.working("Drawing"):
-        marginlearn.Model.load(model).report(
+        marginlearn.Model.load(model, device=device).report(
             data, output, label, target=target, tags=tags, items=items, **columns, **reading
         )
 

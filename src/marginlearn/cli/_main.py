@@ -44,7 +44,7 @@ def _run(arguments: Sequence[str] | None) -> str:
     """Exit with the command's status, or else return what went wrong."""
     import typer
 
-    from marginlearn._base.errors import InputError, naming_flags
+    from marginlearn._base.errors import InputError, OutOfMemoryError, naming_flags
     from marginlearn.cli._commands import app
     from marginlearn.compute._progress import log_next_task, watching
 
@@ -60,7 +60,7 @@ def _run(arguments: Sequence[str] | None) -> str:
     except BrokenPipeError:  # The reader has all it wants. Typer and Rich exit in the same way.
         _drop_unwritable_output()
         sys.exit(1)
-    except InputError as error:
+    except (InputError, OutOfMemoryError) as error:
         return str(error)
     except usage_error as error:
         return f"{error.format_message()} See --help."

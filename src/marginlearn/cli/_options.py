@@ -58,6 +58,9 @@ Coverage = Annotated[
     float | None,
     typer.Option(metavar="SHARE", help="Of true numbers between low and high (default 0.9)."),
 ]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", help="Where networks run: cpu, cuda, mps, or auto for a GPU.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _READING = {

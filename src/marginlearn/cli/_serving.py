@@ -7,6 +7,7 @@ import typer
 
 from marginlearn._base.errors import require_extra
 from marginlearn.cli._display import printable
+from marginlearn.cli._options import Device
 
 
 def serve(
@@ -25,6 +26,7 @@ def serve(
     allow_edits: Annotated[
         bool, typer.Option("--allow-edits", help="Let requests add and remove items in MODEL.")
     ] = False,
+    device: Device = "auto",
 ) -> None:
     """Answer over HTTP, with a page for trying the model."""
     require_extra("serve", "The server")
@@ -33,4 +35,4 @@ def serve(
     def announce(url: str) -> None:
         print(f"Serving {printable(model)} at {url} until Ctrl-C.", flush=True)
 
-    run(model, host, port, allow_edits, announce)
+    run(model, host, port, allow_edits, device, announce)

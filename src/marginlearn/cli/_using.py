@@ -16,6 +16,7 @@ from marginlearn.cli._options import (
     DATA_HELP,
     Coverage,
     DataFile,
+    Device,
     Items,
     ModelFile,
     Pair,
@@ -51,11 +52,12 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the stored rows and columns that weigh most.")
     ] = False,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Write each row's id, and its class with a confidence or its number with an interval."""
     settings = {"reject": reject, "probabilities": probabilities, **reading}
-    settings |= {"coverage": coverage, "explain": explain}
+    settings |= {"coverage": coverage, "explain": explain, "device": device}
     write_answer(model, [data], output, lambda loaded: loaded.iter_predict(data, **settings))
 
 
@@ -87,13 +89,16 @@ def search(
         typer.Option("--approximate", help="Faster among millions, at a recall of 95% or more."),
     ] = False,
     output: TableOutput = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Write the stored items that are nearest to each query."""
 
     def ask(loaded: "Model") -> Iterator[Any]:
         options: dict[str, Any] = {"query": query, "like": like, "where": where, "show": show}
-        for part in loaded.iter_search(data, k, approximate=approximate, **options, **reading):
+        for part in loaded.iter_search(
+            data, k, approximate=approximate, device=device, **options, **reading
+        ):
             notes.update(part.attrs)
             yield part
 
@@ -118,11 +123,17 @@ def verify(
     output: TableOutput = None,
     pair: Pair = None,
     items: Items = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Write each pair's distance, and whether its two items are the same."""
     settings = {"pair": pair, "items": items, "false_accept": false_accept, **reading}
-    write_answer(model, [pairs, items], output, lambda loaded: [loaded.verify(pairs, **settings)])
+    write_answer(
+        model,
+        [pairs, items],
+        output,
+        lambda loaded: [loaded.verify(pairs, device=device, **settings)],
+    )
 
 
 @reads_tables
@@ -132,6 +143,7 @@ def embed(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A .npy, .csv or .parquet file.")
     ],
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Write the rows, in order, as vectors in the learned space."""
@@ -140,7 +152,9 @@ def embed(
     check_output(output, VECTOR_SUFFIXES)
     check_not_an_input(output, model, data)
     with display.working("Working"):
-        write_vectors(marginlearn.Model.load(model).iter_embed(data, **reading), output)
+        write_vectors(
+            marginlearn.Model.load(model).iter_embed(data, device=device, **reading), output
+        )
 
 
 @reads_tables
@@ -156,10 +170,12 @@ def add(
     id: Annotated[
         str | None, typer.Option(metavar="COL", help="The ids, if not in fit's column.")
     ] = None,
+    device: Device = "auto",
     **reading: Any,
 ) -> None:
     """Store more items, of known classes or new ones. The metric is not trained again."""
-    _edit(model, lambda loaded: loaded.add(data, label, target=target, tags=tags, id=id, **reading))
+    settings = {"target": target, "tags": tags, "id": id, "device": device, **reading}
+    _edit(model, lambda loaded: loaded.add(data, label, **settings))
 
 
 def remove(

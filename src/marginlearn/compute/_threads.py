@@ -5,6 +5,7 @@ threads have neither problem.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -156,6 +157,14 @@ class _Started:
             cause = cause.__cause__
         if cause is not error and isinstance(cause, KeyboardInterrupt):
             raise cause from None
+
+
+def openmp_threads(n_threads: int) -> int:
+    """Return how many threads torch or FAISS may use: one on macOS, once both are loaded.
+
+    Their wheels each bring an OpenMP runtime, and there the worker threads of either then crash.
+    """
+    return 1 if sys.platform == "darwin" and {"faiss", "torch"} <= sys.modules.keys() else n_threads
 
 
 def row_blocks(n_rows: int, block_rows: int) -> list[slice]:

@@ -10,7 +10,14 @@ if TYPE_CHECKING:
     from marginlearn.deep._augmentation import Augmentation
     from marginlearn.deep._distributed.gathering import gather_batch
     from marginlearn.deep._losses.magnet import MagnetLoss
-    from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
+    from marginlearn.deep._losses.pairs import (
+        ContrastiveLoss,
+        CoSENTLoss,
+        DDMLLoss,
+        MultiSimilarityLoss,
+        SupConLoss,
+    )
+    from marginlearn.deep._losses.proxies import ArcFaceLoss, ProxyAnchorLoss
     from marginlearn.deep._losses.triplet.modules import TripletLoss, TripletMiner
     from marginlearn.deep._sampling.balanced import ClassBalancedSampler
     from marginlearn.deep._sampling.hard import HardTripletSampler
@@ -18,6 +25,7 @@ if TYPE_CHECKING:
     from marginlearn.deep._sampling.reservoir import ReservoirTripletSampler
 
 __all__ = [
+    "ArcFaceLoss",
     "Augmentation",
     "ClassBalancedSampler",
     "CoSENTLoss",
@@ -27,6 +35,8 @@ __all__ = [
     "HardTripletSampler",
     "MagnetLoss",
     "MagnetSampler",
+    "MultiSimilarityLoss",
+    "ProxyAnchorLoss",
     "ReservoirTripletSampler",
     "SupConLoss",
     "TripletLoss",
@@ -36,6 +46,7 @@ __all__ = [
 
 # `Model` lists `DeepMetric` among its methods, and must work without torch.
 _MODULE_OF = {
+    "ArcFaceLoss": "_losses.proxies",
     "Augmentation": "_augmentation",
     "ClassBalancedSampler": "_sampling.balanced",
     "CoSENTLoss": "_losses.pairs",
@@ -44,6 +55,8 @@ _MODULE_OF = {
     "HardTripletSampler": "_sampling.hard",
     "MagnetLoss": "_losses.magnet",
     "MagnetSampler": "_sampling.magnet",
+    "MultiSimilarityLoss": "_losses.pairs",
+    "ProxyAnchorLoss": "_losses.proxies",
     "ReservoirTripletSampler": "_sampling.reservoir",
     "SupConLoss": "_losses.pairs",
     "TripletLoss": "_losses.triplet.modules",

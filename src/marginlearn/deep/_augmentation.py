@@ -85,6 +85,10 @@ class Augmentation(nn.Module):
             knots = within(2 * self.warp, 2, _WARP_KNOTS, _WARP_KNOTS)
             bend = functional.interpolate(knots, (height, width), mode="bilinear")
             grid = grid + bend.permute(0, 2, 3, 1)
+        padding = "border"
+        if images.is_mps:  # It has only zeros before torch 2.13, so the grid stops at the edge.
+            edges, padding = 1 - 1 / grid.new_tensor([width, height]), "zeros"
+            grid = grid.clamp(-edges, edges)
         return functional.grid_sample(
-            images, grid.to(images.dtype), padding_mode="border", align_corners=False
+            images, grid.to(images.dtype), padding_mode=padding, align_corners=False
         )

@@ -31,9 +31,11 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         "tanh" is DDML's network, and "multiscale" Deep Ranking's. "adapter" is a linear map that
         starts as the identity, for embeddings that are already good. The other built-in ones
         standardise their input. A module is copied, and gets the items as they are, in float32.
-    loss : {"auto", "triplet", "contrastive", "ddml", "magnet", "supcon", "cosent"} or Module
-        "auto", the default, is "contrastive" for similar and dissimilar pairs, "cosent" for graded
-        ones, and otherwise "triplet". A module is copied, and its own weights are trained too.
+    loss : str or Module, default="auto"
+        "triplet", "contrastive", "ddml", "magnet", "supcon", "cosent", "multi-similarity",
+        "proxy-anchor" or "arcface". "auto" is "contrastive" for similar and dissimilar pairs,
+        "cosent" for graded ones, and otherwise "triplet". A module is copied, and its own weights
+        are trained too.
     n_components : int, optional
         By default 64, but "adapter" keeps the input's width, and "tanh" at least 128.
     max_steps : int, default=3000
@@ -43,7 +45,8 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     normalize : bool or "auto", default="auto"
         Put the embeddings on the unit sphere. "auto" does where the loss sees only directions.
     margin : float, optional
-        For "triplet", "contrastive" and "magnet". By default, that loss's own.
+        For "triplet", "contrastive", "magnet", "proxy-anchor" and "arcface". By default, that
+        loss's own.
     mining : {"semihard", "all", "batch_hard", "facenet"}, default="semihard"
         For the triplet loss, if it is given by name; see `TripletLoss`.
     batch_size : int, default=256
@@ -77,8 +80,8 @@ class DeepMetric(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Other data or settings are refused. Of a ``Dataset`` that is not a ``TensorDataset``, or a
         ``Subset`` or ``ConcatDataset`` of those, only the length, shape and labels are compared.
     device : str, default="auto"
-        "auto" takes a CUDA GPU if there is one, under ``torchrun`` that of ``LOCAL_RANK``. On it,
-        training uses mixed precision.
+        "auto" takes a CUDA GPU if there is one, under ``torchrun`` that of ``LOCAL_RANK``, and
+        trains in mixed precision. Otherwise it takes Apple's, "mps", and trains in float32.
     n_jobs : int, optional
         Threads. "mlp", "tanh" and "adapter" train on one, and only their result is the same for
         any number.

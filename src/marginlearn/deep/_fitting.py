@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +16,21 @@ from marginlearn._base.checks import seeded
 from marginlearn._base.errors import InputError
 from marginlearn._base.settings import check_choice
 from marginlearn.compute._progress import progress
-from marginlearn.compute._threads import start_workers
+from marginlearn.compute._threads import openmp_threads, start_workers
 from marginlearn.deep._augmentation import Augmentation
 from marginlearn.deep._checkpoints import Checkpoint, fingerprint
-from marginlearn.deep._devices import choose_device, embed, isolated_torch, reseed
+from marginlearn.deep._devices import (
+    choose_device,
+    embed,
+    has_float64,
+    isolated_torch,
+    naming_memory,
+    reseed,
+)
 from marginlearn.deep._distributed.ranks import Ranks, join_ranks
 from marginlearn.deep._items import Items
 from marginlearn.deep._loss_choice import LOSSES, make_loss, should_normalize
-from marginlearn.deep._networks import adapt, build_network, widths_of
+from marginlearn.deep._networks import adapt, build_network, place, widths_of
 from marginlearn.deep._objective import Objective
 from marginlearn.deep._settings import Settings
 from marginlearn.deep._supervision import SUPERVISIONS, Supervision
@@ -57,7 +65,9 @@ def fit(estimator: BaseEstimator, settings: Settings, X: Any, kind: str, *given:
         if not isinstance(getattr(settings, name), nn.Module):
             check_choice(name, getattr(settings, name), choices)
     device = choose_device(settings.device)
+    remedy = f"lower batch_size from {settings.batch_size}, or use a smaller network or images"
     with (
+        naming_memory(f"training on {device}", remedy),
         start_workers(settings.n_jobs) as workers,
         # Small products gain little from threads, and their sums would depend on the number.
         isolated_torch(device, 1 if settings.network in _FOR_VECTORS else workers.n_threads),
@@ -115,17 +125,18 @@ def _train(
     reseed(device, np.random.default_rng(seed))
     network = build_network(settings.network, **layout)
     adapt(network, sample)
-    width = embed(network.to(device), items, np.arange(1)).shape[1]
+    place(network, device)
+    width = embed(network, items, np.arange(1)).shape[1]
     if settings.n_components not in (None, width):
         raise InputError(
             f"n_components={settings.n_components}, and the network gives {width}; leave it out."
         )
-    loss = make_loss(settings, supervision.loss, network, normalize)
+    loss = make_loss(settings, supervision.loss, network, normalize, supervision.n_classes, width)
 
     is_shown = settings.verbose and ranks.rank == 0
     with progress("DeepMetric", show=is_shown, total=settings.max_steps) as advance:
         log = Trainer(
-            objective=Objective(network, loss, settings.adapter_penalty).to(device),
+            objective=Objective(network, loss, settings.adapter_penalty, device),
             augment=Augmentation() if settings.augment is True else settings.augment or None,
             items=items,
             batches=supervision.batches,
@@ -139,6 +150,8 @@ def _train(
             patience=settings.patience or math.inf,
             seed=seed,
         ).run(advance)
+    if settings.network in _FOR_VECTORS and not has_float64(device):
+        network.cpu()  # `transform` runs these in float64.
     history = {
         name: np.array([entry.get(name, np.nan) for entry in log.history])
         for name in log.history[-1]
@@ -161,9 +174,11 @@ def transform(
             f"An item has the shape {items.shape}, and the network was fitted on "
             f"{tuple(shape)}; give items of that shape."
         )
-    if kind in _FOR_VECTORS:  # In float32, a row's embedding would depend on its batch.
-        network = copy.deepcopy(network).double()
-    return embed(network, items, np.arange(len(items)))
+    # Isolating waits for other threads' fits, so it is done only where a second thread would crash.
+    with nullcontext() if openmp_threads(2) == 2 else isolated_torch(torch.device("cpu"), 1):
+        if kind in _FOR_VECTORS:  # In float32, a row's embedding would depend on its batch.
+            network = copy.deepcopy(network).double()
+        return embed(network, items, np.arange(len(items)))
 
 
 def weights_of(network: nn.Module) -> dict[str, Any]:
@@ -175,5 +190,5 @@ def restored(kind: Any, layout: dict[str, Any], weights: dict[str, Any]) -> nn.M
     """Rebuild a network from its layout and its stored weights."""
     with isolated_torch(torch.device("cpu"), 1):
         network = build_network(kind, **layout)
-    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network.eval()

@@ -5,9 +5,16 @@ from typing import Any
 
 from torch import nn
 
-from marginlearn._base.errors import InputError
+from marginlearn._base.errors import InputError, listed
 from marginlearn.deep._losses.magnet import MagnetLoss
-from marginlearn.deep._losses.pairs import ContrastiveLoss, CoSENTLoss, DDMLLoss, SupConLoss
+from marginlearn.deep._losses.pairs import (
+    ContrastiveLoss,
+    CoSENTLoss,
+    DDMLLoss,
+    MultiSimilarityLoss,
+    SupConLoss,
+)
+from marginlearn.deep._losses.proxies import ArcFaceLoss, ProxyAnchorLoss, ProxyLoss
 from marginlearn.deep._losses.triplet.modules import TripletLoss
 from marginlearn.deep._settings import Settings
 
@@ -18,7 +25,11 @@ LOSSES: dict[str, type[nn.Module]] = {
     "magnet": MagnetLoss,
     "supcon": SupConLoss,
     "cosent": CoSENTLoss,
+    "multi-similarity": MultiSimilarityLoss,
+    "proxy-anchor": ProxyAnchorLoss,
+    "arcface": ArcFaceLoss,
 }
+_WITH_MARGIN = ("triplet", "contrastive", "magnet", "proxy-anchor", "arcface")
 
 
 def is_kind(loss: Any, *kinds: type) -> bool:
@@ -35,16 +46,21 @@ def should_normalize(settings: Settings, loss: Any) -> bool:
         return bool(settings.normalize)
     if loss == "triplet" or (isinstance(loss, str) and settings.network == "multiscale"):
         return True
-    return getattr(loss, "normalize", is_kind(loss, SupConLoss, CoSENTLoss))
+    by_cosine = SupConLoss, CoSENTLoss, MultiSimilarityLoss, ProxyLoss
+    return getattr(loss, "normalize", is_kind(loss, *by_cosine))
 
 
-def make_loss(settings: Settings, loss: Any, network: nn.Module, normalize: bool) -> nn.Module:
-    """Build the named loss, or copy the caller's module."""
-    if settings.margin is not None and loss not in ("triplet", "contrastive", "magnet"):
+def make_loss(
+    settings: Settings, loss: Any, network: nn.Module, normalize: bool, n_classes: int, width: int
+) -> nn.Module:
+    """Build the named loss for embeddings of this width, or copy the caller's module."""
+    if settings.margin is not None and loss not in _WITH_MARGIN:
         raise InputError(
-            "margin is for loss='triplet', 'contrastive' or 'magnet'; leave it out, or set it "
-            "on the loss module."
+            f"margin is for loss={listed(_WITH_MARGIN)}; leave it out, or set it on the loss "
+            "module."
         )
+    if isinstance(loss, ProxyLoss):
+        return _for_numbered_classes(loss, n_classes)
     if isinstance(loss, nn.Module):
         return copy.deepcopy(loss)
     keywords: dict[str, Any] = {} if settings.margin is None else {"margin": settings.margin}
@@ -52,4 +68,18 @@ def make_loss(settings: Settings, loss: Any, network: nn.Module, normalize: bool
         keywords |= {"mining": settings.mining, "normalize": normalize}
     if loss == "ddml":
         keywords["parameters"] = network.parameters()
+    if is_kind(loss, ProxyLoss):
+        keywords |= {"num_classes": n_classes, "embedding_size": width}
     return LOSSES[loss](**keywords)
+
+
+def _for_numbered_classes(loss: ProxyLoss, n_classes: int) -> ProxyLoss:
+    """Copy the caller's loss for training, in which classes go by their sorted order."""
+    if loss.num_classes < n_classes:
+        raise InputError(
+            f"The loss has proxies for {loss.num_classes:,} classes, and y has {n_classes:,}; "
+            f"pass num_classes={n_classes}."
+        )
+    loss = copy.deepcopy(loss)
+    loss.classes = None
+    return loss

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from marginlearn._base.arrays import Floats
 from marginlearn._base.errors import InputError
 from marginlearn.compute._scatter import leading_axes, standardize
+from marginlearn.deep._devices import has_float64
 from marginlearn.deep._losses.batch import l2_normalize
 
 _N_COMPONENTS = 64
@@ -72,6 +73,18 @@ def adapt(network: nn.Sequential, sample: Floats) -> None:
             layer.adapt(sample)
 
 
+def place(network: nn.Sequential, device: torch.device) -> None:
+    """Move a network to a device.
+
+    Where that has no float64, columns are still standardised on the CPU, since float32 would
+    lose those that lie far from zero.
+    """
+    for layer in network:
+        is_double = isinstance(layer, _Scale) and layer.centre.dtype == torch.float64
+        if has_float64(device) or not is_double:
+            layer.to(device)
+
+
 class Adapter(nn.Module):
     """A linear map that starts as the identity or, if narrower, as the leading principal axes."""
 
@@ -117,7 +130,7 @@ class _Scale(nn.Module):
             buffer.copy_(torch.from_numpy(found).view_as(buffer))
 
     def forward(self, items: Tensor) -> Tensor:
-        return (items - self.centre) / self.unit
+        return (items.to(self.centre.device) - self.centre) / self.unit
 
 
 class _Cast(nn.Module):
@@ -130,7 +143,7 @@ class _Cast(nn.Module):
         self.register_buffer("like", torch.empty(0), persistent=False)
 
     def forward(self, items: Tensor) -> Tensor:
-        return items.to(self.like)
+        return items.to(self.like.dtype).to(self.like.device)
 
 
 class _Sphere(nn.Module):
@@ -146,6 +159,17 @@ class _ChannelsLast(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         # ``contiguous`` would take a single channel to be in that layout already.
         return torch.empty_like(images, memory_format=torch.channels_last).copy_(images)
+
+
+class _AveragePool(nn.AdaptiveAvgPool2d):
+    """torch's layer, run on the CPU for the uneven cells that Apple's GPU refuses."""
+
+    output_size: tuple[int, int]
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.is_mps and np.remainder(images.shape[2:], self.output_size).any():
+            return super().forward(images.cpu()).to(images.device)
+        return super().forward(images)
 
 
 def _mlp(n_features: int, hidden: Sequence[int], n_components: int) -> nn.Sequential:
@@ -173,7 +197,7 @@ def _conv(shape: Sequence[int], hidden: Sequence[int], n_components: int) -> nn.
 def _features(shape: Sequence[int], hidden: Sequence[int], shrink: int = 1) -> tuple[Any, int]:
     """Build convolutional blocks that each halve the image. Return them and their output size."""
     sides = [-(-side // shrink) for side in shape[1:]]
-    layers: list[nn.Module] = [nn.AdaptiveAvgPool2d((sides[0], sides[1]))] * (shrink > 1)
+    layers: list[nn.Module] = [_AveragePool((sides[0], sides[1]))] * (shrink > 1)
     layers += [_ChannelsLast()]
     for before, after in pairwise([shape[0], *hidden]):
         layers += [nn.Conv2d(before, after, 3, padding=1, bias=False)]
@@ -181,7 +205,7 @@ def _features(shape: Sequence[int], hidden: Sequence[int], shrink: int = 1) -> t
             layers, sides = [*layers, nn.MaxPool2d(2, ceil_mode=True)], [-(-s // 2) for s in sides]
         layers += [nn.BatchNorm2d(after), nn.ReLU()]
     height, width = (min(side, _GRID) for side in sides)
-    layers += [nn.AdaptiveAvgPool2d((height, width))] * (max(sides) > _GRID)
+    layers += [_AveragePool((height, width))] * (max(sides) > _GRID)
     return nn.Sequential(*layers, nn.Flatten()), [shape[0], *hidden][-1] * height * width
 
 

@@ -16,6 +16,7 @@ from marginlearn.deep._items import Items
 from marginlearn.deep._loss_choice import is_kind
 from marginlearn.deep._losses.magnet import MagnetLoss
 from marginlearn.deep._losses.pairs import CoSENTLoss, SupConLoss
+from marginlearn.deep._losses.proxies import ProxyLoss
 from marginlearn.deep._losses.triplet.modules import TripletLoss
 from marginlearn.deep._settings import Settings
 from marginlearn.deep._validation import (
@@ -35,6 +36,7 @@ class Supervision:
     batches: _batches.BatchSource
     validation: Validation | None
     arrays: list[Any]  # the labels, pairs or triplets, for the run's fingerprint
+    n_classes: int = 0
 
 
 def from_labels(settings: Settings, items: Items, seed: int, y: Any) -> Supervision:
@@ -55,7 +57,7 @@ def from_labels(settings: Settings, items: Items, seed: int, y: Any) -> Supervis
         batches = _batches.mined(rows, classes, size, settings.mine_every)
     else:
         batches = _batches.balanced(rows, classes, size, settings.per_class)
-    return Supervision(loss, batches, validation, [classes])
+    return Supervision(loss, batches, validation, [classes], len(names))
 
 
 def from_triplets(settings: Settings, items: Items, seed: int, triplets: Any) -> Supervision:
@@ -137,6 +139,7 @@ def _one_per_item(name: str, values: Any, items: Items) -> Any:
 def _check_needs_no_labels(settings: Settings) -> None:
     for name, is_set in [
         ("Magnet loss", is_kind(settings.loss, MagnetLoss)),
+        ("A loss with proxies", is_kind(settings.loss, ProxyLoss)),
         ("mine_every", settings.mine_every),
         (option_name("open_set"), settings.open_set),
     ]:

@@ -20,7 +20,7 @@ from marginlearn._base.errors import InputError
 from marginlearn.compute._progress import Advance
 from marginlearn.deep._batches import BatchSource, MiniBatch
 from marginlearn.deep._checkpoints import Checkpoint
-from marginlearn.deep._devices import embed, half_precision, reseed
+from marginlearn.deep._devices import embed, half_precision, reseed, to_device
 from marginlearn.deep._distributed.ranks import Ranks
 from marginlearn.deep._items import Items
 from marginlearn.deep._objective import Objective
@@ -73,7 +73,7 @@ class Trainer:
             raise InputError("The network has no weights to train; unfreeze some of its layers.")
         self._optimizer = torch.optim.Adam(trained, self.learning_rate, fused=True)
         is_float16 = half_precision(self.device) is torch.float16
-        self._scaler = torch.GradScaler("cuda", enabled=is_float16)
+        self._scaler = torch.GradScaler(self.device.type, enabled=is_float16)
         self._embed = partial(self.ranks.embed, partial(embed, self._network, self.items))
 
     def run(self, advance: Advance) -> Log:
@@ -122,7 +122,9 @@ class Trainer:
         self._optimizer.param_groups[0]["lr"] = rate
         if not (self._network.training and self._loss.training):
             objective.train()
-        shard = torch.from_numpy(self.items.take(self.ranks.shard(batch.rows))).to(self.device)
+        shard = to_device(
+            torch.from_numpy(self.items.take(self.ranks.shard(batch.rows))), self.device
+        )
         if self.augment is not None and len(shard):
             shard = self.augment(shard)
         value, embedded = objective(shard, batch, self.ranks)
@@ -186,7 +188,8 @@ class Trainer:
         if state is None:
             return None
         for name, part in self._parts.items():
-            part.load_state_dict(state[name])
+            if state[name]:  # A run that needed no scaler left it empty, and it starts afresh.
+                part.load_state_dict(state[name])
         self.batches.loss_cache[:] = state["memory"].numpy()
         return Log(**state["log"])
 

@@ -5,11 +5,11 @@ What only one method needs is imported there, so that a short command starts soo
 
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,8 @@ from marginlearn.model.supervision.protocol import Dataset, Evaluation
 from marginlearn.model.supervision.reading import Columns
 from marginlearn.storage._locking import Origin, locked
 
+Part = TypeVar("Part")
+
 
 class Model:
     """Learn a distance from labels, numbers, pairs or triplets; then predict, search and more.
@@ -51,7 +53,8 @@ class Model:
     numeric columns are standardised. An array is taken as ready-made vectors, and is kept as it is.
     The keywords ``format``, ``sep``, ``quote``, ``decimal``, ``thousands``, ``encoding``,
     ``header_row``, ``no_header`` and ``sheet`` say how to read a file, as the flags of the same
-    names do.
+    names do. ``device`` says where a pretrained encoder runs, by default where ``fit`` or ``load``
+    was told.
 
     Threads may share a model. Edits take turns, and every answer comes from one whole state.
 
@@ -59,11 +62,12 @@ class Model:
     ----------
     method : str, default="auto"
         A metric ("none", "covariance", "lmnn", "adapter", "rfm", "mmc", "nca", "itml", "lfda",
-        "pair-metric", "triplet-metric", "kernel-lmnn", "query-adapter", or the neural
-        "contrastive", "ddml", "triplet", "magnet", "supcon", "cosent"), a head ("metric-kernel",
-        "knn", "energy", "multi-metric", "clusters", "svm", "linear-svm", "logistic", "blend"), both
-        as in "lmnn+svm", or "auto" for the best of several on validation rows. The heads for a
-        number are "knn", "svm", "linear-svm" and "ridge"; those for tags are "knn", "logistic" and
+        "rca", "lsml", "scml", "sdml", "mlkr", "pair-metric", "triplet-metric", "kernel-lmnn",
+        "query-adapter", or the neural "contrastive", "ddml", "triplet", "magnet", "supcon",
+        "cosent", "multi-similarity", "proxy-anchor", "arcface"), a head ("metric-kernel", "knn",
+        "energy", "multi-metric", "clusters", "svm", "linear-svm", "logistic", "blend"), both as in
+        "lmnn+svm", or "auto" for the best of several on validation rows. The heads for a number are
+        "knn", "svm", "linear-svm" and "ridge"; those for tags are "knn", "logistic" and
         "kernel-ridge".
     encoder : str, optional
         For texts or images: a model's name on the Hugging Face Hub or its folder, or "tfidf" or
@@ -102,6 +106,7 @@ class Model:
         self._state: FittedModel | None = None  # replaced whole, so reading needs no lock
         self._origin: Origin | None = None
         self._is_edited = False
+        self._device = "auto"
         self._lock = threading.RLock()
 
     def fit(
@@ -199,7 +204,7 @@ class Model:
         jobs : int
             Threads. The result does not depend on it.
         device : str
-            Where networks run, such as "cpu" or "cuda". "auto" takes a GPU if it can.
+            Where networks run, such as "cpu", "cuda" or "mps". "auto" takes a GPU if it can.
         scheduler : str
             The address of a Dask scheduler (the ``cluster`` extra), whose workers then try the
             candidates on validation folds. Without it they follow ``joblib.parallel_config``.
@@ -242,7 +247,7 @@ class Model:
         with (
             start_workers(jobs),
             progress("Fitting", show=verbose) as advance,
-            encoding_on(device),
+            encoding_on(device, remember=True),
             connect(scheduler, jobs) as cluster,
         ):
             advance("reading")
@@ -255,7 +260,7 @@ class Model:
             fit = Fit(schema, blocks, candidates, self.time_budget, seed, cluster, advance)
             fitted, evaluation = fit.run(train, test, report is not None)
             with self._lock:
-                self._state, self._origin = fitted, None
+                self._state, self._origin, self._device = fitted, None, device
             if report is not None and (fitted.result or not train.supervision.is_supervised):
                 advance("drawing the report")
                 _write_report(report, fitted, evaluation, fitted.result)
@@ -275,6 +280,7 @@ class Model:
         coverage: float | None = None,
         explain: bool = False,
         keep_index: bool | None = None,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return the columns ``id``, ``prediction`` and ``confidence``, in the order of the rows.
@@ -303,15 +309,22 @@ class Model:
             probabilities=probabilities,
             coverage=coverage,
             explain=explain,
+            device=device,
             **reading,
         )
         return _reading.indexed_like(_answers.concatenated(parts), data, keep_index)
 
     def predict_proba(
-        self, data: Any, *, keep_index: bool = True, **reading: Unpack[ReadOptions]
+        self,
+        data: Any,
+        *,
+        keep_index: bool = True,
+        device: str | None = None,
+        **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return each row's calibrated probabilities, in a column for each class or tag."""
-        found = _answers.predict_proba(self._fitted, data, reading)
+        with self._on(device):
+            found = _answers.predict_proba(self._fitted, data, reading)
         return _reading.indexed_like(found, data, keep_index)
 
     def search(
@@ -324,6 +337,7 @@ class Model:
         where: Conditions | None = None,
         show: str | Iterable[str] | None = None,
         approximate: bool = False,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return ``query``, ``rank``, ``id``, ``label`` and ``distance`` of each row's k nearest.
@@ -340,7 +354,9 @@ class Model:
         ``attrs["recall"]`` is the share of the true neighbours that were found for a sample.
         """
         options = {"query": query, "like": like, "where": where, "show": show}
-        parts = self.iter_search(data, k, approximate=approximate, **options, **reading)
+        parts = self.iter_search(
+            data, k, approximate=approximate, device=device, **options, **reading
+        )
         return pd.concat(parts, ignore_index=True)
 
     def verify(
@@ -351,6 +367,7 @@ class Model:
         items: Any = None,
         false_accept: float | None = None,
         keep_index: bool | None = None,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return ``a``, ``b``, their ``distance`` and whether they are the ``same``, for each pair.
@@ -365,7 +382,7 @@ class Model:
         fitted = self._fitted
         table = read_table(data, reading, [*map(str, as_list(pair) or fitted.task.members)])
         named = _reading.read_items_table(fitted.schema, items, reading)
-        with start_workers(None):
+        with start_workers(None), self._on(device):
             found = _answers.verify(fitted, table, pair, named, false_accept)
         return _reading.indexed_like(found, data, keep_index)
 
@@ -376,6 +393,7 @@ class Model:
         *,
         linkage: str | None = None,
         keep_index: bool | None = None,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return the ``id`` and ``cluster`` of each row, or without ``data`` of each stored item.
@@ -393,8 +411,8 @@ class Model:
         if n_clusters is not None:
             check_integer(option_name("n_clusters"), n_clusters, 1)
         fitted = self._fitted
-        rows = None if data is None else read_rows(fitted, data, reading)
-        with start_workers(None):
+        with start_workers(None), self._on(device):
+            rows = None if data is None else read_rows(fitted, data, reading)
             found = _clustering.cluster(fitted, rows, n_clusters, linkage)
         return _reading.indexed_like(found, data, keep_index)
 
@@ -404,6 +422,7 @@ class Model:
         for_: str | None = None,
         *,
         label: Any = None,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> pd.DataFrame:
         """Return ``id``, ``score`` and ``suggestion`` of each row, the most suspect first.
@@ -420,12 +439,14 @@ class Model:
 
         purpose: Any = dict(reading).get("for", for_)  # Python reserves the flag's own name.
         reading.pop("for", None)  # type: ignore[typeddict-item]
-        with start_workers(None):
+        with start_workers(None), self._on(device):
             return _auditing.audit(self._fitted, data, purpose, label, reading)
 
-    def embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Floats:
+    def embed(
+        self, data: Any, *, device: str | None = None, **reading: Unpack[ReadOptions]
+    ) -> Floats:
         """Return the rows in the learned space, where Euclidean distance means "similar"."""
-        return np.concatenate(list(self.iter_embed(data, **reading)))
+        return np.concatenate(list(self.iter_embed(data, device=device, **reading)))
 
     def iter_predict(
         self,
@@ -435,6 +456,7 @@ class Model:
         probabilities: bool = False,
         coverage: float | None = None,
         explain: bool = False,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Iterator[pd.DataFrame]:
         """Yield what ``predict`` returns in parts, so that a file need not fit in memory."""
@@ -443,9 +465,8 @@ class Model:
         if coverage is not None:
             check_number(option_name("coverage"), coverage, 0, 1)
         check_flag("explain", explain)
-        return _answers.predict(
-            self._fitted, data, reading, reject, probabilities, coverage, explain
-        )
+        asked = self._fitted, data, reading, reject, probabilities, coverage, explain
+        return self._parts_on(device, _answers.predict, *asked)
 
     def iter_search(
         self,
@@ -457,6 +478,7 @@ class Model:
         where: Conditions | None = None,
         show: str | Iterable[str] | None = None,
         approximate: bool = False,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Iterator[pd.DataFrame]:
         """Yield what ``search`` returns in parts."""
@@ -468,14 +490,21 @@ class Model:
         check_integer(option_name("k"), k, 1)
         search = Search.of(fitted := self._fitted, k, approximate, where, show)
         if like is not None:
-            return iter([search.like(as_list(like))])
-        if query is None:
-            return search.for_rows(read_searched(fitted, data, reading))
-        return search.for_rows(read_queries(fitted, as_list(query)))
+            with self._on(device):
+                return iter([search.like(as_list(like))])
 
-    def iter_embed(self, data: Any, **reading: Unpack[ReadOptions]) -> Iterator[Floats]:
+        def parts() -> Iterator[pd.DataFrame]:
+            if query is None:
+                return search.for_rows(read_searched(fitted, data, reading))
+            return search.for_rows(read_queries(fitted, as_list(query)))
+
+        return self._parts_on(device, parts)
+
+    def iter_embed(
+        self, data: Any, *, device: str | None = None, **reading: Unpack[ReadOptions]
+    ) -> Iterator[Floats]:
         """Yield what ``embed`` returns in parts."""
-        return _answers.embed(self._fitted, data, reading)
+        return self._parts_on(device, _answers.embed, self._fitted, data, reading)
 
     def evaluate(
         self,
@@ -490,6 +519,7 @@ class Model:
         triplet: Sequence[str] | None = None,
         items: Any = None,
         summary: bool = False,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> dict[str, Any]:
         """Score the model beside the unlearned candidates, on examples that it has not seen.
@@ -502,7 +532,8 @@ class Model:
         keywords = {"label": label, "target": target, "tags": tags, "pair": pair, "same": same}
         keywords |= {"score": score, "triplet": triplet}
         test = _reading.read_for_scoring(fitted := self._fitted, data, items, keywords, reading)
-        evaluation = _evaluate(fitted, test)
+        with self._on(device):
+            evaluation = _evaluate(fitted, test)
         if not summary:
             return _evaluating.scores_of(evaluation)
         result = _evaluating.summarise(evaluation, "test", fitted.seed)
@@ -521,6 +552,7 @@ class Model:
         score: Any = None,
         triplet: Sequence[str] | None = None,
         items: Any = None,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> None:
         """Write one HTML page on how the model does on examples that ``evaluate`` would take.
@@ -533,7 +565,7 @@ class Model:
         keywords |= {"score": score, "triplet": triplet}
         fitted = self._fitted
         test = _reading.read_for_scoring(fitted, data, items, keywords, reading, for_report=True)
-        with start_workers(None):
+        with start_workers(None), self._on(device):
             if test.supervision.is_supervised:
                 found = _evaluate(fitted, test)
                 result = _evaluating.summarise(found, "test", fitted.seed)
@@ -550,6 +582,7 @@ class Model:
         target: Any = None,
         tags: Any = None,
         id: Any = None,
+        device: str | None = None,
         **reading: Unpack[ReadOptions],
     ) -> Self:
         """Put rows in the gallery, with numbers, or known or new labels. ``save`` makes it last.
@@ -558,14 +591,14 @@ class Model:
         """
         table = read_table(data, reading, self._fitted.schema.features)
         given, id = {"label": label, "target": target, "tags": tags}, from_file(table, id)
-        with self._lock, start_workers(None), encoding_on("auto"):
+        with self._lock, start_workers(None), encoding_on(device or self._device, remember=True):
             self._state, self._is_edited = _editing.with_rows(self._fitted, table, given, id), True
         return self
 
     def remove(self, ids: Any) -> Self:
         """Take the items with this id, or these ids, out of the gallery; see ``add``."""
         ids = as_list(ids)
-        with self._lock, start_workers(None):
+        with self._lock, start_workers(None), self._on(None):
             self._state, self._is_edited = _editing.without_rows(self._fitted, ids), True
         return self
 
@@ -618,16 +651,18 @@ class Model:
             return write_onnx(path, fitted, embedding_only, coverage)
 
     @classmethod
-    def load(cls, path: FilePath, *, network: Any = None) -> Self:
+    def load(cls, path: FilePath, *, network: Any = None, device: str = "auto") -> Self:
         """Open a file that ``save`` wrote. It holds no pickle, so this runs no code from it.
 
         Of a module given as ``set={"network": module}``, only the weights are stored. Give one of
         the same build as ``network``, and a copy of it gets them.
+
+        ``device`` is where a pretrained encoder will run. It is not stored in the file.
         """
         origin = Origin.of(path)  # first, so that a change while reading counts as one
         settings, fitted = read_model(path, network)
         model = cls(**{name: settings[name] for name in cls()._settings() if name in settings})
-        model._state, model._origin = fitted, origin
+        model._state, model._origin, model._device = fitted, origin, device
         return model
 
     @classmethod
@@ -639,10 +674,18 @@ class Model:
             model.save(path)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        # A pickle may be opened on a machine with other devices.
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_lock", "_device")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        vars(self).update(state, _lock=threading.RLock(), _device="auto")
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _lock=threading.RLock())
+        return twin
 
     def __repr__(self) -> str:
         return (
@@ -657,6 +700,25 @@ class Model:
             "time_budget": self.time_budget,
             "random_state": self.random_state,
         }
+
+    def _on(self, device: str | None) -> AbstractContextManager[None]:
+        return encoding_on(device or self._device)
+
+    def _parts_on(
+        self, device: str | None, start: Callable[..., Iterator[Part]], *arguments: Any
+    ) -> Iterator[Part]:
+        """Start an iterator, and advance it, on a device. The caller's code runs between parts."""
+
+        def advancing(parts: Iterator[Part]) -> Iterator[Part]:
+            while True:
+                with self._on(device):
+                    part = next(parts, None)
+                if part is None:
+                    return
+                yield part
+
+        with self._on(device):
+            return advancing(start(*arguments))
 
     @property
     def _fitted(self) -> FittedModel:

@@ -17,7 +17,7 @@ from faiss.contrib.ivf_tools import add_preassigned
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn.compute._search import Neighbors, NeighborSearch
-from marginlearn.compute._threads import Workers, row_blocks, start_workers
+from marginlearn.compute._threads import Workers, openmp_threads, row_blocks, start_workers
 from marginlearn.compute._tiles import Transform, scale_of
 from marginlearn.neighbors._partition import Partition
 
@@ -135,7 +135,7 @@ def _place_cells(points: Floats, order: Ints, workers: Workers) -> Partition:
             cells[block] = trained.quantizer.assign(transform.apply(points[block], workers), 1)[
                 :, 0
             ]
-    centroids = trained.quantizer.reconstruct_n(0, n_cells)
+        centroids = trained.quantizer.reconstruct_n(0, n_cells)
     return Partition(transform.centre, transform.scale, centroids, cells, 0, 0, 1.0)
 
 
@@ -146,7 +146,7 @@ def _blocks(points: Floats) -> list[slice]:
 @contextmanager
 def _faiss_threads(workers: Workers) -> Iterator[None]:
     before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(workers.n_threads)
+    faiss.omp_set_num_threads(openmp_threads(workers.n_threads))
     try:
         yield
     finally:

@@ -47,10 +47,10 @@ class Loaded:
 class ServedFile:
     """Loads and edits take turns on a thread of their own, so that answers go on meanwhile."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._thread = path, ThreadPoolExecutor(1, "editing")
+    def __init__(self, path: Path, device: str) -> None:
+        self._path, self._device, self._thread = path, device, ThreadPoolExecutor(1, "editing")
         self._seen: Origin | None = Origin.of(path)  # first, so that a change while loading counts
-        self.loaded = _load(path)
+        self.loaded = _load(path, device)
         self.fault: str | None = None  # why the file as it is now is not served
 
     async def current(self) -> Loaded:
@@ -86,7 +86,7 @@ class ServedFile:
         if (origin := self._origin()) == self._seen:
             return
         try:
-            if (loaded := _load(self._path)).is_linker != self.loaded.is_linker:
+            if (loaded := _load(self._path, self._device)).is_linker != self.loaded.is_linker:
                 raise InputError("A model and a linker have different routes; restart the server.")
             self.loaded, self.fault = loaded, None
         except Exception as error:
@@ -101,9 +101,9 @@ class ServedFile:
         return None
 
 
-def _load(path: Path) -> Loaded:
+def _load(path: Path, device: str) -> Loaded:
     try:
-        loaded = Loaded(Model.load(path))
+        loaded = Loaded(Model.load(path, device=device))
     except InputError:
         with suppress(InputError):
             return Loaded(Linker.load(path))

@@ -16,13 +16,18 @@ from marginlearn.server._guard import is_loopback
 
 
 def run(
-    path: Path, host: str, port: int, allow_edits: bool, announce: Callable[[str], None]
+    path: Path,
+    host: str,
+    port: int,
+    allow_edits: bool,
+    device: str,
+    announce: Callable[[str], None],
 ) -> None:
     """Serve a model or a linker. ``announce`` is given the URL, once requests will be answered."""
     os.environ["MARGINLEARN_CACHE_MB"] = "0"  # Queries are users' data, and seldom come again.
     token = _token()
     with _listener(host, port, token is not None) as listener:
-        file = ServedFile(path)
+        file = ServedFile(path, device)
         if allow_edits and file.loaded.is_linker:
             raise InputError(f"A linker takes no edits; leave out {option_name('allow_edits')}.")
         if allow_edits:

@@ -146,6 +146,8 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         distributed.init_process_group(backend)
         atexit.register(_destroy_group)
     if has_process_group() and distributed.get_world_size() > 1:
+        if device.type == "mps":
+            raise InputError("Ranks cannot share Apple's GPU; run one process, or use the CPU.")
         with _GroupRanks(backend).connected() as ranks:
             yield ranks
     else:

@@ -13,6 +13,9 @@ from marginlearn._base.checks import encode_classes
 from marginlearn._base.errors import InputError
 from marginlearn._base.inputs import check_finite, checked_labels
 
+# Stands for minus infinity in a softmax, where a row of real infinities would give NaN.
+MASKED = -1e30
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -67,13 +70,9 @@ class Batch:
 
     def classes(self) -> Sequence[Tensor]:
         """Return the classes of the anchors and of the references, as numbers."""
+        check_one_class_each("labels", self.labels, self.anchors)
+        check_one_class_each("ref_labels", self.reference_labels, self.references)
         given = {"labels": self.labels, "ref_labels": self.reference_labels}
-        for (name, labels), rows in zip(
-            given.items(), [self.anchors, self.references], strict=True
-        ):
-            shape = labels.shape if isinstance(labels, Tensor) else np.shape(as_array(labels))
-            if tuple(shape) != (len(rows),):
-                raise InputError(f"{name} must hold one class for each of {len(rows)} embeddings.")
         return as_numbers(given, self.anchors.device)
 
     def normalized(self) -> "Batch":
@@ -128,6 +127,12 @@ class Loss(nn.Module):
         raise NotImplementedError
 
 
+def check_one_class_each(name: str, labels: Any, rows: Tensor) -> None:
+    shape = labels.shape if isinstance(labels, Tensor) else np.shape(as_array(labels))
+    if tuple(shape) != (len(rows),):
+        raise InputError(f"{name} must hold one class for each of {len(rows)} embeddings.")
+
+
 def as_numbers(labellings: dict[str, Any], device: torch.device) -> Sequence[Tensor]:
     """Encode several sets of labels as numbers, with equal labels equal across the sets."""
     if all(isinstance(each, Tensor) for each in labellings.values()):
@@ -143,13 +148,18 @@ def as_numbers(labellings: dict[str, Any], device: torch.device) -> Sequence[Ten
     return codes.split([len(each) for each in parts])
 
 
-def l2_normalize(rows: Tensor) -> Tensor:
+def l2_normalize(rows: Tensor, dim: int = 1) -> Tensor:
     """Scale each row to unit length, and leave a row of zeros as it is.
 
     Dividing such a row by an epsilon would overflow a float16 gradient.
     """
-    norms = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    norms = torch.linalg.vector_norm(rows, dim=dim, keepdim=True)
     return rows / torch.where(norms > 0, norms, 1)
+
+
+def log1p_sum_exp(logits: Tensor, dim: int) -> Tensor:
+    """Return ``log(1 + Σ exp(logits))``, without overflow."""
+    return torch.logaddexp(logits.logsumexp(dim), logits.new_zeros(()))
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:

@@ -8,10 +8,14 @@ from torch.nn.functional import softplus
 
 from marginlearn._base.errors import InputError
 from marginlearn._base.settings import check_number, check_positive
-from marginlearn.deep._losses.batch import Batch, Loss, l2_normalize, safe_sqrt
-
-# Stands for minus infinity in a softmax, where a row of real infinities would give NaN.
-_MASKED = -1e30
+from marginlearn.deep._losses.batch import (
+    MASKED,
+    Batch,
+    Loss,
+    l2_normalize,
+    log1p_sum_exp,
+    safe_sqrt,
+)
 
 
 class ContrastiveLoss(Loss):
@@ -101,10 +105,49 @@ class SupConLoss(Loss):
 
     def _compute(self, batch: Batch) -> Tensor:
         positive, negative = (each.bool() for each in batch.pairs())
-        logits = (batch.cosines() / self.temperature).masked_fill(~(positive | negative), _MASKED)
+        logits = (batch.cosines() / self.temperature).masked_fill(~(positive | negative), MASKED)
         counts = positive.sum(dim=1)
         losses = -logits.log_softmax(dim=1).masked_fill(~positive, 0).sum(dim=1)
         return (losses / counts.clamp(min=1)).sum() / (counts > 0).sum().clamp(min=1)
+
+
+class MultiSimilarityLoss(Loss):
+    """Multi-similarity loss (Wang, Han, Huang, Dong and Scott, 2019).
+
+    With ``s`` the cosine between an anchor and another row, it is the mean over anchors of::
+
+        log(1 + Σ_positives exp(−alpha (s − base))) / alpha
+          + log(1 + Σ_negatives exp(beta (s − base))) / beta
+
+    Every pair counts. To mine as the paper does, give a miner's ``indices_tuple``.
+
+    Parameters
+    ----------
+    alpha, beta : float, default=2 and 50
+        The higher, the more the hardest positives and negatives count.
+    base : float, default=0.5
+        The paper's λ: the cosine that separates positives from negatives.
+
+    Examples
+    --------
+    >>> MultiSimilarityLoss(beta=1, base=0)(torch.eye(2), ["cat", "dog"])  # log(2)
+    tensor(0.6931)
+    """
+
+    def __init__(self, alpha: float = 2, beta: float = 50, base: float = 0.5) -> None:
+        super().__init__()
+        check_positive("alpha", alpha)
+        check_positive("beta", beta)
+        check_number("base", base, -1, 1)
+        self.alpha, self.beta, self.base = alpha, beta, base
+
+    def _compute(self, batch: Batch) -> Tensor:
+        excess = batch.cosines().sub_(self.base)
+        pulls, pushes = (
+            log1p_sum_exp((rate * excess).masked_fill_(pairs == 0, MASKED), dim=1) / abs(rate)
+            for rate, pairs in zip([-self.alpha, self.beta], batch.pairs(), strict=True)
+        )
+        return (pulls + pushes).mean()
 
 
 class CoSENTLoss(Loss):

@@ -74,6 +74,9 @@ METRICS = {
             "magnet": ("labels",),
             "supcon": _ANYTHING,
             "cosent": _ANYTHING,
+            "multi-similarity": ("labels", "pairs", "triplets"),
+            "proxy-anchor": ("labels",),
+            "arcface": ("labels",),
         }.items()
     },
 }

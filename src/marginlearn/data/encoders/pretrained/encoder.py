@@ -36,22 +36,26 @@ _LOADING = threading.Lock()
 class _Session:
     """What the several encodings of one fit share. The disk cache may be off, or unusable."""
 
-    device: str = "auto"
     entries: dict[Path, dict[bytes, Floats]] = field(default_factory=dict)
     warnings: set[str] = field(default_factory=set)
 
 
 _session: ContextVar[_Session | None] = ContextVar("session", default=None)
+_device = ContextVar("device", default="auto")
 
 
 @contextmanager
-def encoding_on(device: str) -> Iterator[None]:
-    """Encode on this device. Meanwhile, keep the vectors in memory and give each warning once."""
-    token = _session.set(_Session(device))
+def encoding_on(device: str, *, remember: bool = False) -> Iterator[None]:
+    """Encode on this device.
+
+    With ``remember``, keep the vectors in memory meanwhile, and give each warning once.
+    """
+    tokens = _device.set(device), _session.set(_Session() if remember else _session.get())
     try:
         yield
     finally:
-        _session.reset(token)
+        _device.reset(tokens[0])
+        _session.reset(tokens[1])
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,7 @@ class Pretrained:
     def _entries(self, cells: list[Any]) -> list[Floats]:
         """Return what the network gives for each cell, running it only on those not cached."""
         session, keys = _session.get() or _Session(), [self._key(cell) for cell in cells]
-        runtime = runtimes.signature(self.kind, session.device)
+        runtime = runtimes.signature(self.kind, _device.get())
         cache = VectorCache.of(self.kind, self.revision, self.version, self.prompt, runtime)
         distinct = dict(zip(keys, cells, strict=True))
         found = session.entries.setdefault(cache.path, {})
@@ -133,7 +137,7 @@ class Pretrained:
                 missing.sort(key=lambda key: len(distinct[key]))
             steps = row_blocks(len(missing), _BATCH_SIZE[self.kind])
             with progress("Encoding", total=len(steps)) as advance:
-                network = self._network(session.device)
+                network = self._network(_device.get())
                 for step in steps:
                     batch = [distinct[key] for key in missing[step]]
                     how = self.prompt if self.kind == "text" else [*map(self._white, batch)]
@@ -201,7 +205,7 @@ def _loading(kind: str, name: str) -> Iterator[None]:
         for logger in loggers:
             logger.setLevel(logging.ERROR)
         yield
-    except MissingExtraError:
+    except (MissingExtraError, MemoryError):
         raise
     except Exception as error:
         reason = str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:160]

@@ -1,14 +1,19 @@
 """Choose between ONNX Runtime and torch, without importing torch to find out."""
 
 import os
+import platform
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from marginlearn._base import errors
 from marginlearn._base.arrays import Floats
-from marginlearn._base.errors import MissingExtraError, option, quoted, require_extra
+from marginlearn._base.errors import option, quoted, require_extra
 from marginlearn.compute._threads import start_workers
 from marginlearn.data.encoders.pretrained.images import ImageNetwork
 from marginlearn.data.encoders.pretrained.onnx_texts import OnnxReader
@@ -19,6 +24,8 @@ from marginlearn.data.encoders.pretrained.recipe import (
     read_recipe,
 )
 from marginlearn.data.encoders.pretrained.texts import TextNetwork, TorchReader
+
+has_extra = cache(errors.has_extra)
 
 BUILT_IN = {"text": "tfidf", "image": "pixels"}  # encoders that need no extra
 _TEXT_LIBRARIES = ["onnxruntime", "tokenizers", "transformers", "sentence-transformers"]
@@ -34,15 +41,6 @@ def require_runtime(kind: str) -> None:
     """Raise if nothing is installed that runs an encoder of this kind."""
     if kind == "image" or not has_extra("text"):
         _require("onnx" if kind == "text" else "vision", f"A pretrained {kind} encoder", kind)
-
-
-@cache
-def has_extra(extra: str) -> bool:
-    try:
-        require_extra(extra, "")
-    except MissingExtraError:
-        return False
-    return True
 
 
 def signature(kind: str, device: str) -> list[str | None]:
@@ -85,19 +83,28 @@ def load_network(kind: str, name: str, folder: Path, version: int, device: str) 
 
 
 class _OnTorch:
-    """A network that is built and run with torch held to our number of threads."""
+    """A network that torch runs on our number of threads, in batches that fit the memory."""
 
     def __init__(self, build: Callable[[], TextNetwork | ImageNetwork], device: str) -> None:
         from transformers.utils.logging import disable_progress_bar
 
+        from marginlearn.deep._devices import Batching, naming_memory
+
         disable_progress_bar()
-        self._device = device
-        with self._isolated():
+        self._device, self._batching = device, Batching(sys.maxsize)
+        remedy = f"pass {option('device', 'cpu', typed='cpu')}, or fit with a smaller encoder"
+        with self._isolated(), naming_memory(f"loading the encoder on {device}", remedy):
             self._network = build()
 
     def encode(self, cells: list[Any], how: Any) -> Floats:
+        """Encode texts with one prompt, or images with a white level each."""
+
+        def encode_batch(batch: slice) -> Floats:
+            own: Any = how[batch] if isinstance(how, list) else how
+            return self._network.encode(cells[batch], own)
+
         with self._isolated():
-            return self._network.encode(cells, how)
+            return np.concatenate(self._batching.map(encode_batch, len(cells)))
 
     @contextmanager
     def _isolated(self) -> Iterator[None]:
@@ -111,13 +118,18 @@ class _OnTorch:
 def _is_surely_cpu(device: str) -> bool:
     if device != "auto":
         return str(device).partition(":")[0] == "cpu"
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return is_hidden or not (has_extra("text") and _may_have_gpu())
+    return not (has_extra("text") and _may_have_gpu())
+
+
+def _may_have_gpu() -> bool:
+    """Tell whether a GPU may be here that this build of torch could use."""
+    if platform.system() == "Darwin":
+        return platform.machine() == "arm64"
+    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and _has_gpu_driver()
 
 
 @cache
-def _may_have_gpu() -> bool:
-    """Tell whether a GPU's driver is here that this build of torch could use."""
+def _has_gpu_driver() -> bool:
     if any(map(os.path.exists, _NVIDIA_DRIVERS)):
         return "+cpu" not in (_version("torch") or "")
     return Path("/dev/kfd").exists() and "rocm" in (_version("torch") or "")
