@@ -1,12 +1,13 @@
 PYTHON ?= python3
 DATA ?= data
 TORCH ?= torch==2.13.0
+DEVICE ?= auto
 FROM ?= wheel git
 PYTEST = OMP_WAIT_POLICY=passive OMP_NUM_THREADS=1 .venv-test/bin/pytest -q --numprocesses 2 --dist worksteal
 
 export ORT_DISABLE_TELEMETRY ?= 1
 
-.PHONY: help demo test test-all test-sklearn lint docs installs bench clean
+.PHONY: help demo test test-all test-sklearn lint docs installs bench gpu clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,7 +40,7 @@ installs: ## Run the jobs in clean installs, FROM="wheel git" or FROM=lowest
 
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)" --editable ".[ann,serve,text]" \
-		catboost xrfm bm25s PyStemmer cleanlab
+		catboost xrfm bm25s PyStemmer cleanlab pytorch-metric-learning
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
 	.venv/bin/python benchmarks/budget.py --data "$(DATA)"
@@ -52,9 +53,11 @@ bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in
 	.venv/bin/python benchmarks/rejecting.py --data "$(DATA)"
 	.venv/bin/python benchmarks/serving.py --data "$(DATA)"
 	.venv/bin/python benchmarks/startup.py --data "$(DATA)"
-	.venv/bin/python benchmarks/encoding.py --data "$(DATA)"
-	.venv/bin/python benchmarks/serving.py --data "$(DATA)"
 	.venv/bin/python benchmarks/export.py --data "$(DATA)"
+
+gpu: .venv-test/installed ## Test and time the networks on a GPU, or on DEVICE=cpu, cuda:1 or mps
+	TEST_DEVICE="$(DEVICE)" .venv-test/bin/pytest -q tests/deep/test_gpu.py
+	.venv-test/bin/python benchmarks/gpu.py --device "$(DEVICE)"
 
 clean: ## Remove compiled kernels and other caches
 	find src tests benchmarks -name __pycache__ -prune -exec rm -r {} +

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.image import imread
 from scipy import ndimage
 from sklearn.datasets import load_digits, load_svmlight_files
 from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
 
 
 class Split(NamedTuple):
@@ -27,6 +29,18 @@ def letter(data: Path) -> Split:
         cells = np.loadtxt(data / "letter" / name, delimiter=",", skiprows=1, dtype=str)
         parts += [cells[:, 1:].astype(float), np.unique(cells[:, 0], return_inverse=True)[1]]
     return Split(*parts)
+
+
+def table(data: Path, name: str) -> Split:
+    """The numeric columns of one of the tables, standardised. Classes become their numbers."""
+    train, test = (
+        pd.read_csv(data / "tables" / name / f"{part}.csv") for part in ["train", "test"]
+    )
+    targets = pd.concat([train.pop("target"), test.pop("target")])
+    y = targets.to_numpy(float) if targets.dtype.kind in "if" else pd.factorize(targets)[0]
+    X, X_test = (part.select_dtypes("number") for part in (train, test))
+    scale = StandardScaler().fit(X).transform
+    return Split(scale(X), y[: len(X)], scale(X_test), y[len(X) :])
 
 
 def digits() -> Split:

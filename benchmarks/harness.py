@@ -28,7 +28,14 @@ _INSTALLS = {
 }
 _ENVIRONMENT_OF = {
     **dict.fromkeys(
-        ["pylmnn", "metric_learn", "metric_learn_labels", "metric_learn_pairs"], "peers"
+        [
+            "pylmnn",
+            "metric_learn",
+            "metric_learn_labels",
+            "metric_learn_pairs",
+            "metric_learn_quadruplets",
+        ],
+        "peers",
     ),
     "faiss_search": "faiss",
     "faiss_rows": "faiss",
@@ -66,8 +73,6 @@ class Harness:
         np.savez(given, X=data.X, y=data.y, X_test=data.X_test)
         environment = thread_limits(self.threads)
         environment["NUMBA_CACHE_DIR"] = str(self.scratch / "kernels")
-        if side == "pml_triplet":
-            environment["PYTHONPATH"] = os.pathsep.join([str(_pml_folder()), *sys.path])
         python = python_of(_ENVIRONMENT_OF[side]) if side in _ENVIRONMENT_OF else sys.executable
         command = [python, _HERE / "sides.py", side, json.dumps(settings), given, found]
         command.append(str(self.patience))
@@ -112,13 +117,3 @@ def python_of(name: str) -> Path:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         done.touch()
     return python
-
-
-def _pml_folder() -> Path:
-    """It lies beside our own environment and not in another, so both sides have the same torch."""
-    folder = _HERE.parent / ".venv-pml"
-    if not folder.exists():
-        options = ["--quiet", "--no-deps", "--target", folder]
-        packages = ["pytorch-metric-learning==2.9.0", "tqdm"]
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, *packages], check=True)
-    return folder

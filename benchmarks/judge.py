@@ -51,6 +51,12 @@ def knn_error(L: np.ndarray, data: Split) -> float:
     return float(np.mean(np.where(second == third, second, first) != data.y_test))
 
 
+def knn_rmse(L: np.ndarray, data: Split) -> float:
+    """Of the mean of five neighbours' numbers."""
+    predicted = data.y[nearest_rows(data.X @ L.T, data.X_test @ L.T, 5)].mean(axis=1)
+    return float(np.sqrt(np.mean(np.square(predicted - data.y_test))))
+
+
 def share_exact(rows: np.ndarray, truth: np.ndarray, data: Split) -> float:
     """The share of queries whose neighbours are as near as the true ones. Ties may differ."""
     found, true = (

@@ -10,3 +10,10 @@ def labelled_pairs(y: np.ndarray, count: int = 5000) -> tuple[np.ndarray, np.nda
     similar = y[pairs[:, 0]] == y[pairs[:, 1]]
     chosen = np.concatenate([np.flatnonzero(similar)[:count], np.flatnonzero(~similar)[:count]])
     return pairs[chosen], similar[chosen]
+
+
+def quadruplets(y: np.ndarray) -> np.ndarray:
+    """Each similar pair beside a dissimilar one."""
+    pairs, similar = labelled_pairs(y)
+    count = min(similar.sum(), (~similar).sum())
+    return np.hstack([pairs[similar][:count], pairs[~similar][:count]])

@@ -31,7 +31,7 @@ def _jobs(harness: Harness, folder: Path) -> Iterator[tuple[str, float, float]]:
         n_values = len(data.X_test) * len(found["support_"])
         yield f"`SVC.predict`, {name}", 2 * n_values * width, float(found["predict_seconds"])
     data = deep.batch(1800, 40)
-    step = harness.run("triplet", data, device="cpu")
+    step = harness.run("own_loss", data, name="TripletLoss", n_classes=45, device="cpu")
     yield "triplet loss, batch 1,800", 4 * len(data.X) * data.X.size, step.seconds
 
 

@@ -23,6 +23,8 @@ SUITES = {
     "lmnn-wide": lmnn.wide,
     "mmc": learners.mmc,
     "learners-letter-4k": learners.letter_4k,
+    "catalogue": learners.catalogue,
+    "mlkr": learners.mlkr,
     "learners-letter": learners.letter,
     "rings": learners.rings,
     "knn": knn.letter_and_mnist,
@@ -33,7 +35,8 @@ SUITES = {
     "svc-small": svm.small,
     "svc-mnist": svm.mnist,
     "linear-svc": svm.linear,
-    "triplet": deep.triplet,
+    "losses": deep.losses,
+    "training": deep.training,
     "deep-letter": deep.letter,
     "gemm": rates.shares,
 }

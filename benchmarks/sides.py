@@ -17,8 +17,9 @@ from unittest import mock
 
 import numpy as np
 
+from deep_sides import deep_metric, own_loss, pml_loop, pml_loss  # noqa: F401  (they are found by name)
 from memory import process_bytes
-from pairs import labelled_pairs
+from pairs import labelled_pairs, quadruplets
 
 THREADS = int(os.environ["OMP_NUM_THREADS"])
 _WARM_UP_ROWS = 500
@@ -71,13 +72,15 @@ def metric_learn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray
 def from_labels(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
     import marginlearn
 
-    return getattr(marginlearn, name)(n_jobs=THREADS).fit(X, y).components_
+    return getattr(marginlearn, name)().fit(X, y).components_
 
 
 def metric_learn_labels(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
     import metric_learn
 
-    return getattr(metric_learn, name)().fit(X, y).components_
+    learner = getattr(metric_learn, name)()
+    seed = {"random_state": 0} if "random_state" in learner.get_params() else {}
+    return learner.set_params(**seed).fit(X, y).components_
 
 
 def sklearn_nca(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
@@ -96,17 +99,35 @@ def from_pairs(
 
 
 def metric_learn_pairs(
-    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str
+    X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str, **settings: Any
 ) -> dict[str, Any]:
     import metric_learn
+    from sklearn.covariance import graphical_lasso
 
-    learner, (pairs, similar) = getattr(metric_learn, name)(), labelled_pairs(y)
+    # scikit-learn 1.5 refuses the start that SDML gives it.
+    metric_learn.sdml.graphical_lasso = lambda S, cov_init, **rest: graphical_lasso(S, **rest)
+    learner, (pairs, similar) = getattr(metric_learn, name)(**settings), labelled_pairs(y)
     return _timed_map(lambda: learner.fit(X[pairs], np.where(similar, 1, -1)))
+
+
+def from_quadruplets(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, Any]:
+    from marginlearn import LSML
+
+    rows = quadruplets(y)
+    return _timed_map(lambda: LSML().fit_quadruplets(X, rows))
+
+
+def metric_learn_quadruplets(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, Any]:
+    from metric_learn import LSML
+
+    rows = quadruplets(y)
+    return _timed_map(lambda: LSML().fit(X[rows]))
 
 
 def _timed_map(fit: Callable[[], Any]) -> dict[str, Any]:
     start = time.perf_counter()
-    return {"answer": fit().components_, "all_seconds": time.perf_counter() - start}
+    found = {"answer": (learner := fit()).components_, "all_seconds": time.perf_counter() - start}
+    return found | {"balance": getattr(learner, "balance_", np.nan)}
 
 
 def classifier(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, name: str) -> np.ndarray:
@@ -209,42 +230,6 @@ def linear_svc(
     }
 
 
-def triplet(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -> dict[str, Any]:
-    from marginlearn.deep import TripletLoss
-
-    return _forward_and_backward(TripletLoss(0.2, "semihard"), X, y, device)
-
-
-def pml_triplet(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -> dict[str, Any]:
-    from pytorch_metric_learning import distances, losses, miners
-
-    squared = distances.LpDistance(power=2)
-    miner = miners.TripletMarginMiner(0.2, "semihard", distance=squared)
-    loss = losses.TripletMarginLoss(0.2, distance=squared)
-    return _forward_and_backward(lambda X, y: loss(X, y, miner(X, y)), X, y, device)
-
-
-def _forward_and_backward(loss: Any, X: np.ndarray, y: np.ndarray, device: str) -> dict[str, Any]:
-    import torch
-
-    embeddings = torch.tensor(X, dtype=torch.float32, device=device, requires_grad=True)
-    labels, is_gpu = torch.tensor(y, device=device), embeddings.is_cuda
-    before = torch.cuda.memory_allocated() if is_gpu else process_bytes("VmRSS")
-    start = time.perf_counter()
-    (value := loss(embeddings, labels)).backward()
-    found = {"answer": embeddings.grad.cpu().numpy(), "all_seconds": time.perf_counter() - start}
-    peak = torch.cuda.max_memory_allocated() if is_gpu else process_bytes("VmHWM")
-    return found | {"loss": value.item(), "added_bytes": peak - before}
-
-
-def deep_metric(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, device: str) -> np.ndarray:
-    from marginlearn import NeighborsClassifier
-    from marginlearn.deep import DeepMetric
-
-    embed = DeepMetric(device=device).fit(X, y).transform
-    return NeighborsClassifier(1).fit(embed(X), y).predict(embed(X_test))
-
-
 def model_search(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, Any]:
     from marginlearn import Model
 
@@ -324,7 +309,7 @@ def main(name: str, settings: str, given: str, found: str, patience: str) -> Non
         return {"all_seconds": time.perf_counter() - start} | details
 
     # Our SVM has other kernels for large problems, and those need warming up too.
-    n_rows = 2500 if "svc" in name else 100 if "triplet" in name else _WARM_UP_ROWS
+    n_rows = 2500 if "svc" in name else 100 if "loss" in name else _WARM_UP_ROWS
     warm_up = timed(slice(None, None, max(1, len(arrays[0]) // n_rows)))["all_seconds"]
     runs: list[dict[str, Any]] = []
     start = time.perf_counter()

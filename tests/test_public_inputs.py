@@ -33,6 +33,7 @@ GOOD = {
     "pairs": np.column_stack([OTHERS[:, 0], np.where(LABELS, OTHERS[:, 1], OTHERS[:, 2])]),
     "similar": LABELS,
     "triplets": OTHERS,
+    "quadruplets": OTHERS[:, [0, 1, 0, 2]],
     "target_neighbors": OTHERS[:, 1:2],
     "sample_weight": 1.0 + LABELS,
     "distances": ROWS[:, 0],

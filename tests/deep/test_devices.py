@@ -150,7 +150,7 @@ def test_on_macos_torch_and_faiss_keep_to_one_thread_each(monkeypatch):
         used.clear()
         DeepMetric(network, max_steps=1, n_jobs=2, device="cpu").fit(X, y)
         by_torch, used[:] = max(used), []
-        Index(approximate=True, n_jobs=2).add(points).search(points[:3], 2)
+        Index(approximate=True, n_jobs=2).add(points).search(points[:600], 2)
         return by_torch, max(used[::2])  # Every second call restores the number.
 
     assert most_threads() == (2, 2)

@@ -3,11 +3,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from pytorch_metric_learning import losses
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.testing import assert_close
 
 from marginlearn.constraints import draw_pairs
-from marginlearn.deep import ArcFaceLoss, DeepMetric, ProxyAnchorLoss
+from marginlearn.deep import (
+    ArcFaceLoss,
+    DeepMetric,
+    MultiSimilarityLoss,
+    ProxyAnchorLoss,
+    TripletMiner,
+)
 
 import deep_reference as reference
 from samples import blobs
@@ -47,6 +54,21 @@ def test_arcface_equals_a_plain_loop(y, seed, settings):
     X, loss = rows(len(y), seed), made(ArcFaceLoss, 4, *settings)
     expected = reference.mean(reference.arcface(X, y, loss.W.T, *settings), X)
     assert_same(loss(X, torch.tensor(y)), expected, X, loss.W)
+
+
+@pytest.mark.parametrize("kind", [ArcFaceLoss, ProxyAnchorLoss, MultiSimilarityLoss])
+@pytest.mark.parametrize("is_mined", [False, True])
+def test_the_defaults_give_pytorch_metric_learnings_value_and_gradients(kind, is_mined):
+    X, y, sizes = rows(30), torch.arange(30) % 5, () if kind is MultiSimilarityLoss else (7, 3)
+    ours, theirs = kind(*sizes).double(), getattr(losses, kind.__name__)(*sizes).double()
+    ours.load_state_dict(theirs.state_dict())
+    triplets = TripletMiner(mining="facenet")(X, y) if is_mined else None
+    values = {loss: loss(X, y, triplets) for loss in (ours, theirs)}
+    found, expected = (
+        [value, *torch.autograd.grad(value, [X, *loss.parameters()])]
+        for loss, value in values.items()
+    )
+    assert_close(found, expected)
 
 
 def test_index_tuples_weigh_each_row_by_how_often_they_name_it():

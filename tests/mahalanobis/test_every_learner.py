@@ -18,8 +18,13 @@ from marginlearn import (
     ITML,
     LFDA,
     LMNN,
+    LSML,
+    MLKR,
     MMC,
     NCA,
+    RCA,
+    SCML,
+    SDML,
     Covariance,
     EnergyClassifier,
     KernelMetric,
@@ -32,12 +37,16 @@ from marginlearn.compute._threads import Workers
 from marginlearn.model.serialization.stored_types import from_tree, to_tree
 from marginlearn.storage._tree import decode, encode
 
-from samples import blobs
+from samples import blobs, peak_megabytes
 
 # These stay near Euclidean distance, so their distances keep the data's units.
 IN_DATA_UNITS = [
     ITML(),
     ITML(form="diagonal"),
+    LSML(n_triplets=500),
+    LSML(n_triplets=500, form="diagonal"),
+    SDML(),
+    SDML(form="diagonal"),
     PairMetric(n_pairs=500),
     PairMetric(n_pairs=500, form="diagonal", regularizer="frobenius"),
     TripletMetric(n_triplets=500),
@@ -55,6 +64,10 @@ LINEAR = [
     MMC(form="diagonal"),
     NCA(),
     NCA(form="diagonal"),
+    MLKR(),
+    MLKR(1),
+    RCA(),
+    SCML(),
     LFDA(),
     LFDA(1, shrinkage=0.1),
     *IN_DATA_UNITS,
@@ -128,6 +141,7 @@ def test_the_same_fit_twice_gives_the_same_answers_on_any_number_of_threads(lear
     [
         (NCA(max_iter=3), 1500, "add_up"),
         (NCA(max_iter=3, form="diagonal"), 2100, "add_up"),  # in float32
+        (MLKR(max_iter=3), 2100, "add_up"),
         (LFDA(), 2100, "_local_forces"),
         (KernelMetric(NCA(max_iter=2), n_landmarks=100, rank=8), 1300, "project"),
         (EnergyClassifier(LMNN(max_iter=3)), 1300, "measure"),
@@ -167,7 +181,7 @@ def test_nan_equal_rows_and_one_class_are_errors_that_say_so(learner):
         learner.fit(np.where(X > 3, np.nan, X), y)
     with pytest.raises(ValueError, match="equal"):
         learner.fit(np.ones_like(X), y)
-    if get_tags(learner).target_tags.required:
+    if get_tags(learner).target_tags.required and not isinstance(learner, MLKR):
         with pytest.raises(ValueError, match="only one class, 'cat'"):
             learner.fit(X, ["cat"] * 90)
 
@@ -200,10 +214,19 @@ def test_progress_is_shown_on_request_only(learner, capsys):
     assert capsys.readouterr().err.strip()
 
 
-@among(TRANSFORMERS)
+@among([each for each in TRANSFORMERS if not isinstance(each, MLKR)])
 def test_it_works_in_a_grid_search_on_frames_with_text_labels(learner):
     frame, labels = pd.DataFrame(X, columns=list("abcd")), np.array(["x", "y", "z"])[y]
     pipeline = make_pipeline(learner, NeighborsClassifier()).set_output(transform="pandas")
     search = GridSearchCV(pipeline, {"neighborsclassifier__n_neighbors": [1, 5]}, cv=3)
     assert search.fit(frame, labels).best_score_ > 0.6
     assert search.best_estimator_[0].transform(frame).columns[0] == f"{pipeline.steps[0][0]}0"
+
+
+@among([LSML(), MLKR(max_iter=1), RCA(), SCML(), SDML()])
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.slow
+def test_it_holds_no_matrix_of_all_pairs(learner):
+    rows, labels = blobs(10_000)
+    learner.fit(rows[:2500], labels[:2500])  # Compiling takes memory too.
+    assert peak_megabytes(lambda: learner.fit(rows, labels)) < 40  # That one would take 400.

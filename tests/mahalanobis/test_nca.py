@@ -6,7 +6,8 @@ from scipy.special import softmax
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 
 from marginlearn import NCA
-from marginlearn.mahalanobis._nca import expected_hits
+from marginlearn.mahalanobis._nca import minus_hits
+from marginlearn.mahalanobis._soft_neighbors import soft_sum
 
 from samples import blobs, peak_megabytes, signal_among_noise
 
@@ -15,6 +16,11 @@ def objective(embedded, y):
     D = cdist(embedded, embedded, "sqeuclidean")
     np.fill_diagonal(D, np.inf)
     return softmax(-D, axis=1)[y[:, None] == y].sum()
+
+
+def expected_hits(embedded, y, workers, exact=False):
+    loss, forces = soft_sum(embedded, minus_hits(y), workers, exact)
+    return -loss, -forces
 
 
 def test_the_gradient_equals_finite_differences(workers):

@@ -43,6 +43,10 @@ def check_triplets(triplets: ArrayLike, n_rows: int) -> Ints:
     return _checked_rows("triplet", triplets, 3, n_rows)
 
 
+def check_quadruplets(quadruplets: ArrayLike, n_rows: int) -> Ints:
+    return _checked_rows("quadruplet", quadruplets, 4, n_rows)
+
+
 def checked_values(given: ArrayLike, name: str) -> Labels:
     """Return booleans or numbers in the type that they were given in."""
     values = exact_array(given)

@@ -68,9 +68,12 @@ def make_loss(
         keywords |= {"mining": settings.mining, "normalize": normalize}
     if loss == "ddml":
         keywords["parameters"] = network.parameters()
-    if is_kind(loss, ProxyLoss):
-        keywords |= {"num_classes": n_classes, "embedding_size": width}
-    return LOSSES[loss](**keywords)
+    if not is_kind(loss, ProxyLoss):
+        return LOSSES[loss](**keywords)
+    made = LOSSES[loss](n_classes, width, **keywords)
+    # Adam's steps have one size, so longer proxies would turn more slowly than the network learns.
+    nn.init.normal_(next(made.parameters()), std=width**-0.5)
+    return made
 
 
 def _for_numbered_classes(loss: ProxyLoss, n_classes: int) -> ProxyLoss:

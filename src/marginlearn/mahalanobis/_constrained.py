@@ -30,6 +30,9 @@ class Constraints:
     differences: Differences  # of the caller's rows times ``scale``, so that squares stay finite
     is_near: Bools
     scale: float
+    rows: Floats  # the caller's, and the pairs as row numbers of them
+    pairs: Ints
+    weights: Floats | None  # of each quadruplet
 
     def scaled(self, squares: ArrayLike, name: str) -> Floats:
         """Bring the caller's squared distances to the scale of ``differences``."""
@@ -64,7 +67,7 @@ class ConstrainedMetric(LinearMetric):
     def _is_hard(self) -> bool:
         return False
 
-    def _learn(self, X: Floats, pairs: Ints, is_near: Bools) -> Self:
+    def _learn(self, X: Floats, pairs: Ints, is_near: Bools, weights: Floats | None = None) -> Self:
         if self._output_size(X.shape[1]) < X.shape[1] and self._is_hard:
             raise InputError(
                 "Dropping components would break hard constraints; "
@@ -79,8 +82,8 @@ class ConstrainedMetric(LinearMetric):
                 )
             scale = power_of_two_scale(largest)
             differences = differences.mapped(np.full(X.shape[1], scale))
-            solution = self._solve(Constraints(differences, is_near, scale), advance)
-            self._store_solution(solution, X)
+            constraints = Constraints(differences, is_near, scale, X, pairs, weights)
+            self._store_solution(self._solve(constraints, advance), X)
         return self
 
     def _keep_possible(self, is_impossible: Bools, noun: str, were_given: bool) -> Bools:
@@ -118,7 +121,7 @@ class PairLearner(ConstrainedMetric):
         return self._fit_pairs(points, *check_pairs(pairs, similar, len(points)), were_given=True)
 
     def _fit_pairs(self, X: Floats, pairs: Ints, similar: Bools, were_given: bool) -> Self:
-        kept = self._keep_possible(~similar & _are_equal(X, pairs), "dissimilar pair", were_given)
+        kept = self._keep_possible(~similar & are_equal(X, pairs), "dissimilar pair", were_given)
         return self._learn(X, pairs[kept], similar[kept])
 
 
@@ -139,7 +142,7 @@ class TripletLearner(ConstrainedMetric):
         return self._fit_triplets(points, check_triplets(triplets, len(points)), were_given=True)
 
     def _fit_triplets(self, X: Floats, triplets: Ints, were_given: bool) -> Self:
-        is_impossible = _are_equal(X, triplets[:, [0, 2]]) | _are_equal(X, triplets[:, 1:])
+        is_impossible = are_equal(X, triplets[:, [0, 2]]) | are_equal(X, triplets[:, 1:])
         kept = triplets[self._keep_possible(is_impossible, "triplet", were_given)]
         pairs = np.concatenate([kept[:, :2], kept[:, [0, 2]]])
         return self._learn(X, pairs, np.arange(len(pairs)) < len(kept))
@@ -163,7 +166,7 @@ def check_slack_cost(cost: float | str, may_be_infinite: bool = False) -> None:
         check_positive("slack_cost", cost, may_be_infinite=may_be_infinite)
 
 
-def _are_equal(X: Floats, pairs: Ints) -> Bools:
+def are_equal(X: Floats, pairs: Ints) -> Bools:
     """Return whether each pair's two rows are equal.
 
     It goes column by column, since most pairs differ in the first few.

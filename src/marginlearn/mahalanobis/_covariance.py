@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from marginlearn._base.arrays import Floats
+from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.checks import checked_labelled_rows, encode_classes, validated
 from marginlearn._base.errors import TooLittleDataError
 from marginlearn._base.settings import check_choice, check_flag, check_number, check_several_classes
@@ -73,7 +73,6 @@ class Covariance(LinearMetric):
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Estimate the covariance of ``X``. ``y`` is read only if ``within_class`` is set."""
-        self._check_settings()
         if self.within_class:
             points, y = checked_labelled_rows(self, X, y, ensure_min_samples=2)
             labels, classes = encode_classes(y)
@@ -81,6 +80,10 @@ class Covariance(LinearMetric):
         else:
             points = validated(self, X, reset=True, ensure_min_samples=2)
             classes = np.zeros(len(points), np.intp)
+        return self._whiten(points, classes)
+
+    def _whiten(self, points: Floats, classes: Ints) -> Self:
+        self._check_settings()
         n_components = self._output_size(points.shape[1])
         standardized, deviations = standardize(points, classes)
         if not deviations.any():

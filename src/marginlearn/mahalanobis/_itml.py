@@ -13,9 +13,7 @@ from numpy.typing import ArrayLike
 
 from marginlearn._base.arrays import Bools, Floats
 from marginlearn._base.errors import InputError
-from marginlearn._base.settings import check_choice
 from marginlearn.compute._progress import Advance
-from marginlearn.compute._scatter import psd_factor
 from marginlearn.mahalanobis._constrained import (
     Constraints,
     PairLearner,
@@ -24,6 +22,7 @@ from marginlearn.mahalanobis._constrained import (
 )
 from marginlearn.mahalanobis._differences import Differences, compose
 from marginlearn.mahalanobis._lbfgs import Solution, minimise
+from marginlearn.mahalanobis._prior import balancing_map, divergence, inverse, prior_map
 from marginlearn.mahalanobis._span import Span
 
 # What ``slack_cost="auto"`` shares among the pairs, so that many do not drown the prior.
@@ -92,7 +91,7 @@ class ITML(PairLearner):
         self.random_state = random_state
 
     def _solve(self, constraints: Constraints, advance: Advance) -> Solution:
-        prior = self._prior_map(constraints.differences.points.shape[1])
+        prior = prior_map(self.prior, constraints.differences.points.shape[1], self.form)
         differences, is_near = constraints.differences.mapped(prior), constraints.is_near
         D = differences.squared()
         if not (D > 0)[~is_near].all() or not D.any():
@@ -120,44 +119,23 @@ class ITML(PairLearner):
         ``prior`` is the diagonal of the prior's map in the coordinates of ``white``.
         """
         diagonal, cost = self.form == "diagonal", self.slack_cost_
-        # The terms that are linear in M are whitened too. They are what holds the answer in.
-        linear = white.scatter(cost * is_near / bounds, diagonal)
-        if diagonal:
-            turn = (linear + prior**-2) ** -0.5
-        else:
-            turn = np.linalg.inv(np.linalg.cholesky(linear + np.diag(prior**-2)))
+        turn = balancing_map(white.scatter(cost * is_near / bounds, diagonal), prior)
         differences, relative = white.mapped(turn), turn / prior
 
         def loss_and_gradient(L: Floats) -> tuple[float, Floats]:
-            embedded, to_prior = differences.mapped(L), compose(L, relative)
+            embedded, (loss, gradient) = differences.mapped(L), divergence(L, relative)
             ratios = embedded.squared() / bounds
             ratios = np.where((ratios > 1) == is_near, ratios, 1)
-            log_det = np.log(np.abs(to_prior)).sum() if diagonal else np.linalg.slogdet(to_prior)[1]
-            divergence = np.vdot(to_prior, to_prior) - 2 * log_det - len(L)
-            gradient = embedded.cross(differences, cost * (1 - 1 / ratios) / bounds, diagonal)
-            gradient += compose(to_prior, relative.T) - (1 / L if diagonal else np.linalg.inv(L).T)
-            return divergence + cost * (ratios - np.log(ratios) - 1).sum(), 2 * gradient
+            gradient += 2 * embedded.cross(differences, cost * (1 - 1 / ratios) / bounds, diagonal)
+            return loss + cost * (ratios - np.log(ratios) - 1).sum(), gradient
 
         unit = np.ones(len(prior)) if diagonal else np.eye(len(prior))
-        starts = [1 / relative if diagonal else np.linalg.inv(relative)]
-        starts += [unit * np.sqrt(1 + cost * len(bounds) / 2 / len(prior))]
+        starts = [inverse(relative), unit * np.sqrt(1 + cost * len(bounds) / 2 / len(prior))]
         start = min(starts, key=lambda L: loss_and_gradient(L)[0])
         solution = minimise(loss_and_gradient, start, self.max_iter, self.tol, advance)
         return replace(solution, L=compose(solution.L, turn))
 
-    def _prior_map(self, n_features: int) -> Floats:
-        if isinstance(self.prior, str):
-            return np.ones(n_features)
-        L = psd_factor(self.prior, n_features, "prior")
-        if self.form == "full":
-            return L
-        if np.count_nonzero(self.prior) > np.count_nonzero(np.diag(self.prior)):
-            raise InputError("prior is not diagonal; give one that is, or use form='full'.")
-        return np.linalg.norm(L, axis=0)
-
     def _check_settings(self) -> None:
         super()._check_settings()
-        if isinstance(self.prior, str):
-            check_choice("prior", self.prior, ["identity"])
         check_bounds(self.bounds)
         check_slack_cost(self.slack_cost)

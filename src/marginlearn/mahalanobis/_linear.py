@@ -117,11 +117,15 @@ def checked_examples(estimator: Any, X: Any, y: Any) -> tuple[Floats, Labels, In
     X, y = checked_labelled_rows(estimator, X, y, order="C")
     labels, classes = encode_classes(y)
     check_several_classes(labels)
+    check_rows_differ(X)
+    return X, labels, classes
+
+
+def check_rows_differ(X: Floats) -> None:
     if (X[0] == X).all():
         raise TooLittleDataError(
             "All rows are equal, so no metric can tell them apart; add features."
         )
-    return X, labels, classes
 
 
 def warn_of_no_convergence(estimator: Any, stacklevel: int) -> None:

@@ -10,8 +10,13 @@ from marginlearn.mahalanobis import (
     ITML,
     LFDA,
     LMNN,
+    LSML,
+    MLKR,
     MMC,
     NCA,
+    RCA,
+    SCML,
+    SDML,
     Covariance,
     KernelMetric,
     PairMetric,
@@ -19,6 +24,7 @@ from marginlearn.mahalanobis import (
 )
 from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model.methods import costs
+from marginlearn.model.methods.heads import NUMBERS
 from marginlearn.model.methods.method import Method
 from marginlearn.retrieval._adapter import QueryAdapter
 
@@ -62,6 +68,11 @@ METRICS = {
     "nca": Metric(NCA),
     "itml": Metric(ITML, cost=costs.constrained, learns_from=_PAIRS),
     "lfda": Metric(LFDA),
+    "rca": Metric(RCA, cost=costs.covariance, learns_from=_PAIRS),
+    "lsml": Metric(LSML, cost=costs.constrained, learns_from=_TRIPLETS),
+    "scml": Metric(SCML, cost=costs.lmnn, learns_from=_TRIPLETS),
+    "sdml": Metric(SDML, cost=costs.constrained, learns_from=_PAIRS),
+    "mlkr": Metric(MLKR, learns_from=(NUMBERS,)),
     "pair-metric": Metric(PairMetric, cost=costs.constrained, learns_from=_PAIRS),
     "triplet-metric": Metric(TripletMetric, cost=costs.constrained, learns_from=_TRIPLETS),
     "kernel-lmnn": Metric(KernelMetric, inner=LMNN),

@@ -9,7 +9,7 @@ from marginlearn._base.errors import InputError, listed, option, option_name, qu
 from marginlearn._base.settings import check_choice
 from marginlearn.data import Encoder
 from marginlearn.model.methods.costs import Shape
-from marginlearn.model.methods.heads import CLASSES, DEFAULT_HEAD, HEADS_FOR
+from marginlearn.model.methods.heads import CLASSES, DEFAULT_HEAD, HEADS_FOR, NUMBERS
 from marginlearn.model.methods.heads.protocol import Head
 from marginlearn.model.methods.method import NOT_SETTABLE, Method
 from marginlearn.model.methods.metrics import BASELINE, METRICS
@@ -107,11 +107,17 @@ class Candidates:
         heads = list(dict(each for pair in flags for each in kind.auto_heads(*pair)))
         if name != "auto":
             metric, head = _parse(name)
-            able = [each for each in METRICS if kind.gives in METRICS[each].learns_from]
+            known = {kind.gives, kind.predicts}
+            able = [each for each in METRICS if known.intersection(METRICS[each].learns_from)]
+            if metric not in able and NUMBERS in METRICS[metric].learns_from:
+                raise InputError(
+                    f"Method {quoted(method)} learns from numbers; pass their column to "
+                    f"{option('target')}, or choose another method."
+                )
             if metric not in able or not (heads or head == DEFAULT_HEAD):
                 raise InputError(
                     f"Method {quoted(method)} cannot learn from {kind.noun}s; "
-                    f"choose from {listed(['auto', *able], most=20)}."
+                    f"choose from {listed(['auto', *able], most=30)}."
                 )
             if heads and head not in table:
                 raise InputError(

@@ -22,7 +22,7 @@ from marginlearn.data import (
 )
 from marginlearn.evaluation._sampling import stratified_sample
 from marginlearn.evaluation._scores import Score, regression_scores, value_of
-from marginlearn.mahalanobis import Covariance
+from marginlearn.mahalanobis import MLKR, Covariance
 from marginlearn.mahalanobis._adapter import LinearAdapter
 from marginlearn.model._spaces import dense
 from marginlearn.model.methods.costs import ENOUGH_ROWS
@@ -40,7 +40,7 @@ _ROWS_PER_BIN, _MOST_BINS = 20, 10
 
 @dataclass(frozen=True)
 class Numbers(Supervision):
-    """Heads learn the numbers. A metric learns their quantile bins, as if those were classes."""
+    """Heads and `MLKR` learn the numbers. Other metrics learn their quantile bins as classes."""
 
     name, noun, gives = "target", "row", "labels"
     aims = "rmse", "mae"
@@ -161,6 +161,8 @@ class Numbers(Supervision):
         rows = np.arange(len(self)) if examples is None else examples
         if isinstance(metric, Covariance | LinearAdapter) and len(rows) > ENOUGH_ROWS:
             rows = rows[stratified_sample(self.codes[rows], ENOUGH_ROWS)]
+        if isinstance(metric, MLKR):
+            return metric.fit(dense(vectors[rows]), self.values[rows])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SmallClassWarning)  # The user knows of no bins.
             return metric.fit(dense(vectors[rows]), self.codes[rows])
