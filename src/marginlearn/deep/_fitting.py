@@ -29,7 +29,8 @@ from marginlearn.deep._devices import (
 )
 from marginlearn.deep._distributed.ranks import Ranks, join_ranks
 from marginlearn.deep._items import Items
-from marginlearn.deep._loss_choice import LOSSES, make_loss, should_normalize
+from marginlearn.deep._loss_choice import LOSSES, is_kind, make_loss, should_normalize
+from marginlearn.deep._losses.proxies import ProxyAnchorLoss
 from marginlearn.deep._networks import adapt, build_network, place, widths_of
 from marginlearn.deep._objective import Objective
 from marginlearn.deep._settings import Settings
@@ -38,7 +39,8 @@ from marginlearn.deep._training import Trainer
 
 _FOR_VECTORS = ("mlp", "tanh", "adapter")
 _NETWORKS = (*_FOR_VECTORS, "conv", "multiscale")
-_RATES = {"mlp": 3e-3, "conv": 3e-3, "multiscale": 3e-3}
+_WITH_BATCH_NORM = ("mlp", "conv", "multiscale")
+_RATES = dict.fromkeys(_WITH_BATCH_NORM, 3e-3)
 _DEFAULT_RATE = 1e-3
 # These do not enter a run's fingerprint, so a resumed run may change them. The seed does.
 _RUNTIME_SETTINGS = {"checkpoint", "device", "n_jobs", "random_state", "verbose"}
@@ -122,6 +124,9 @@ def _train(
         "size": size,
         "normalize": normalize,
     }
+    if is_kind(supervision.loss, ProxyAnchorLoss) and settings.network in _WITH_BATCH_NORM:
+        # Among many classes it falls fastest if all rows go one way, and all proxies the other.
+        layout["centre"] = True
     reseed(device, np.random.default_rng(seed))
     network = build_network(settings.network, **layout)
     adapt(network, sample)

@@ -30,6 +30,7 @@ LOSSES: dict[str, type[nn.Module]] = {
     "arcface": ArcFaceLoss,
 }
 _WITH_MARGIN = ("triplet", "contrastive", "magnet", "proxy-anchor", "arcface")
+_PROXY_LENGTH = 0.25
 
 
 def is_kind(loss: Any, *kinds: type) -> bool:
@@ -60,7 +61,7 @@ def make_loss(
             "module."
         )
     if isinstance(loss, ProxyLoss):
-        return _for_numbered_classes(loss, n_classes)
+        return _for_training(loss, n_classes)
     if isinstance(loss, nn.Module):
         return copy.deepcopy(loss)
     keywords: dict[str, Any] = {} if settings.margin is None else {"margin": settings.margin}
@@ -68,21 +69,22 @@ def make_loss(
         keywords |= {"mining": settings.mining, "normalize": normalize}
     if loss == "ddml":
         keywords["parameters"] = network.parameters()
-    if not is_kind(loss, ProxyLoss):
-        return LOSSES[loss](**keywords)
-    made = LOSSES[loss](n_classes, width, **keywords)
-    # Adam's steps have one size, so longer proxies would turn more slowly than the network learns.
-    nn.init.normal_(next(made.parameters()), std=width**-0.5)
-    return made
+    if is_kind(loss, ProxyLoss):
+        return _for_training(LOSSES[loss](n_classes, width, **keywords), n_classes)
+    return LOSSES[loss](**keywords)
 
 
-def _for_numbered_classes(loss: ProxyLoss, n_classes: int) -> ProxyLoss:
-    """Copy the caller's loss for training, in which classes go by their sorted order."""
+def _for_training(loss: Any, n_classes: int) -> ProxyLoss:
+    """Copy a loss with proxies for training, in which classes go by their sorted order."""
     if loss.num_classes < n_classes:
         raise InputError(
             f"The loss has proxies for {loss.num_classes:,} classes, and y has {n_classes:,}; "
             f"pass num_classes={n_classes}."
         )
     loss = copy.deepcopy(loss)
-    loss.classes = None
+    loss.classes, proxies = None, next(loss.parameters())
+    # Their length does not change the loss. But Adam's steps have one size, so short ones turn
+    # faster, which makes up for how seldom a batch holds a proxy's class.
+    if proxies.requires_grad:
+        proxies.data *= _PROXY_LENGTH * loss.num_classes**0.5 / proxies.data.norm()
     return loss

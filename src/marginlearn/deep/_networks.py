@@ -44,9 +44,17 @@ def widths_of(
 
 
 def build_network(
-    kind: str | nn.Module, shape: Sequence[int], hidden: Sequence[int], size: int, normalize: bool
+    kind: str | nn.Module,
+    shape: Sequence[int],
+    hidden: Sequence[int],
+    size: int,
+    normalize: bool,
+    centre: bool = False,
 ) -> nn.Sequential:
-    """Build an untrained network from items to embeddings. Call `adapt` before training it."""
+    """Build an untrained network from items to embeddings. Call `adapt` before training it.
+
+    ``centre`` ends it with batch normalisation, before any scaling to unit length.
+    """
     layers: list[nn.Module]
     width = prod(shape)
     if isinstance(kind, nn.Module):
@@ -63,6 +71,7 @@ def build_network(
     else:
         build = _conv if kind == "conv" else _Multiscale
         layers = [_Scale(shape[0], 1, 1), _Cast(), build(shape, hidden, size)]
+    layers += [nn.BatchNorm1d(size, affine=False)] if centre else []
     return nn.Sequential(*layers, *[_Sphere()] * normalize)
 
 
