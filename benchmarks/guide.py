@@ -28,7 +28,18 @@ LEARNERS = {
     "`KernelMetric(LMNN())`": ml.KernelMetric(ml.LMNN()),
     **{
         f"`{name}`": getattr(ml, name)()
-        for name in ["NCA", "LFDA", "ITML", "MMC", "PairMetric", "TripletMetric"]
+        for name in [
+            "NCA",
+            "SCML",
+            "LFDA",
+            "RCA",
+            "ITML",
+            "LSML",
+            "SDML",
+            "MMC",
+            "PairMetric",
+            "TripletMetric",
+        ]
     },
 }
 

@@ -187,8 +187,10 @@ def test_commands_run(page, run):
         pd.DataFrame(X).assign(letter=["ABC"[code] for code in y]).to_csv(name, index=False)
     if page.name == "walkthroughs.md":
         write_texts_and_images()
-    if page.name == "linking.md":
+    if page.name in ("README.md", "linking.md"):
         write_records()
+    if page.name == "README.md":
+        tickets(30)[["message"]].to_csv("faq.csv", index=False)
     if page.name in ("search.md", "tags.md"):
         write_clicks_and_tags()
     for command in commands(page):

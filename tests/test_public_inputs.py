@@ -322,13 +322,18 @@ def test_a_callers_own_kernel_gets_no_swapped_frame():
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_loss_names_a_missing_label_and_keeps_large_ones_apart(name):
-    loss, rows = getattr(deep, name)(), torch.tensor(ROWS)
+    def made(classes):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            return getattr(deep, name)(*(classes, 2) if name.startswith(("Arc", "Proxy")) else ())
+
+    loss, rows = made(2), torch.tensor(ROWS)
     for labels in [spoiled(LABELS, None).tolist(), torch.tensor(spoiled(LABELS, np.nan))]:
         with pytest.raises(InputError, match=r"Input labels contains .* in row 17"):
             loss(rows, labels)
     expected = loss(rows, torch.tensor(LABELS))
     for labels in [pd.Series(LABELS + 2**60, dtype="Int64"), [*torch.tensor(LABELS)]]:
-        torch.testing.assert_close(loss(rows, labels), expected)
+        torch.testing.assert_close(made(labels)(rows, labels), expected)
 
 
 def test_a_reservoir_takes_equal_tensors_for_one_category():

@@ -237,7 +237,7 @@ def test_the_commands_take_a_target(run):
     assert ["Target", "'price'"] in [line.split() for line in run("info", "m").out.splitlines()]
 
 
-@pytest.mark.parametrize("head", REGRESSORS)
+@pytest.mark.parametrize("head", [*REGRESSORS, "mlkr"])
 def test_a_stored_file_gives_the_answers_it_gave_when_written(head):
     stem = FORMATS / f"numbers-v3-{head}"
     expected = pd.DataFrame(json.loads(Path(f"{stem}.json").read_text()))

@@ -101,11 +101,11 @@ def fit(
             "Learning",
             "NAME",
             "auto (default), a metric, a head, or metric+head. Metrics: none, covariance, lmnn, "
-            "adapter, rfm, mmc, nca, itml, lfda, pair-metric, triplet-metric, kernel-lmnn, and the "
-            "neural contrastive, ddml, triplet, magnet, supcon, cosent. "
-            "Heads: metric-kernel, "
-            "knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. "
-            "For --target: knn, svm, linear-svm, ridge. For --tags: knn, logistic, kernel-ridge. "
+            "adapter, rfm, mmc, nca, itml, lfda, rca, lsml, scml, sdml, pair-metric, "
+            "triplet-metric, kernel-lmnn, and the neural contrastive, ddml, triplet, magnet, "
+            "supcon, cosent, multi-similarity, proxy-anchor, arcface. Heads: metric-kernel, "
+            "knn, energy, multi-metric, clusters, svm, linear-svm, logistic, blend. For --target: "
+            "mlkr, knn, svm, linear-svm, ridge. For --tags: knn, logistic, kernel-ridge. "
             "For --relevant: none, query-adapter.",
         ),
     ] = "auto",
