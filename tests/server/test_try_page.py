@@ -93,7 +93,7 @@ def test_numbers_tags_vectors_and_documents(page, server):
     table, (X, y), products = tagged(60), blobs(), shop(12)[0]
     for model, cells, shown in [
         (Model("none+ridge").fit(table[["x", "y"]], target="x"), {"y": 1}, "90% interval"),
-        (Model("none+logistic").fit(table, tags="tags"), {"x": 3, "y": 3, "z": -3}, "big;red"),
+        (Model("none+logistic").fit(table, tags="tags"), {"x": 3, "y": 3, "z": -3}, "big; red"),
         (Model("none+knn").fit(X, y), {"vector": X[7].tolist()}, "id 7"),
         (
             Model(encoder="tfidf").fit(products, id="id", text="text", keep="aisle"),

@@ -71,7 +71,10 @@ def build_network(
     else:
         build = _conv if kind == "conv" else _Multiscale
         layers = [_Scale(shape[0], 1, 1), _Cast(), build(shape, hidden, size)]
-    layers += [nn.BatchNorm1d(size, affine=False)] if centre else []
+    if centre:
+        *_, last = layers[-1].modules()
+        last.bias.requires_grad_(False)  # Its gradient is mere rounding, which Adam would follow.
+        layers.append(nn.BatchNorm1d(size, affine=False))
     return nn.Sequential(*layers, *[_Sphere()] * normalize)
 
 

@@ -64,8 +64,8 @@ def _through_layer(rows: Value, layer: Any) -> Value:
         case "Linear" | "Adapter":
             return affine(rows, own["weight"], own.get("bias", 0))
         case "BatchNorm1d":
-            scales = own["weight"] / (own["running_var"] + layer.eps) ** 0.5
-            return (rows - own["running_mean"]) * scales + own["bias"]
+            scales = own.get("weight", 1) / (own["running_var"] + layer.eps) ** 0.5
+            return (rows - own["running_mean"]) * scales + own.get("bias", 0)
         case "ReLU":
             return rows.at_least(0)
         case "Tanh":
