@@ -104,5 +104,5 @@ def rings(harness: Harness, folder: Path) -> Iterator[Row]:
 
 def _outcome(fit: Result, data: datasets.Split) -> str:
     if not np.isfinite(fit.answer).all():
-        return f"{seconds(fit)}, a map of NaN"
+        return f"{seconds(fit)}, fails"
     return f"{seconds(fit)}, error {knn_error(fit.answer, data):.2%}"

@@ -107,7 +107,10 @@ def metric_learn_pairs(
     # scikit-learn 1.5 refuses the start that SDML gives it.
     metric_learn.sdml.graphical_lasso = lambda S, cov_init, **rest: graphical_lasso(S, **rest)
     learner, (pairs, similar) = getattr(metric_learn, name)(**settings), labelled_pairs(y)
-    return _timed_map(lambda: learner.fit(X[pairs], np.where(similar, 1, -1)))
+    try:
+        return _timed_map(lambda: learner.fit(X[pairs], np.where(similar, 1, -1)))
+    except RuntimeError:  # SDML's solver has failed, as it may on the rows of the warm-up.
+        return {"answer": np.full((1, X.shape[1]), np.nan)}
 
 
 def from_quadruplets(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> dict[str, Any]:

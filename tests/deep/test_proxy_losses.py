@@ -141,3 +141,10 @@ def test_a_fit_trains_the_proxies_toward_their_classes(loss):
     )
     assert np.linalg.norm(last - first) > 0.2 * np.linalg.norm(first)
     assert np.mean((embedded @ (last / np.linalg.norm(last, axis=0))).argmax(axis=1) == y) > 0.95
+
+
+def test_among_many_classes_proxy_anchor_does_not_turn_all_embeddings_one_way():
+    random, y = np.random.default_rng(0), np.arange(4000) // 2
+    X = random.standard_normal((2000, 8))[y] + 0.1 * random.standard_normal((4000, 8))
+    metric = DeepMetric("mlp", "proxy-anchor", 16, 150, hidden=[32], batch_size=32, device="cpu")
+    assert np.linalg.norm(metric.fit_transform(X, y).mean(axis=0)) < 0.3

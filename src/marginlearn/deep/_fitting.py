@@ -42,6 +42,7 @@ _NETWORKS = (*_FOR_VECTORS, "conv", "multiscale")
 _WITH_BATCH_NORM = ("mlp", "conv", "multiscale")
 _RATES = dict.fromkeys(_WITH_BATCH_NORM, 3e-3)
 _DEFAULT_RATE = 1e-3
+_MANY_BATCHES = 8
 # These do not enter a run's fingerprint, so a resumed run may change them. The seed does.
 _RUNTIME_SETTINGS = {"checkpoint", "device", "n_jobs", "random_state", "verbose"}
 
@@ -124,8 +125,10 @@ def _train(
         "size": size,
         "normalize": normalize,
     }
-    if is_kind(supervision.loss, ProxyAnchorLoss) and settings.network in _WITH_BATCH_NORM:
-        # Among many classes it falls fastest if all rows go one way, and all proxies the other.
+    has_rare_proxies = supervision.n_classes > _MANY_BATCHES * settings.batch_size
+    is_anchored = is_kind(supervision.loss, ProxyAnchorLoss)
+    if is_anchored and has_rare_proxies and settings.network in _WITH_BATCH_NORM:
+        # The loss would fall fastest if all rows went one way, and all proxies the other.
         layout["centre"] = True
     reseed(device, np.random.default_rng(seed))
     network = build_network(settings.network, **layout)

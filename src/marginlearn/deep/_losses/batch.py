@@ -148,18 +148,24 @@ def as_numbers(labellings: dict[str, Any], device: torch.device) -> Sequence[Ten
     return codes.split([len(each) for each in parts])
 
 
-def l2_normalize(rows: Tensor, dim: int = 1) -> Tensor:
+def l2_normalize(rows: Tensor) -> Tensor:
     """Scale each row to unit length, and leave a row of zeros as it is.
 
     Dividing such a row by an epsilon would overflow a float16 gradient.
     """
-    norms = torch.linalg.vector_norm(rows, dim=dim, keepdim=True)
+    norms = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
     return rows / torch.where(norms > 0, norms, 1)
 
 
 def log1p_sum_exp(logits: Tensor, dim: int) -> Tensor:
     """Return ``log(1 + Σ exp(logits))``, without overflow."""
     return torch.logaddexp(logits.logsumexp(dim), logits.new_zeros(()))
+
+
+def log1p_sum_exp_by_group(logits: Tensor, groups: Tensor, n_groups: int) -> Tensor:
+    """Return the same for each group of a vector's entries. An empty group gives zero."""
+    peaks = logits.new_zeros(n_groups).scatter_reduce_(0, groups, logits.detach(), "amax")
+    return peaks + (-peaks).exp().index_add(0, groups, (logits - peaks[groups]).exp()).log()
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:

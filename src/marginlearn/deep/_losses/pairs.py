@@ -14,6 +14,7 @@ from marginlearn.deep._losses.batch import (
     Loss,
     l2_normalize,
     log1p_sum_exp,
+    log1p_sum_exp_by_group,
     safe_sqrt,
 )
 
@@ -142,12 +143,11 @@ class MultiSimilarityLoss(Loss):
         self.alpha, self.beta, self.base = alpha, beta, base
 
     def _compute(self, batch: Batch) -> Tensor:
-        excess = batch.cosines().sub_(self.base)
-        pulls, pushes = (
-            log1p_sum_exp((rate * excess).masked_fill_(pairs == 0, MASKED), dim=1) / abs(rate)
-            for rate, pairs in zip([-self.alpha, self.beta], batch.pairs(), strict=True)
-        )
-        return (pulls + pushes).mean()
+        (positive, negative), excess = batch.pairs(), batch.cosines().sub_(self.base)
+        anchors, closer = positive.nonzero().T  # Positives are few, so they are listed.
+        pulls = log1p_sum_exp_by_group(-self.alpha * excess[anchors, closer], anchors, len(excess))
+        pushes = log1p_sum_exp((self.beta * excess).masked_fill_(negative.logical_not(), MASKED), 1)
+        return (pulls / self.alpha + pushes / self.beta).mean()
 
 
 class CoSENTLoss(Loss):

@@ -19,7 +19,7 @@ from marginlearn.deep._losses.batch import (
     check_one_class_each,
     l2_normalize,
     log1p_sum_exp,
-    safe_sqrt,
+    log1p_sum_exp_by_group,
 )
 
 
@@ -62,7 +62,7 @@ class ProxyLoss(Loss):
         """Return the number of each label's proxy."""
         if self.classes is None and isinstance(labels, Tensor) and not labels.is_floating_point():
             numbers = labels.long()
-            if not ((numbers < 0) | (numbers >= self.num_classes)).any():
+            if torch.equal(numbers, numbers.clamp(0, self.num_classes - 1)):
                 return numbers
         known: Any = self.classes or range(self.num_classes)
         names = checked_labels(labels, "labels").tolist()
@@ -117,17 +117,16 @@ class ProxyAnchorLoss(ProxyLoss):
         nn.init.kaiming_normal_(self.proxies, mode="fan_out")
 
     def _of_unit_rows(self, rows: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
-        rows, proxies = self.alpha * rows, l2_normalize(self.proxies.to(rows.dtype))
+        rows, proxies = self.alpha * rows, _unit(self.proxies.to(rows.dtype), dim=1)
         offsets = self.alpha * self.margin + weights - 1
         pushed = torch.addmm(offsets[:, None], rows, proxies.T)
         pushes = log1p_sum_exp(pushed.scatter_(1, classes[:, None], MASKED), dim=0)
 
         # A row is pulled by one proxy, so this needs no matrix.
-        pulled, zeros = offsets - (rows * proxies[classes]).sum(dim=1), torch.zeros_like(pushes)
-        peaks = zeros.scatter_reduce(0, classes, pulled.detach(), "amax")
-        sums = (-peaks).exp().index_add(0, classes, (pulled - peaks[classes]).exp())
-        n_present = zeros.index_fill(0, classes, 1).sum()
-        return (peaks + sums.log()).sum() / n_present + pushes.mean()
+        pulled = offsets - (rows * proxies.index_select(0, classes)).sum(dim=1)
+        pulls = log1p_sum_exp_by_group(pulled, classes, self.num_classes)
+        n_present = torch.zeros_like(pushes).index_fill_(0, classes, 1).sum()
+        return pulls.sum() / n_present + pushes.mean()
 
 
 class ArcFaceLoss(ProxyLoss):
@@ -171,14 +170,21 @@ class ArcFaceLoss(ProxyLoss):
         self.W = nn.Parameter(torch.randn(self.embedding_size, self.num_classes))
 
     def _of_unit_rows(self, rows: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
-        proxies, margin = l2_normalize(self.W.to(rows.dtype), dim=0), math.radians(self.margin)
-        logits = (self.scale * rows) @ proxies
-        cos = (rows * proxies.index_select(1, classes).T).sum(dim=1)
+        logits = (self.scale * rows) @ _unit(self.W.to(rows.dtype), dim=0)
+        own_places = torch.arange(len(rows), device=rows.device), classes
+        cos, margin = logits[own_places] / self.scale, math.radians(self.margin)
         # The slope of an arc cosine is infinite for a row that lies on its proxy.
-        turned = cos * math.cos(margin) - safe_sqrt(1 - cos.square()) * math.sin(margin)
+        sin = (1 - cos * cos).clamp(min=torch.finfo(cos.dtype).tiny).sqrt()
+        turned = torch.sub(cos * math.cos(margin), sin, alpha=math.sin(margin))
         own = torch.where(cos >= -math.cos(margin), turned, cos - margin * math.sin(margin))
-        logits.scatter_(1, classes[:, None], self.scale * own[:, None])
+        logits[own_places] = self.scale * own
         return (weights * cross_entropy(logits, classes, reduction="none")).mean()
+
+
+def _unit(proxies: Tensor, dim: int) -> Tensor:
+    """Scale proxies to unit length. They may be many, and a product is quicker than a quotient."""
+    squares = torch.linalg.vecdot(proxies, proxies, dim=dim).unsqueeze(dim)
+    return proxies * squares.clamp(min=1e-24).rsqrt()
 
 
 def _row_weights(batch: Batch) -> Tensor:
