@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
+import scipy
 
 from marginlearn._base.arrays import Floats, Ints
 from marginlearn._base.errors import InputError, counted, option, option_name
@@ -151,7 +151,8 @@ def with_excess(measured: Floats, own: Floats, excess: Floats) -> Floats:
 
 
 def _smoothed(values: Floats) -> Floats:
-    return median_filter(values, 1 + 2 * int(_SMOOTHED_SHARE * len(values) / 2), mode="nearest")
+    width = 1 + 2 * int(_SMOOTHED_SHARE * len(values) / 2)
+    return scipy.ndimage.median_filter(values, width, mode="nearest")
 
 
 def _too_few(purpose: str) -> InputError:

@@ -81,6 +81,11 @@ def constrained(shape: Shape) -> float:
     return 0.02 + 2e-8 * shape.d**2 * (min(shape.n, 100_000) + 10 * shape.d)
 
 
+def near_prior(shape: Shape) -> float:
+    """Estimate a fit that takes some ten steps, each a pass over the pairs and an inverse."""
+    return 0.02 + 1e-9 * shape.d**2 * (min(shape.n, 100_000) + 3 * shape.d)
+
+
 def unknown(shape: Shape) -> float:
     return 5 * lmnn(shape)
 

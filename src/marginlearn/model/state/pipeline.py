@@ -203,7 +203,7 @@ class Pipeline:
         return as_document(self.gallery.columns[name][row] for name in self.encoder.document)
 
     def nearest_distances(self, vectors: Floats) -> Floats:
-        """Measure to the nearest stored item, which is what ``reject`` decides by."""
+        """Measure to the nearest stored item."""
         return self.index.search(apply(self.metric, vectors), 1)[0][:, 0]
 
     def head_prediction(self, vectors: Floats) -> Any:
