@@ -40,7 +40,7 @@ installs: ## Run the jobs in clean installs, FROM="wheel git" or FROM=lowest
 
 bench: .venv/installed ## Time marginlearn beside its peers, on the data sets in DATA=DIR
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check "$(TORCH)" --editable ".[ann,serve,text]" \
-		catboost xrfm bm25s PyStemmer cleanlab pytorch-metric-learning
+		catboost xrfm bm25s PyStemmer cleanlab psutil pytorch-metric-learning
 	.venv/bin/python benchmarks/run.py --data "$(DATA)"
 	.venv/bin/python benchmarks/shapes.py --data "$(DATA)"
 	.venv/bin/python benchmarks/budget.py --data "$(DATA)"
