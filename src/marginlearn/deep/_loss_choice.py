@@ -61,7 +61,7 @@ def make_loss(
             "module."
         )
     if isinstance(loss, ProxyLoss):
-        return _for_training(loss, n_classes)
+        return _for_training(copy.deepcopy(loss), n_classes)
     if isinstance(loss, nn.Module):
         return copy.deepcopy(loss)
     keywords: dict[str, Any] = {} if settings.margin is None else {"margin": settings.margin}
@@ -75,13 +75,12 @@ def make_loss(
 
 
 def _for_training(loss: Any, n_classes: int) -> ProxyLoss:
-    """Copy a loss with proxies for training, in which classes go by their sorted order."""
+    """Set up a loss with proxies for training, in which classes go by their sorted order."""
     if loss.num_classes < n_classes:
         raise InputError(
             f"The loss has proxies for {loss.num_classes:,} classes, and y has {n_classes:,}; "
             f"pass num_classes={n_classes}."
         )
-    loss = copy.deepcopy(loss)
     loss.classes, proxies = None, next(loss.parameters())
     # Their length does not change the loss. But Adam's steps have one size, so short ones turn
     # faster, which makes up for how seldom a batch holds a proxy's class.

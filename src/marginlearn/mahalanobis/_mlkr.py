@@ -89,16 +89,18 @@ class MLKR(SoftNeighborMetric):
             )
         weigh = squared_errors(targets.ravel())
         bins = numbers.argsort(kind="stable").argsort() * min(_N_BINS, len(rows)) // len(rows)
-        with start_workers(self.n_jobs):
+        with start_workers(self.n_jobs) as workers:
             solution = self._minimise(
                 weigh,
                 points,
                 deviations,
                 lambda count: discriminant_axes(points, bins, count),
+                workers,
                 _EXACT_ENOUGH * len(rows),
             )
             self._store_solution(solution, rows)
-            self.objective_ = self._exact_sum(weigh, points, deviations) * float(unit) * float(unit)
+            total = self._exact_sum(weigh, points, deviations, workers)
+        self.objective_ = total * float(unit) * float(unit)
         return self
 
 

@@ -67,12 +67,16 @@ class NCA(SoftNeighborMetric):
         order = np.argsort(classes, kind="stable")
         (points, deviations), classes = standardize(rows[order]), classes[order]
         weigh = minus_hits(classes)
-        with start_workers(self.n_jobs):
+        with start_workers(self.n_jobs) as workers:
             solution = self._minimise(
-                weigh, points, deviations, lambda count: discriminant_axes(points, classes, count)
+                weigh,
+                points,
+                deviations,
+                lambda count: discriminant_axes(points, classes, count),
+                workers,
             )
             self._store_solution(solution, rows)
-            self.objective_ = -self._exact_sum(weigh, points, deviations)
+            self.objective_ = -self._exact_sum(weigh, points, deviations, workers)
         return self
 
 

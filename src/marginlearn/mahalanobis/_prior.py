@@ -1,7 +1,4 @@
-"""The prior metric ``M₀``, and the LogDet divergence from it::
-
-tr(M M₀⁻¹) − log det(M M₀⁻¹) − d
-"""
+"""The prior metric ``M₀``, and the LogDet divergence ``tr(M M₀⁻¹) − log det(M M₀⁻¹) − d``."""
 
 import numpy as np
 from numpy.typing import ArrayLike

@@ -15,7 +15,7 @@ from marginlearn._base.settings import check_integer, check_n_jobs, check_number
 from marginlearn.compute._kernels import Kernel, apply_kernel
 from marginlearn.compute._progress import progress
 from marginlearn.compute._scatter import reciprocal
-from marginlearn.compute._threads import Workers, row_blocks, start_workers
+from marginlearn.compute._threads import Workers, row_blocks
 from marginlearn.mahalanobis._differences import apply_map, compose
 from marginlearn.mahalanobis._lbfgs import Solution, minimise
 from marginlearn.mahalanobis._linear import LinearMetric
@@ -50,6 +50,7 @@ class SoftNeighborMetric(LinearMetric):
         points: Floats,
         deviations: Floats,
         axes: Callable[[int], Floats],
+        workers: Workers,
         offset: float = 0.0,
     ) -> Solution:
         """Minimise the sum, from Euclidean distance on the standardised ``points``.
@@ -65,25 +66,21 @@ class SoftNeighborMetric(LinearMetric):
         else:
             L = axes(n_components)
         start = L * np.sqrt(_START * len(points)) / np.linalg.norm(apply_map(L, points))
-        with (
-            start_workers(self.n_jobs) as workers,
-            progress(type(self).__name__, show=self.verbose) as advance,
-        ):
 
-            def loss_and_gradient(L: Floats) -> tuple[float, Floats]:
-                loss, forces = soft_sum(apply_map(L, points), weigh, workers)
-                loss += offset
-                return loss, np.einsum(
-                    "ij,ij->j", forces, points
-                ) if L.ndim == 1 else forces.T @ points
+        def loss_and_gradient(L: Floats) -> tuple[float, Floats]:
+            loss, forces = soft_sum(apply_map(L, points), weigh, workers)
+            gradient = np.einsum("ij,ij->j", forces, points) if L.ndim == 1 else forces.T @ points
+            return loss + offset, gradient
 
+        with progress(type(self).__name__, show=self.verbose) as advance:
             solution = minimise(loss_and_gradient, start, self.max_iter, self.tol, advance)
         return replace(solution, L=compose(solution.L, reciprocal(deviations)))
 
-    def _exact_sum(self, weigh: Weigh, points: Floats, deviations: Floats) -> float:
+    def _exact_sum(
+        self, weigh: Weigh, points: Floats, deviations: Floats, workers: Workers
+    ) -> float:
         """Return the sum under the fitted map, in float64."""
-        with start_workers(self.n_jobs) as workers:
-            return soft_sum(points @ (self.components_ * deviations).T, weigh, workers, True)[0]
+        return soft_sum(points @ (self.components_ * deviations).T, weigh, workers, True)[0]
 
 
 def soft_sum(

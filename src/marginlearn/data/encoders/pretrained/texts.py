@@ -71,11 +71,7 @@ class TorchReader:
 
     def vectors(self, texts: list[str], prompt: str | None) -> Floats:
         return self._network.encode(
-            texts,
-            prompt=prompt,
-            batch_size=min(len(texts), 64),
-            normalize_embeddings=True,
-            show_progress_bar=False,
+            texts, prompt=prompt, batch_size=64, normalize_embeddings=True, show_progress_bar=False
         )
 
 
